@@ -1,0 +1,32 @@
+// Runs the C++ tests, then every test/**/*.test.mjs, one at a time: most start processes of their own.
+// Usage: node scripts/test.mjs [native | FILE | FOLDER]...
+import path from 'node:path';
+import { inRoot, root } from './lib/paths.mjs';
+import { main, StepError } from './lib/run.mjs';
+import { filesUnder } from './lib/stamp.mjs';
+import { runNativeTests } from './test/native.mjs';
+import { runTapFile } from './test/tap.mjs';
+
+function suitesFor(target) {
+  if (target === 'native') return [{ name: 'native/test', run: runNativeTests }];
+  const files = filesUnder(path.resolve(target)).filter((file) => file.endsWith('.test.mjs'));
+  if (files.length === 0) throw new StepError(`found no *.test.mjs file at ${target}`);
+  return files.map((file) => ({ name: path.relative(root, file), run: () => runTapFile(file) }));
+}
+
+await main(() => {
+  const targets = process.argv.length > 2 ? process.argv.slice(2) : ['native', inRoot('test')];
+  const total = { passed: 0, failed: 0, skipped: 0 };
+  for (const { name, run } of targets.flatMap(suitesFor)) {
+    const start = performance.now();
+    const result = run();
+    const seconds = ((performance.now() - start) / 1000).toFixed(1);
+    const skips = result.skipped > 0 ? `, ${result.skipped} skipped` : '';
+    console.log(`${result.failed > 0 ? 'FAIL' : 'ok  '} ${name} (${result.passed} passed${skips}, ${seconds} s)`);
+    if (result.failed > 0) console.log(result.details);
+    for (const key of Object.keys(total)) total[key] += result[key];
+  }
+  const skips = total.skipped > 0 ? `, ${total.skipped} skipped` : '';
+  console.log(`\n${total.passed} passed, ${total.failed} failed${skips}`);
+  if (total.failed > 0) process.exitCode = 1;
+});
