@@ -1,0 +1,30 @@
+// Runs every check, or those named, and goes on after one fails.
+// Usage: node scripts/lint.mjs [CHECK...]
+import { readFileSync } from 'node:fs';
+import { inRoot } from './lib/paths.mjs';
+import { chosen, main, note, run, StepError } from './lib/run.mjs';
+import { clangTidy } from './lint/clang-tidy.mjs';
+import { layerViolations } from './lint/layers.mjs';
+import { cppSources, typeScriptSources } from './lint/sources.mjs';
+
+function layers() {
+  const files = [...typeScriptSources(), ...cppSources()];
+  const violations = layerViolations(new Map(files.map((file) => [file, readFileSync(inRoot(file), 'utf8')])));
+  if (violations.length > 0) throw new StepError(violations.join('\n'));
+}
+
+const CHECKS = {
+  eslint: () => run('eslint', ['--max-warnings=0', '.']),
+  prettier: () => run('prettier', ['--check', '--log-level=warn', '.']),
+  tsc: () => run('tsc', ['--noEmit', '--incremental', 'false', '--tsBuildInfoFile', 'null']),
+  layers,
+  'clang-format': () => run('clang-format', ['--dry-run', '--Werror', ...cppSources()]),
+  'clang-tidy': clangTidy,
+};
+
+await main(async () => {
+  for (const [name, check] of chosen(CHECKS, 'a check')) {
+    note(`checking with ${name}`);
+    await main(check);
+  }
+});

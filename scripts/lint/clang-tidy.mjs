@@ -1,0 +1,24 @@
+import { execFile } from 'node:child_process';
+import { availableParallelism } from 'node:os';
+import { promisify } from 'node:util';
+import { RELEASE_DIR } from '../build/native.mjs';
+import { root } from '../lib/paths.mjs';
+import { StepError } from '../lib/run.mjs';
+import { cppSources } from './sources.mjs';
+
+/** Checks the product's C++, a file on each core. The tests are left out: they are mostly GoogleTest's macros. */
+export async function clangTidy() {
+  const queue = cppSources().filter((file) => file.endsWith('.cc') && !file.startsWith('native/test/'));
+  // The recorded commands are GCC's.
+  const options = ['--quiet', '-p', RELEASE_DIR, '--extra-arg=-Wno-unknown-warning-option'];
+  const reports = [];
+  const drain = async () => {
+    while (queue.length > 0) {
+      await promisify(execFile)('clang-tidy', [...options, queue.shift()], { cwd: root, maxBuffer: Infinity }).catch(
+        (error) => reports.push(error.stdout || error.message),
+      );
+    }
+  };
+  await Promise.all(Array.from({ length: availableParallelism() }, drain));
+  if (reports.length > 0) throw new StepError(reports.join('\n'));
+}
