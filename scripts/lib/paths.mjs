@@ -1,0 +1,10 @@
+import { homedir } from 'node:os';
+import path from 'node:path';
+import { fileURLToPath } from 'node:url';
+
+export const root = path.resolve(fileURLToPath(import.meta.url), '../../..');
+
+export const inRoot = (...parts) => path.join(root, ...parts);
+
+/** Downloads that are too large to repeat for each clone. */
+export const cacheDir = () => path.join(process.env.XDG_CACHE_HOME || path.join(homedir(), '.cache'), 'tensorfeed');

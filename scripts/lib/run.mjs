@@ -1,0 +1,58 @@
+import { spawnSync } from 'node:child_process';
+import { accessSync, constants } from 'node:fs';
+import path from 'node:path';
+import { inRoot, root } from './paths.mjs';
+
+/** A failure whose message tells the user all there is to know, so that no stack is printed. */
+export class StepError extends Error {}
+
+/** Progress goes to stderr, which leaves stdout to the command that the user asked for. */
+export function note(message) {
+  console.error(`tensorfeed: ${message}`);
+}
+
+/** Runs a command in the project's root. With `quiet`, its output is shown only if it fails. */
+export function run(command, args, { cwd = root, env = {}, quiet = false } = {}) {
+  const result = spawnSync(command, args, {
+    cwd,
+    env: { ...process.env, PATH: `${inRoot('node_modules/.bin')}${path.delimiter}${process.env.PATH}`, ...env },
+    stdio: quiet ? ['ignore', 'pipe', 'pipe'] : ['ignore', 2, 2],
+    encoding: 'utf8',
+    maxBuffer: Infinity,
+  });
+  if (result.status === 0) return;
+  const output = quiet ? `\n${result.stdout ?? ''}${result.stderr ?? ''}`.trimEnd() : '';
+  const reason = result.error?.message ?? result.signal ?? `exit status ${result.status}`;
+  throw new StepError(`\`${[command, ...args].join(' ')}\` failed (${reason})${output}`);
+}
+
+export function isOnPath(command) {
+  return (process.env.PATH ?? '').split(path.delimiter).some((dir) => {
+    try {
+      accessSync(path.join(dir, command), constants.X_OK);
+      return true;
+    } catch {
+      return false;
+    }
+  });
+}
+
+/** The entries of a table that the command line names, or all of them if it names none. */
+export function chosen(table, what) {
+  const known = Object.keys(table);
+  return (process.argv.length > 2 ? process.argv.slice(2) : known).map((name) => {
+    if (!known.includes(name)) throw new StepError(`expected one of ${known.join(', ')} for ${what}, received ${name}`);
+    return [name, table[name]];
+  });
+}
+
+/** Runs the body of a script, and turns a StepError into a message and an exit status. */
+export async function main(body) {
+  try {
+    await body();
+  } catch (error) {
+    if (!(error instanceof StepError)) throw error;
+    note(error.message);
+    process.exitCode = 1;
+  }
+}

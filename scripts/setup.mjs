@@ -1,0 +1,39 @@
+// Brings a clone, fresh or not, to the point where a command can run. Needs only Node's built-ins.
+// Usage: node scripts/setup.mjs [PURPOSE...]
+import { buildAddon } from './build/native.mjs';
+import { buildTypeScript } from './build/typescript.mjs';
+import { chosen, main, note, StepError } from './lib/run.mjs';
+import { BUILD_PACKAGES, installPackages } from './setup/debian.mjs';
+import { installNodeModules } from './setup/node-modules.mjs';
+import { prepareTfjsNode } from './setup/tfjs-node.mjs';
+
+/** What each purpose needs beyond a build. What is 'wanted' may be missing. */
+const PURPOSES = {
+  build: {},
+  test: { packages: ['libgtest-dev'], data: 'wanted', tfjs: process.env.CI ? 'required' : 'wanted' },
+  demo: { data: 'wanted', tfjs: 'required' },
+  bench: { data: 'wanted', tfjs: 'wanted' },
+  lint: { packages: ['clang-format', 'clang-tidy'] },
+};
+
+function provide(what, levels, step) {
+  if (levels.length === 0) return;
+  try {
+    step();
+  } catch (error) {
+    if (levels.includes('required') || !(error instanceof StepError)) throw error;
+    note(`going on without ${what}: ${error.message}`);
+  }
+}
+
+await main(() => {
+  const needs = chosen(PURPOSES, 'a purpose');
+  const all = (key) => needs.flatMap(([, need]) => need[key] ?? []);
+
+  installPackages([...BUILD_PACKAGES, ...all('packages')]);
+  provide('Fashion-MNIST', all('data'), () => installPackages(['dataset-fashion-mnist']));
+  installNodeModules();
+  provide('tfjs-node', all('tfjs'), prepareTfjsNode);
+  buildAddon();
+  buildTypeScript();
+});

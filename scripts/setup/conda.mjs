@@ -1,0 +1,35 @@
+import { existsSync, mkdirSync, rmSync, writeFileSync } from 'node:fs';
+import path from 'node:path';
+import { cacheDir } from '../lib/paths.mjs';
+import { isOnPath, note, run, StepError } from '../lib/run.mjs';
+
+// A prefix holds its own path, so it cannot be made aside and renamed. This file, written last, marks a whole one.
+const COMPLETE = '.tensorfeed-complete';
+
+/** Returns a cached conda-forge prefix, made if need be; undefined if that takes a micromamba that is not there. */
+function condaPrefix(name, specs) {
+  const prefix = path.join(cacheDir(), name);
+  if (existsSync(path.join(prefix, COMPLETE))) return prefix;
+  if (!isOnPath('micromamba')) return undefined;
+
+  note(`installing ${specs.join(' ')} from conda-forge into ${prefix}`);
+  rmSync(prefix, { recursive: true, force: true });
+  mkdirSync(cacheDir(), { recursive: true });
+  run('micromamba', ['create', '-y', '-p', prefix, '--override-channels', '-c', 'conda-forge', ...specs], {
+    quiet: true,
+  });
+  writeFileSync(path.join(prefix, COMPLETE), '');
+  return prefix;
+}
+
+/** Later versions need a newer libstdc++ than Debian 12 has. */
+export function condaLibtensorflow() {
+  return condaPrefix('libtensorflow-2.15.0', ['libtensorflow=2.15.0']);
+}
+
+/** The path of a Python that has TensorFlow, for the benchmark's baseline. Throws if there can be none. */
+export function tensorflowPython() {
+  const prefix = condaPrefix('tensorflow-2.19.1', ['python=3.12', 'tensorflow-cpu=2.19.1', 'pillow']);
+  if (!prefix) throw new StepError('installing TensorFlow for Python needs micromamba, which is not on PATH');
+  return path.join(prefix, 'bin/python');
+}
