@@ -1,0 +1,94 @@
+import { promisify } from 'node:util';
+import { messageOf } from '../../errors';
+import { type Analysis, analyze, type FreeVariable } from './analyze';
+import { captureProperties, type Encoder, isNative, readProperty } from './capture-data';
+import type { AnyFunction, FunctionRecord, Ref, Slot, ValueRecord } from './format';
+import { isStandardGlobal } from './globals';
+import { travelsByName } from './modules';
+import type { Place } from './place';
+import type { Scope, ScopeReader } from './scopes';
+
+export interface ClosureEncoder extends Encoder {
+  readonly scopes: ScopeReader;
+  add(record: ValueRecord): Ref;
+}
+
+/** A function that has no name on the worker: its source, and the values of its free variables. */
+export function captureClosure(fn: AnyFunction, place: Place, encoder: ClosureEncoder): ValueRecord {
+  const original = promisifiedOriginal(fn, encoder.scopes);
+  if (original) return { kind: 'promisified', original: encoder.slot(original, () => place) };
+
+  const { source, strict, variables: free } = analyzeOrRefuse(fn, place);
+  const scopes = free.length > 0 ? encoder.scopes.scopesOf(fn) : [];
+  const variables = free.flatMap((variable) => captureVariable(variable, scopes, place, encoder));
+  const name = typeof fn.name === 'string' ? fn.name : '';
+  return { kind: 'function', name, source, strict, variables, properties: captureProperties(fn, place, encoder) };
+}
+
+function analyzeOrRefuse(fn: AnyFunction, place: Place): Analysis {
+  if (isNative(fn)) {
+    throw fn.name.startsWith('bound ')
+      ? place.refuse('is a bound function', 'Write an arrow function that makes the call')
+      : place.refuse('is a native function');
+  }
+  let analysis: Analysis;
+  try {
+    // Only a sloppy `function` betrays its mode, by owning `caller`. The rest are taken to be strict, as modules are.
+    analysis = analyze(Function.prototype.toString.call(fn), !Object.hasOwn(fn, 'caller'));
+  } catch (cause) {
+    if (!(cause instanceof SyntaxError)) throw cause;
+    throw place.refuse(`cannot be parsed on its own (${messageOf(cause)})`, undefined, cause);
+  }
+  const { isClass, obstacle, assigned, imports } = analysis;
+  if (isClass) throw place.refuse('is a class', 'Declare it inside the function');
+  if (obstacle) throw place.refuse(`uses ${obstacle}`, 'Read what it needs into a constant outside the function');
+  if (assigned) {
+    const problem = `assigns to the outer variable \`${assigned}\`, and each worker would change only its own copy`;
+    throw place.refuse(problem, 'Declare the variable inside the function');
+  }
+  checkSpecifiers(imports, 'import', place);
+  return analysis;
+}
+
+function checkSpecifiers(specifiers: string[], loader: string, place: Place): void {
+  const local = specifiers.find((specifier) => !travelsByName(specifier));
+  if (local === undefined) return;
+  throw place.refuse(`calls \`${loader}('${local}')\`, and only Node's built-ins, tfjs and tensorfeed travel by name`);
+}
+
+/** Gives nothing for a variable that the worker's own globals should answer. */
+function captureVariable(
+  { name, usage, optional, literalCalls }: FreeVariable,
+  scopes: Scope[],
+  owner: Place,
+  encoder: ClosureEncoder,
+): FunctionRecord['variables'] {
+  const place = owner.variable(name);
+  const bind = (slot: Slot): FunctionRecord['variables'] => [[name, slot]];
+  const scope = scopes.find(({ variables }) => Object.hasOwn(variables, name));
+  if ((!scope || scope.isGlobal) && isStandardGlobal(name)) return [];
+  if (!scope) {
+    if (optional) return [];
+    throw place.refuse('is not defined', 'Define it before the dataset is read');
+  }
+  const value = readProperty(scope.variables, name, () => place);
+  if (isRequire(value) && literalCalls) {
+    checkSpecifiers(literalCalls, name, owner);
+    return bind(encoder.add({ kind: 'require' }));
+  }
+  // tsc's helper for `import()` in CommonJS assigns to a variable of its own, so it cannot travel as source.
+  if (name === '__importStar' && typeof value === 'function') return bind(encoder.add({ kind: 'importStar' }));
+  return bind(encoder.slot(value, () => place, usage));
+}
+
+export function isRequire(value: unknown): boolean {
+  return typeof value === 'function' && Object.hasOwn(value, 'resolve') && Object.hasOwn(value, 'cache');
+}
+
+/** What `util.promisify` was given. Its wrapper is made of Node's internals, so it is made anew on the worker. */
+function promisifiedOriginal(fn: AnyFunction, reader: ScopeReader): unknown {
+  if (Object.getOwnPropertyDescriptor(fn, promisify.custom)?.value !== fn) return undefined;
+  const wrapper = promisify(() => undefined);
+  if (Function.prototype.toString.call(fn) !== wrapper.toString()) return undefined;
+  return reader.scopesOf(fn).at(0)?.variables.original;
+}
