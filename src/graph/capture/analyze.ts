@@ -42,7 +42,7 @@ const cache = new Map<string, Analysis>();
 
 /** What a function's text needs from outside itself. Throws a SyntaxError. */
 export function analyze(text: string, preferStrict: boolean): Analysis {
-  const key = `${preferStrict}:${text}`;
+  const key = `${String(preferStrict)}:${text}`;
   const analysis = cache.get(key) ?? analyzeAfresh(text, preferStrict);
   cache.delete(key);
   cache.set(key, analysis);

@@ -69,7 +69,8 @@ function captureVariable(
   if ((!scope || scope.isGlobal) && isStandardGlobal(name)) return [];
   if (!scope) {
     if (optional) return [];
-    throw place.refuse('is not defined', 'Define it before the dataset is read');
+    // V8 leaves the own name of a function expression out of the scopes of the closures inside it.
+    throw place.refuse('is not defined, or is only the name of a function expression', 'Declare it as a variable');
   }
   const value = readProperty(scope.variables, name, () => place);
   if (isRequire(value) && literalCalls) {

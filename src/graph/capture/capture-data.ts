@@ -82,7 +82,7 @@ export function captureData(value: object, place: Place, encoder: Encoder): Valu
     return { kind: 'set', items: Array.from(value, (item) => encoder.slot(item, () => place.then('.values()'))) };
   }
   if (type === 'Map' && types.isMap(value)) {
-    const entries = Array.from(value as Map<unknown, unknown>, ([key, item]): Entry => {
+    const entries = Array.from(value, ([key, item]): Entry => {
       const access = (): string => (typeof key === 'string' ? `.get(${JSON.stringify(key)})` : '.values()');
       return [encoder.slot(key, () => place.then('.keys()')), encoder.slot(item, () => place.then(access()))];
     });

@@ -19,6 +19,12 @@ interface Mailbox {
   scopes?: ArrayLike<{ description: string; object: Record<string, unknown> }>;
 }
 
+interface Replies {
+  'Runtime.evaluate': Inspector.Runtime.EvaluateReturnType;
+  'Runtime.callFunctionOn': Inspector.Runtime.CallFunctionOnReturnType;
+  'Runtime.getProperties': Inspector.Runtime.GetPropertiesReturnType;
+}
+
 /** Reads closures through an in-process inspector session, which is synchronous and opens no port. */
 export class ScopeReader {
   private readonly mailbox: Mailbox = {};
@@ -47,11 +53,11 @@ export class ScopeReader {
   private read(fn: AnyFunction): Scope[] {
     const objectId = (this.mailboxId ??= this.connect());
     this.mailbox.fn = fn;
-    const handle = this.post<Inspector.Runtime.CallFunctionOnReturnType>('Runtime.callFunctionOn', {
+    const handle = this.post('Runtime.callFunctionOn', {
       objectId,
       functionDeclaration: 'function () { return this.fn; }',
     });
-    const { internalProperties } = this.post<Inspector.Runtime.GetPropertiesReturnType>('Runtime.getProperties', {
+    const { internalProperties } = this.post('Runtime.getProperties', {
       objectId: handle.result.objectId,
       ownProperties: true,
     });
@@ -76,17 +82,17 @@ export class ScopeReader {
     mainGlobal[Symbol.for(HANDOFF_KEY)] = this.mailbox;
     try {
       const expression = `globalThis[Symbol.for('${HANDOFF_KEY}')]`;
-      return this.post<Inspector.Runtime.EvaluateReturnType>('Runtime.evaluate', { expression }).result.objectId;
+      return this.post('Runtime.evaluate', { expression }).result.objectId;
     } finally {
-      delete mainGlobal[Symbol.for(HANDOFF_KEY)];
+      Reflect.deleteProperty(mainGlobal, Symbol.for(HANDOFF_KEY));
     }
   }
 
-  private post<Result>(method: string, params: object): Result {
+  private post<Method extends keyof Replies>(method: Method, params: object): Replies[Method] {
     let reply: { error: Error | null; result: unknown } | undefined;
     this.session?.post(method, params, (error, result) => (reply = { error, result }));
     if (!reply) throw new Error(`${method} did not answer at once`);
     if (reply.error) throw reply.error;
-    return reply.result as Result;
+    return reply.result as Replies[Method];
   }
 }

@@ -20,7 +20,7 @@ export function isTfjsPackage(name: string): boolean {
 export function loadedTfjsPackages(): [name: string, exports: unknown][] {
   const found: [string, unknown][] = [];
   for (const path of Object.keys(load.cache)) {
-    const name = `@tensorflow/${ENTRY_POINT.exec(path)?.[1]}`;
+    const name = `@tensorflow/${ENTRY_POINT.exec(path)?.[1] ?? ''}`;
     if (isTfjsPackage(name) && load.cache[path]?.loaded) found.push([name, load.cache[path].exports]);
   }
   return found.sort(([a], [b]) => PACKAGES.indexOf(a) - PACKAGES.indexOf(b));
