@@ -1,0 +1,17 @@
+#include "addon/context.h"
+
+namespace {
+
+Napi::Object Init(Napi::Env env, Napi::Object exports) {
+  using namespace tensorfeed::addon;  // NOLINT(google-build-using-namespace)
+  env.SetInstanceData(std::make_unique<Context>().release());
+  ExportContext(exports);
+  ExportElements(exports);
+  ExportRpc(exports);
+  ExportStores(exports);
+  return exports;
+}
+
+}  // namespace
+
+NODE_API_MODULE(tensorfeed, Init)

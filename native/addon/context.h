@@ -1,0 +1,61 @@
+#pragma once
+
+#include <napi.h>
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "common/error.h"
+#include "rpc/server.h"
+#include "store/key_value_store.h"
+
+namespace tensorfeed::addon {
+
+class Mailbox;
+
+// What the addon keeps for one JavaScript thread. What the thread left open is closed when it ends.
+struct Context {
+  Napi::FunctionReference ndarray_class;
+  Napi::FunctionReference make_error;
+  std::shared_ptr<Mailbox> mailbox;
+  std::unordered_set<int64_t> owned_calls;
+  std::unordered_map<int64_t, std::unique_ptr<Server>> servers;
+  std::unordered_map<int64_t, std::unique_ptr<KeyValueStore>> stores;
+
+  static Context& Of(Napi::Env env) { return *env.GetInstanceData<Context>(); }
+};
+
+// Unique in the process.
+int64_t NextId();
+
+// A callback, for any native thread, that hands `token` to this thread's JavaScript.
+std::function<void()> Waker(Napi::Env env, int64_t token);
+
+// Adds a function whose C++ exceptions become FeedErrors.
+void Export(Napi::Object exports, const char* name, Napi::Value (*function)(const Napi::CallbackInfo&));
+
+inline int64_t IntegerOf(Napi::Value value) { return value.As<Napi::Number>().Int64Value(); }
+inline std::string StringOf(Napi::Value value) { return value.As<Napi::String>().Utf8Value(); }
+inline Napi::Number ToNumber(Napi::Env env, int64_t number) {
+  return Napi::Number::New(env, static_cast<double>(number));
+}
+
+template <typename T>
+T& Lookup(const std::unordered_map<int64_t, std::unique_ptr<T>>& table, Napi::Value id) {
+  const auto entry = table.find(IntegerOf(id));
+  if (entry == table.end()) throw Error(Code::kFailedPrecondition, "The handle is closed");
+  return *entry->second;
+}
+
+void ExportContext(Napi::Object exports);
+void ExportElements(Napi::Object exports);
+void ExportRpc(Napi::Object exports);
+void ExportStores(Napi::Object exports);
+
+// Cancels a call that has not ended, and forgets its id.
+void CloseCall(int64_t id);
+
+}  // namespace tensorfeed::addon

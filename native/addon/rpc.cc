@@ -1,0 +1,172 @@
+#include <mutex>
+#include <utility>
+
+#include "addon/buffers.h"
+#include "addon/context.h"
+#include "addon/values.h"
+#include "rpc/client.h"
+
+namespace tensorfeed::addon {
+namespace {
+
+using Napi::CallbackInfo;
+
+// Calls go by id, so that the thread that accepted one can have another thread answer it.
+class CallTable {
+ public:
+  static CallTable& Global() {
+    static auto* table = new CallTable();
+    return *table;
+  }
+
+  int64_t Add(std::shared_ptr<Call> call) {
+    const int64_t id = NextId();
+    const std::lock_guard lock(mutex_);
+    calls_.emplace(id, std::move(call));
+    return id;
+  }
+
+  std::shared_ptr<Call> Find(int64_t id) {
+    const std::lock_guard lock(mutex_);
+    const auto entry = calls_.find(id);
+    return entry == calls_.end() ? nullptr : entry->second;
+  }
+
+  void Remove(int64_t id) {
+    const std::lock_guard lock(mutex_);
+    calls_.erase(id);
+  }
+
+ private:
+  std::mutex mutex_;
+  std::unordered_map<int64_t, std::shared_ptr<Call>> calls_;
+};
+
+// Empty once the call is closed, which its other users see as a cancellation.
+std::shared_ptr<Call> CallOf(const CallbackInfo& info) { return CallTable::Global().Find(IntegerOf(info[0])); }
+
+Napi::Number Own(Napi::Env env, std::shared_ptr<Call> call) {
+  const int64_t id = CallTable::Global().Add(std::move(call));
+  Context::Of(env).owned_calls.insert(id);
+  return ToNumber(env, id);
+}
+
+Incoming IncomingOf(Napi::Value framed) {
+  return framed.As<Napi::Boolean>().Value() ? Incoming::kFrames : Incoming::kMessages;
+}
+
+Napi::Value Open(const CallbackInfo& info) {
+  return Own(info.Env(), OpenCall({StringOf(info[0]), StringOf(info[1]), static_cast<int>(IntegerOf(info[2])),
+                                   IncomingOf(info[3]), static_cast<size_t>(IntegerOf(info[4]))}));
+}
+
+Napi::Value Listen(const CallbackInfo& info) {
+  if (const auto call = CallOf(info)) call->Listen(IncomingOf(info[1]), IntegerOf(info[2]));
+  return {};
+}
+
+Napi::Value Receive(const CallbackInfo& info) {
+  const auto call = CallOf(info);
+  const Call::Received received = call ? call->Receive() : Call::Received{std::nullopt, true};
+  if (!received.message) return received.ended ? info.Env().Null() : info.Env().Undefined();
+  if (const auto* bytes = std::get_if<Buffer>(&*received.message)) return ToUint8Array(info.Env(), *bytes);
+  return ToJs(info.Env(), std::get<Value>(*received.message));
+}
+
+Napi::Value SendMessage(const CallbackInfo& info) {
+  const auto call = CallOf(info);
+  return Napi::Boolean::New(info.Env(), call && call->Send(ToBuffer(info[1])));
+}
+
+Napi::Value SendFrame(const CallbackInfo& info) {
+  const auto call = CallOf(info);
+  const auto codec = StringOf(info[2]) == "auto" ? std::nullopt : std::optional(CodecOf(info[2]));
+  return Napi::Boolean::New(info.Env(), call && call->Send(FromJs(info[1]), codec));
+}
+
+Napi::Value Finish(const CallbackInfo& info) {
+  if (const auto call = CallOf(info)) call->Finish({static_cast<Code>(IntegerOf(info[1])), StringOf(info[2])});
+  return {};
+}
+
+Napi::Value Watch(const CallbackInfo& info) {
+  auto wake = Waker(info.Env(), IntegerOf(info[2]));
+  if (const auto call = CallOf(info)) {
+    call->Watch(static_cast<Event>(IntegerOf(info[1])), std::move(wake));
+  } else {
+    wake();
+  }
+  return {};
+}
+
+Napi::Value StatusOf(const CallbackInfo& info) {
+  const auto call = CallOf(info);
+  const std::optional<Status> status = call ? call->status() : Status{Code::kCancelled, "The call was cancelled"};
+  if (!status) return {};
+  auto result = Napi::Object::New(info.Env());
+  result.Set("code", static_cast<int>(status->code));
+  result.Set("message", status->message);
+  return result;
+}
+
+Napi::Value Close(const CallbackInfo& info) {
+  Context::Of(info.Env()).owned_calls.erase(IntegerOf(info[0]));
+  CloseCall(IntegerOf(info[0]));
+  return {};
+}
+
+Napi::Value StartServer(const CallbackInfo& info) {
+  auto server = std::make_unique<Server>(StringOf(info[0]), static_cast<int>(IntegerOf(info[1])));
+  const int64_t id = NextId();
+  auto result = Napi::Object::New(info.Env());
+  result.Set("id", ToNumber(info.Env(), id));
+  result.Set("port", server->port());
+  Context::Of(info.Env()).servers.emplace(id, std::move(server));
+  return result;
+}
+
+Napi::Value Accept(const CallbackInfo& info) {
+  std::optional<AcceptedCall> accepted = Lookup(Context::Of(info.Env()).servers, info[0]).Accept();
+  if (!accepted) return {};
+  auto result = Napi::Object::New(info.Env());
+  result.Set("id", Own(info.Env(), std::move(accepted->call)));
+  result.Set("method", accepted->method);
+  return result;
+}
+
+Napi::Value WatchServer(const CallbackInfo& info) {
+  Lookup(Context::Of(info.Env()).servers, info[0]).Watch(Waker(info.Env(), IntegerOf(info[1])));
+  return {};
+}
+
+Napi::Value StopServer(const CallbackInfo& info) {
+  auto& servers = Context::Of(info.Env()).servers;
+  Lookup(servers, info[0]).Stop(std::chrono::milliseconds(IntegerOf(info[1])));
+  servers.erase(IntegerOf(info[0]));
+  return {};
+}
+
+}  // namespace
+
+void CloseCall(int64_t id) {
+  if (const auto call = CallTable::Global().Find(id)) call->Cancel();
+  CallTable::Global().Remove(id);
+}
+
+void ExportRpc(Napi::Object exports) {
+  Export(exports, "openCall", Open);
+  Export(exports, "listen", Listen);
+  Export(exports, "receive", Receive);
+  Export(exports, "sendMessage", SendMessage);
+  Export(exports, "sendFrame", SendFrame);
+  Export(exports, "finishCall", Finish);
+  Export(exports, "watchCall", Watch);
+  Export(exports, "callStatus", StatusOf);
+  Export(exports, "closeCall", Close);
+  Export(exports, "startServer", StartServer);
+  Export(exports, "accept", Accept);
+  Export(exports, "watchServer", WatchServer);
+  Export(exports, "stopServer", StopServer);
+}
+
+}  // namespace tensorfeed::addon

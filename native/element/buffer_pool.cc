@@ -1,0 +1,150 @@
+#include "element/buffer_pool.h"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <cstring>
+#include <new>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "common/error.h"
+
+namespace tensorfeed {
+namespace {
+
+constexpr size_t kPageBytes = 4096;
+constexpr size_t kHugePageBytes = size_t{2} << 20;
+constexpr size_t kMaxBufferBytes = size_t{1} << 46;
+
+size_t RoundUp(size_t size, size_t step) { return (size + step - 1) / step * step; }
+
+// Eight sizes to each doubling, so that buffers of similar sizes are interchangeable and waste little.
+size_t CapacityFor(size_t size) {
+  size_t step = kPageBytes;
+  while (step * 16 <= size) step *= 2;
+  return RoundUp(size, step);
+}
+
+[[noreturn]] void ThrowOutOfMemory(size_t size) {
+  throw Error(Code::kResourceExhausted, "Could not allocate " + std::to_string(size) + " bytes");
+}
+
+uint8_t* MapPages(size_t capacity) {
+  const size_t slack = capacity >= kHugePageBytes ? kHugePageBytes : 0;
+  void* mapped = mmap(nullptr, capacity + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (mapped == MAP_FAILED) ThrowOutOfMemory(capacity);
+  auto* start = static_cast<uint8_t*>(mapped);
+  if (slack == 0) return start;
+
+  const auto address = reinterpret_cast<uintptr_t>(start);
+  const size_t lead = RoundUp(address, kHugePageBytes) - address;
+  if (lead > 0) munmap(start, lead);
+  munmap(start + lead + capacity, slack - lead);
+#ifdef MADV_HUGEPAGE
+  madvise(start + lead, capacity, MADV_HUGEPAGE);
+#endif
+  return start + lead;
+}
+
+}  // namespace
+
+BufferPool::BufferPool(size_t max_idle_bytes, std::chrono::milliseconds max_idle_time)
+    : max_idle_bytes_(max_idle_bytes), max_idle_time_(max_idle_time), trimmer_([this] { TrimUntilStopped(); }) {}
+
+BufferPool::~BufferPool() {
+  {
+    const std::lock_guard lock(mutex_);
+    stopping_ = true;
+  }
+  changed_.notify_one();
+  trimmer_.join();
+  for (const auto& [capacity, idle] : idle_by_capacity_) munmap(idle.data, capacity);
+}
+
+BufferPool& BufferPool::Global() {
+  // Never destroyed: transport threads may hold buffers while the process exits.
+  static auto* pool = new BufferPool(size_t{1} << 30, std::chrono::seconds(2));
+  return *pool;
+}
+
+Buffer BufferPool::Allocate(size_t size) {
+  if (size < kMinPooledBytes) {
+    constexpr std::align_val_t kAligned{kAlignment};
+    auto* data = static_cast<uint8_t*>(::operator new(std::max<size_t>(size, 1), kAligned));
+    return {{data, [](uint8_t* freed) { ::operator delete(freed, kAligned); }}, size};
+  }
+  if (size > kMaxBufferBytes) ThrowOutOfMemory(size);
+  const size_t capacity = CapacityFor(size);
+  uint8_t* data = TakeIdle(capacity);
+  if (data == nullptr) {
+    data = MapPages(capacity);
+    const std::lock_guard lock(mutex_);
+    stats_.live_bytes += capacity;
+  }
+  return {{data, [this, capacity](uint8_t* freed) { Recycle(freed, capacity); }}, size};
+}
+
+Buffer BufferPool::Copy(Span bytes) {
+  Buffer copy = Allocate(bytes.size);
+  if (bytes.size > 0) std::memcpy(copy.data(), bytes.data, bytes.size);
+  return copy;
+}
+
+BufferPool::Stats BufferPool::stats() const {
+  const std::lock_guard lock(mutex_);
+  return stats_;
+}
+
+uint8_t* BufferPool::TakeIdle(size_t capacity) {
+  const std::lock_guard lock(mutex_);
+  auto [first, last] = idle_by_capacity_.equal_range(capacity);
+  if (first == last) return nullptr;
+  // The newest is the likeliest to be in cache, and lets the others age out.
+  uint8_t* data = (--last)->second.data;
+  idle_by_capacity_.erase(last);
+  stats_.idle_bytes -= capacity;
+  stats_.live_bytes += capacity;
+  return data;
+}
+
+void BufferPool::Recycle(uint8_t* data, size_t capacity) {
+  {
+    const std::lock_guard lock(mutex_);
+    stats_.live_bytes -= capacity;
+    if (stats_.idle_bytes + capacity <= max_idle_bytes_) {
+      idle_by_capacity_.emplace(capacity, Idle{data, Clock::now()});
+      stats_.idle_bytes += capacity;
+      if (std::exchange(trimmer_parked_, false)) changed_.notify_one();
+      return;
+    }
+  }
+  munmap(data, capacity);
+}
+
+void BufferPool::TrimUntilStopped() {
+  std::unique_lock lock(mutex_);
+  while (!stopping_) {
+    trimmer_parked_ = idle_by_capacity_.empty();
+    changed_.wait(lock, [this] { return stopping_ || !trimmer_parked_; });
+    changed_.wait_for(lock, max_idle_time_ / 2, [this] { return stopping_; });
+
+    std::vector<std::pair<uint8_t*, size_t>> stale;
+    const auto oldest_kept = Clock::now() - max_idle_time_;
+    for (auto entry = idle_by_capacity_.begin(); entry != idle_by_capacity_.end();) {
+      if (entry->second.since > oldest_kept) {
+        ++entry;
+        continue;
+      }
+      stale.emplace_back(entry->second.data, entry->first);
+      stats_.idle_bytes -= entry->first;
+      entry = idle_by_capacity_.erase(entry);
+    }
+    lock.unlock();
+    for (const auto& [data, capacity] : stale) munmap(data, capacity);
+    lock.lock();
+  }
+}
+
+}  // namespace tensorfeed

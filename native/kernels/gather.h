@@ -1,0 +1,13 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "common/span.h"
+
+namespace tensorfeed {
+
+// Copies the rows that `positions` names, in that order, into `out`. Throws for a position that is not a row.
+void GatherRows(Span rows, size_t row_bytes, const double* positions, size_t count, uint8_t* out);
+
+}  // namespace tensorfeed

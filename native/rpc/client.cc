@@ -1,0 +1,126 @@
+#include "rpc/client.h"
+
+#include <grpcpp/create_channel.h>
+#include <grpcpp/generic/generic_stub.h>
+
+#include <utility>
+
+#include "rpc/settings.h"
+
+namespace tensorfeed {
+namespace {
+
+struct Connection {
+  std::shared_ptr<grpc::Channel> channel;
+  std::shared_ptr<Link> link = std::make_shared<Link>();
+};
+
+std::shared_ptr<Connection> Connect(const CallOptions& options) {
+  grpc::ChannelArguments arguments;
+  for (const auto& [name, value] : ConnectionSettings(options.liveness_timeout_ms)) arguments.SetInt(name, value);
+  // Despite its name, this is how long one attempt to connect may take.
+  arguments.SetInt(GRPC_ARG_MIN_RECONNECT_BACKOFF_MS, options.liveness_timeout_ms);
+  arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
+  arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
+  arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
+  arguments.SetInt(GRPC_ARG_SERVICE_CONFIG_DISABLE_RESOLUTION, 1);
+  auto connection = std::make_shared<Connection>();
+  connection->channel =
+      grpc::CreateCustomChannel("dns:///" + options.address, grpc::InsecureChannelCredentials(), arguments);
+  return connection;
+}
+
+class Client {
+ public:
+  static Client& Global() {
+    PrepareTransport();
+    // Never destroyed, so that no exit waits for its threads.
+    static auto* client = new Client();
+    return *client;
+  }
+
+  const std::shared_ptr<EventQueue>& events() const { return events_; }
+
+  std::shared_ptr<Connection> ConnectionFor(const CallOptions& options) {
+    const std::lock_guard lock(mutex_);
+    std::shared_ptr<Connection>& connection = connections_[KeyOf(options)];
+    if (!connection) connection = Connect(options);
+    return connection;
+  }
+
+  // A failed channel would refuse calls during its own back-off, and redial for ever. Callers time their retries.
+  void Forget(const CallOptions& options, const std::shared_ptr<Connection>& failed) {
+    const std::lock_guard lock(mutex_);
+    std::shared_ptr<Connection>& connection = connections_[KeyOf(options)];
+    if (connection == failed) connection.reset();
+  }
+
+ private:
+  static std::string KeyOf(const CallOptions& options) {
+    return options.address + " " + std::to_string(options.liveness_timeout_ms);
+  }
+
+  std::shared_ptr<EventQueue> events_ = std::make_shared<EventQueue>(std::make_unique<grpc::CompletionQueue>());
+  std::mutex mutex_;
+  PeerTable<Connection> connections_;
+};
+
+class ClientCall final : public Call {
+ public:
+  ClientCall(Client& client, CallOptions options)
+      : Call(client.events()),
+        client_(client),
+        options_(std::move(options)),
+        connection_(client.ConnectionFor(options_)),
+        stream_(
+            grpc::GenericStub(connection_->channel).PrepareCall(&context_, options_.method, client.events()->queue())) {
+  }
+
+  void Open() {
+    const std::lock_guard lock(mutex_);
+    // After a failed start, the first read fails too, and leads to the status.
+    Start([this](void* tag) { stream_->StartCall(tag); }, [this](bool /*ok*/) { Begin(connection_->link); });
+  }
+
+ private:
+  void StartRead(grpc::ByteBuffer* message, void* tag) override { stream_->Read(message, tag); }
+  void StartWrite(const grpc::ByteBuffer& message, void* tag) override { stream_->Write(message, tag); }
+  void StartFinish(const Status& /*status*/, void* tag) override { stream_->WritesDone(tag); }
+  void TryCancel() override { context_.TryCancel(); }
+
+  void OnReadsEnded() override {
+    Start([this](void* tag) { stream_->Finish(&outcome_, tag); }, [this](bool /*ok*/) { OnOutcome(); });
+  }
+
+  void OnOutcome() {
+    if (!outcome_.ok() && connection_->channel->GetState(false) != GRPC_CHANNEL_READY &&
+        outcome_.error_code() != grpc::StatusCode::CANCELLED) {
+      client_.Forget(options_, connection_);
+    }
+    if (outcome_.ok() && cut_in_frame()) return End({Code::kDataLoss, "Damaged frame: the stream ends inside it"});
+    End({static_cast<Code>(outcome_.error_code()), outcome_.error_message()});
+  }
+
+  void OnFailure(const Status& status) override {
+    context_.TryCancel();
+    End(status);
+  }
+
+  Client& client_;
+  CallOptions options_;
+  std::shared_ptr<Connection> connection_;
+  grpc::ClientContext context_;
+  std::unique_ptr<grpc::GenericClientAsyncReaderWriter> stream_;
+  grpc::Status outcome_;
+};
+
+}  // namespace
+
+std::shared_ptr<Call> OpenCall(const CallOptions& options) {
+  auto call = std::make_shared<ClientCall>(Client::Global(), options);
+  call->Listen(options.incoming, options.window_bytes);
+  call->Open();
+  return call;
+}
+
+}  // namespace tensorfeed

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "rpc/call.h"
+
+namespace tensorfeed {
+
+struct CallOptions {
+  std::string address;  // host:port
+  std::string method;   // /package.Service/Method
+  int liveness_timeout_ms = 6000;
+  Incoming incoming = Incoming::kMessages;
+  size_t window_bytes = size_t{1} << 20;
+};
+
+// Opens calls, which share one connection to each address. A call to a dead address fails at once, as UNAVAILABLE.
+std::shared_ptr<Call> OpenCall(const CallOptions& options);
+
+}  // namespace tensorfeed

@@ -1,0 +1,153 @@
+#include "rpc/server.h"
+
+#include <grpcpp/generic/async_generic_service.h>
+#include <grpcpp/security/server_credentials.h>
+#include <grpcpp/server.h>
+#include <grpcpp/server_builder.h>
+
+#include <utility>
+
+#include "rpc/settings.h"
+
+namespace tensorfeed {
+namespace {
+
+// Calls that can arrive at once without waiting for a turn.
+constexpr int kPendingRequests = 8;
+// A status travels in a header, which peers cap at 8 KB, and bytes outside ASCII are tripled there.
+constexpr size_t kMaxStatusBytes = 2400;
+
+std::string Shortened(std::string message) {
+  if (message.size() <= kMaxStatusBytes) return message;
+  size_t end = kMaxStatusBytes;
+  while (end > 0 && (static_cast<uint8_t>(message[end]) & 0xC0) == 0x80) --end;
+  return message.substr(0, end) + "...";
+}
+
+}  // namespace
+
+// Calls share this, as they may outlive the Server but not what is in here.
+struct Server::Core {
+  grpc::AsyncGenericService service;
+  grpc::ServerCompletionQueue* queue = nullptr;
+  std::shared_ptr<EventQueue> events;
+  std::unique_ptr<grpc::Server> server;
+};
+
+class Server::ServerCall final : public Call {
+ public:
+  explicit ServerCall(std::shared_ptr<Core> core) : Call(core->events), core_(std::move(core)), stream_(&context_) {}
+
+  void Request(void* tag) {
+    done_tag_ = std::make_unique<EventQueue::Completion>([this, self = shared_from_this()](bool /*ok*/) { OnDone(); });
+    context_.AsyncNotifyWhenDone(done_tag_.get());
+    core_->service.RequestCall(&context_, &stream_, core_->queue, core_->queue, tag);
+  }
+
+  // gRPC gives back the tag for the call's end only if the call began.
+  void Abandon() { done_tag_.reset(); }
+
+  void Open(std::shared_ptr<Link> link) {
+    const std::lock_guard lock(mutex_);
+    std::ignore = done_tag_.release();
+    Begin(std::move(link));
+  }
+
+  const grpc::GenericServerContext& context() const { return context_; }
+
+ private:
+  void StartRead(grpc::ByteBuffer* message, void* tag) override { stream_.Read(message, tag); }
+  void StartWrite(const grpc::ByteBuffer& message, void* tag) override { stream_.Write(message, tag); }
+  void TryCancel() override { context_.TryCancel(); }
+  void OnFailure(const Status& status) override { FinishLocked(status); }
+
+  void StartFinish(const Status& status, void* tag) override {
+    sent_ = status;
+    stream_.Finish({static_cast<grpc::StatusCode>(status.code), Shortened(status.message)}, tag);
+  }
+
+  void OnReadsEnded() override {
+    if (cut_in_frame()) FinishLocked({Code::kDataLoss, "Damaged frame: the stream ends inside it"});
+    EndIncoming();
+  }
+
+  void OnDone() {
+    const std::lock_guard lock(mutex_);
+    End(context_.IsCancelled() || !sent_ ? Status{Code::kCancelled, "The caller has gone"} : *sent_);
+    Advance();
+  }
+
+  std::shared_ptr<Core> core_;
+  grpc::GenericServerContext context_;
+  grpc::GenericServerAsyncReaderWriter stream_;
+  std::unique_ptr<EventQueue::Completion> done_tag_;
+  std::optional<Status> sent_;
+};
+
+Server::Server(const std::string& address, int liveness_timeout_ms) {
+  PrepareTransport();
+  core_ = std::make_shared<Core>();
+  grpc::ServerBuilder builder;
+  for (const auto& [name, value] : ConnectionSettings(liveness_timeout_ms)) builder.AddChannelArgument(name, value);
+  // Otherwise a second server on the same port would start, and silently take half of the connections.
+  builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
+  builder.AddListeningPort(address, grpc::InsecureServerCredentials(), &port_);
+  builder.RegisterAsyncGenericService(&core_->service);
+  std::unique_ptr<grpc::ServerCompletionQueue> queue = builder.AddCompletionQueue();
+  core_->queue = queue.get();
+  core_->server = builder.BuildAndStart();
+  core_->events = std::make_shared<EventQueue>(std::move(queue));
+  if (!core_->server) throw Error(Code::kUnavailable, "Could not listen on " + address);
+
+  const std::lock_guard lock(mutex_);
+  for (int i = 0; i < kPendingRequests; ++i) RequestCall();
+}
+
+Server::~Server() { Stop(std::chrono::milliseconds(0)); }
+
+void Server::RequestCall() {
+  auto call = std::make_shared<ServerCall>(core_);
+  core_->events->Start([&call](void* tag) { call->Request(tag); },
+                       [this, call](bool ok) { ok ? OnCall(call) : call->Abandon(); });
+}
+
+void Server::OnCall(const std::shared_ptr<ServerCall>& call) {
+  std::string peer = call->context().peer();
+  const std::lock_guard lock(mutex_);
+  std::shared_ptr<Link>& link = links_[peer];
+  if (!link) link = std::make_shared<Link>();
+  call->Open(link);
+  if (stopping_) return call->Finish({Code::kUnavailable, "The server is stopping"});
+
+  RequestCall();
+  accepted_.push_back({call, call->context().method(), std::move(peer)});
+  if (watcher_) std::exchange(watcher_, nullptr)();
+}
+
+std::optional<AcceptedCall> Server::Accept() {
+  const std::lock_guard lock(mutex_);
+  if (accepted_.empty()) return std::nullopt;
+  AcceptedCall accepted = std::move(accepted_.front());
+  accepted_.pop_front();
+  return accepted;
+}
+
+void Server::Watch(std::function<void()> callback) {
+  const std::lock_guard lock(mutex_);
+  if (!accepted_.empty()) return callback();
+  watcher_ = std::move(callback);
+}
+
+void Server::Stop(std::chrono::milliseconds grace) {
+  {
+    const std::lock_guard lock(mutex_);
+    if (std::exchange(stopping_, true)) return;
+    for (const AcceptedCall& accepted : accepted_)
+      accepted.call->Finish({Code::kUnavailable, "The server is stopping"});
+    accepted_.clear();
+  }
+  core_->server->Shutdown(std::chrono::system_clock::now() + grace);
+  core_->events->Close();
+}
+
+}  // namespace tensorfeed

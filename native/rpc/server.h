@@ -1,0 +1,55 @@
+#pragma once
+
+#include <chrono>
+#include <deque>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+
+#include "rpc/call.h"
+
+namespace tensorfeed {
+
+struct AcceptedCall {
+  std::shared_ptr<Call> call;  // Reads nothing until it is told to listen.
+  std::string method;
+  std::string peer;
+};
+
+// A gRPC server that hands every call, whatever its method, to its owner.
+class Server {
+ public:
+  // Throws UNAVAILABLE when it cannot listen on `address`, a host:port whose port may be 0.
+  Server(const std::string& address, int liveness_timeout_ms);
+  Server(const Server&) = delete;
+  Server& operator=(const Server&) = delete;
+  ~Server();
+
+  int port() const { return port_; }
+  std::optional<AcceptedCall> Accept();
+
+  // Calls back once, on any thread, when Accept has a call. It must not use the server.
+  void Watch(std::function<void()> callback);
+
+  // Refuses new calls, gives the open ones `grace` to end, and cancels the rest. Blocks until then.
+  void Stop(std::chrono::milliseconds grace);
+
+ private:
+  struct Core;
+  class ServerCall;
+
+  void RequestCall();
+  void OnCall(const std::shared_ptr<ServerCall>& call);
+
+  std::shared_ptr<Core> core_;
+  int port_ = 0;
+  std::mutex mutex_;
+  bool stopping_ = false;
+  std::deque<AcceptedCall> accepted_;
+  std::function<void()> watcher_;
+  PeerTable<Link> links_;
+};
+
+}  // namespace tensorfeed

@@ -1,0 +1,56 @@
+#include "rpc/settings.h"
+
+#include <grpc/grpc.h>
+#include <grpc/support/log.h>
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
+
+#include <algorithm>
+#include <cstdlib>
+#include <mutex>
+#include <string_view>
+
+namespace tensorfeed {
+namespace {
+
+// gRPC allocates and frees its read buffers at a high rate, and glibc would return them to the kernel each time.
+void KeepFreedMemory() {
+#ifdef __GLIBC__
+  const char* setting = std::getenv("TENSORFEED_MALLOPT");  // NOLINT(concurrency-mt-unsafe)
+  if (setting != nullptr && std::string_view(setting) == "0") return;
+  mallopt(M_TRIM_THRESHOLD, 256 << 20);
+  mallopt(M_MMAP_THRESHOLD, 32 << 20);
+  mallopt(M_TOP_PAD, 16 << 20);
+#endif
+}
+
+}  // namespace
+
+std::vector<std::pair<std::string, int>> ConnectionSettings(int liveness_timeout_ms) {
+  const int ping_interval_ms = std::max(1, liveness_timeout_ms / 3);
+  return {
+      {GRPC_ARG_KEEPALIVE_TIME_MS, ping_interval_ms},
+      {GRPC_ARG_KEEPALIVE_TIMEOUT_MS, std::max(1, liveness_timeout_ms - ping_interval_ms)},
+      {GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0},
+      {GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0},
+      // Large elements and constants travel in chunks, so this bounds control messages alone.
+      {GRPC_ARG_MAX_RECEIVE_MESSAGE_LENGTH, 64 << 20},
+      {GRPC_ARG_ENABLE_CHANNELZ, 0},
+  };
+}
+
+void PrepareTransport() {
+  static std::once_flag once;
+  std::call_once(once, [] {
+    KeepFreedMemory();
+    // Every failure that matters reaches the caller as a status; gRPC's own log would only repeat it.
+    if (std::getenv("GRPC_VERBOSITY") == nullptr) {  // NOLINT(concurrency-mt-unsafe)
+      gpr_set_log_function([](gpr_log_func_args* /*args*/) {});
+    }
+    // Never undone: gRPC cannot shut down safely while the process exits.
+    grpc_init();
+  });
+}
+
+}  // namespace tensorfeed
