@@ -21,10 +21,11 @@ endif()
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(GRPC REQUIRED grpc++)
-pkg_check_modules(SHARED REQUIRED re2 protobuf libzstd sqlite3)
+# Only the shared xxHash has the entry points that choose vector instructions at run time.
+pkg_check_modules(SHARED REQUIRED re2 protobuf libzstd sqlite3 libxxhash)
 
 # A shared gRPC crashes when libtensorflow loads first, and binds to Node's OpenSSL. So these are linked in and hidden.
-foreach(name grpc++ grpc gpr upb address_sorting cares z ssl crypto lz4 snappy xxhash)
+foreach(name grpc++ grpc gpr upb address_sorting cares z ssl crypto lz4 snappy)
   find_library(ARCHIVE_${name} NAMES lib${name}.a HINTS ${GRPC_LIBRARY_DIRS} REQUIRED)
   list(APPEND ARCHIVES ${ARCHIVE_${name}})
 endforeach()
