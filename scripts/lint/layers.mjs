@@ -18,8 +18,9 @@ const LEVELS = [
   ['src/element', 'src/native'],
   ['src/util', 'src/errors'],
   ['native/addon', 'native/test'],
-  ['native/rpc', 'native/kernels'],
+  ['native/rpc', 'native/kernels', 'native/store'],
   ['native/element', 'native/codec'],
+  ['native/common'],
 ];
 
 /** Outside modules that belong to one room. */
