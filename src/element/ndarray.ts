@@ -1,4 +1,5 @@
 import { FeedError } from '../errors';
+import { native } from '../native/addon';
 import { type DataByDType, type DType, sizeOf, slotsPerValue } from './dtype';
 
 type ValueOf<D extends DType> = D extends 'bool'
@@ -38,6 +39,8 @@ export class NDArray<D extends DType = DType> {
     return build(0) as Nested<ValueOf<D>>;
   }
 }
+
+native.setArrayClass(NDArray);
 
 export function assertIntact({ data, dtype, shape }: NDArray): void {
   if (data.length !== sizeOf(shape) * slotsPerValue(dtype)) {

@@ -1,0 +1,80 @@
+import { FeedError, messageOf } from '../errors';
+import { ndarray } from './create';
+import { type DType, formatShape, sizeOf } from './dtype';
+import { allocateArray, copyValues } from './memory';
+import type { NDArray } from './ndarray';
+import { describePath } from './nest';
+import type { ArrayStacker } from './stack';
+
+export type PadValue = number | boolean | string;
+export type PadShape = readonly (number | null)[];
+
+/** Each is one setting for every array, or settings by field path, such as `tokens` or `[0].mask`. */
+export interface Padding {
+  /** What fills the gaps. Default: zero, false or the empty string. */
+  padValue?: PadValue | Readonly<Record<string, PadValue>>;
+  /** The shape to pad to. Null, the default for each axis, is the longest in the batch. */
+  padTo?: PadShape | Readonly<Record<string, PadShape>>;
+}
+
+const byField = (setting: unknown): setting is Record<string, unknown> => typeof setting === 'object' && !Array.isArray(setting);
+
+/** The field paths that the settings name. */
+export function paddedFields({ padValue, padTo }: Padding): string[] {
+  return [padValue, padTo].flatMap((setting) => (byField(setting) ? Object.keys(setting) : []));
+}
+
+function settingFor(setting: unknown, path: string): unknown {
+  if (!byField(setting)) return setting;
+  return Object.hasOwn(setting, path) ? setting[path] : undefined;
+}
+
+function filler(dtype: DType, value: PadValue | undefined, path: string): NDArray {
+  try {
+    if (dtype === 'bytes') return ndarray([new TextEncoder().encode(String(value ?? ''))]);
+    if (dtype === 'complex64') return ndarray([value ?? 0, 0], [1], dtype);
+    return ndarray([value ?? (dtype === 'string' ? '' : 0)], [1], dtype);
+  } catch (cause) {
+    const reason = `The padValue does not suit ${describePath(path)}: ${messageOf(cause)}. Give padValue by field`;
+    throw new FeedError('INVALID_ARGUMENT', reason, { cause });
+  }
+}
+
+function paddedShape(arrays: NDArray[], padTo: PadShape | undefined, path: string): number[] {
+  const wanted = padTo ?? arrays[0].shape.map(() => null);
+  const unfit = arrays.find(({ shape }) => shape.length !== wanted.length || shape.some((length, axis) => length > (wanted[axis] ?? length)));
+  if (unfit) {
+    const target = padTo ? `padTo ${formatShape(padTo)}` : `the rank of ${formatShape(arrays[0].shape)}`;
+    throw new FeedError('INVALID_ARGUMENT', `Shape ${formatShape(unfit.shape)} of ${describePath(path)} does not fit ${target}`);
+  }
+  return wanted.map((length, axis) => length ?? arrays.reduce((most, { shape }) => Math.max(most, shape[axis]), 0));
+}
+
+function fill(column: NDArray, value: NDArray): void {
+  const count = sizeOf(column.shape);
+  if (count > 0) copyValues(value, 0, 1, column, 0);
+  for (let filled = 1; filled < count; filled *= 2) copyValues(column, 0, Math.min(filled, count - filled), column, filled);
+}
+
+function place(source: NDArray, column: NDArray, axis: number, from: number, to: number): void {
+  const { shape } = source;
+  if (axis >= shape.length - 1) {
+    copyValues(source, from, shape.at(-1) ?? 1, column, to);
+    return;
+  }
+  const [step, paddedStep] = [sizeOf(shape.slice(axis + 1)), sizeOf(column.shape.slice(axis + 2))];
+  for (let i = 0; i < shape[axis]; i++) place(source, column, axis + 1, from + i * step, to + i * paddedStep);
+}
+
+export function paddingStacker(padding: Padding): ArrayStacker {
+  return (arrays, path) => {
+    const [{ dtype, shape: first }] = arrays;
+    // A scalar, such as a label beside the tokens, needs no padding.
+    const scalar = first.length === 0;
+    const shape = paddedShape(arrays, scalar ? undefined : (settingFor(padding.padTo, path) as PadShape | undefined), path);
+    const column = allocateArray(dtype, [arrays.length, ...shape]);
+    if (!scalar) fill(column, filler(dtype, settingFor(padding.padValue, path) as PadValue | undefined, path));
+    arrays.forEach((array, at) => place(array, column, 0, 0, at * sizeOf(shape)));
+    return column;
+  };
+}

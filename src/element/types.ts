@@ -1,0 +1,63 @@
+import type { DType } from './dtype';
+import type { NDArray } from './ndarray';
+
+export type Primitive = number | bigint | boolean | string | null | undefined;
+export type Leaf = Primitive | NDArray;
+export type Nest<T> = T | Nest<T>[] | { [key: string]: Nest<T> };
+
+/** What a dataset yields: plain objects and arrays, whose leaves are NDArrays and primitives. */
+export type Element = Nest<Leaf>;
+
+/** A tfjs tensor, known by its shape so that tfjs need not be loaded. */
+export interface TensorLike {
+  readonly dtype: string;
+  readonly shape: readonly number[];
+  dataSync(): unknown;
+}
+
+interface DTypeByTag {
+  Int8Array: 'int8';
+  Uint8Array: 'uint8';
+  Uint8ClampedArray: 'uint8';
+  Int16Array: 'int16';
+  Uint16Array: 'uint16';
+  Int32Array: 'int32';
+  Uint32Array: 'uint32';
+  BigInt64Array: 'int64';
+  BigUint64Array: 'uint64';
+  Float32Array: 'float32';
+  Float64Array: 'float64';
+}
+
+export type DTypeOfView<T> = T extends { [Symbol.toStringTag]: infer Tag extends keyof DTypeByTag }
+  ? DTypeByTag[Tag]
+  : DType;
+
+/** The element that a value becomes: its typed arrays and tensors arrive as NDArrays. */
+export type ElementOf<T> = T extends Leaf
+  ? T
+  : T extends ArrayBufferView
+    ? NDArray<DTypeOfView<T>>
+    : T extends TensorLike
+      ? NDArray
+      : { -readonly [K in keyof T]: ElementOf<T[K]> };
+
+/** A batch of elements: the same structure, with an NDArray at each leaf. */
+export type Batched<T> = T extends NDArray
+  ? T
+  : T extends number
+    ? NDArray<'float64'>
+    : T extends bigint
+      ? NDArray<'int64' | 'uint64'>
+      : T extends boolean
+        ? NDArray<'bool'>
+        : T extends string
+          ? NDArray<'string'>
+          : { [K in keyof T]: Batched<T[K]> };
+
+/** One slice of what `fromTensorSlices` takes. */
+export type SliceOf<T> = T extends readonly (infer Item)[]
+  ? ElementOf<Item>
+  : T extends NDArray | ArrayBufferView | TensorLike
+    ? ElementOf<T>
+    : { -readonly [K in keyof T]: SliceOf<T[K]> };

@@ -1,0 +1,56 @@
+import { mkdirSync } from 'node:fs';
+import { join } from 'node:path';
+import { copyElement } from '../element/nest';
+import type { Element } from '../element/types';
+import { FeedError, hasCode, messageOf, toFeedError } from '../errors';
+import { native } from '../native/addon';
+
+/** In the name of each file, so that another version starts a file of its own and leaves this one whole. */
+export const CACHE_VERSION = 1;
+
+/** Values by key. What it gives must not be written to. */
+export interface CacheStore {
+  get(key: string): unknown;
+  /** Gives false if not all fitted. On disk, either all are stored or none. */
+  put(entries: [key: string, value: unknown][]): boolean;
+}
+
+/** Keeps what comes first. Under a shuffle, evicting would gain nothing; in order, it would lose everything. */
+export function memoryStore(space: string, prefix: string, maxBytes: number): CacheStore {
+  return {
+    get: (key) => native.findShared(space, prefix + key),
+    put: (entries) => entries.every(([key, value]) => native.share(space, prefix + key, copyElement(value as Element), maxBytes)),
+  };
+}
+
+const unused = new FinalizationRegistry<number>((store) => native.closeStore(store));
+
+/** One SQLite file for each pipeline, which any number of threads and processes may fill at once. */
+export function diskStore(directory: string, pipelineId: string): CacheStore {
+  const path = join(directory, `tensorfeed-cache-v${CACHE_VERSION}-${pipelineId}.sqlite`);
+  const guarded = <T>(action: () => T): T => {
+    try {
+      return action();
+    } catch (cause) {
+      const fix = hasCode(cause, 'DATA_LOSS') ? 'It is damaged: delete it, and it is made again' : 'Check its folder for space and permission';
+      throw new FeedError(toFeedError(cause, 'FAILED_PRECONDITION').code, `Could not use the cache ${path}: ${messageOf(cause)}. ${fix}`, { cause });
+    }
+  };
+  const id = guarded(() => {
+    mkdirSync(directory, { recursive: true });
+    return native.openStore(path, 'shared');
+  });
+  const store: CacheStore = {
+    get: (key) =>
+      guarded(() => {
+        const frame = native.readStore(id, key);
+        return frame && native.decodeFrame(frame);
+      }),
+    put(entries) {
+      guarded(() => native.writeStore(id, entries.map(([key, value]) => ({ key, value: native.encodeFrame(value, 'lz4') }))));
+      return true;
+    },
+  };
+  unused.register(store, id);
+  return store;
+}

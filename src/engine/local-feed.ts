@@ -1,0 +1,75 @@
+import type { Split } from '../rpc/protocol';
+import { onAbort, throwIfCancelled, Wakeup } from '../util/signals';
+import { BLOCK_ROWS } from './block';
+import { Pump } from './pump';
+import { readSplit } from './read';
+import { cycleOf, type Feed, type Lane, type Run, type SplitStage } from './stage';
+
+/** Resuming replays the split that was open, so splits are kept about this short. */
+const SPLIT_MS = 50;
+
+/** Runs splits on this thread. Those of a cycle run ahead together, so their waits overlap. */
+export class LocalFeed implements Feed {
+  readonly shared = false;
+  readonly #changed = new Wakeup();
+  readonly #stopListening: () => void;
+  readonly #open = new Set<Lane>();
+  readonly #ahead: Lane[] = [];
+  readonly #cycleLength: number;
+  #splitUnits = 1;
+
+  constructor(
+    private readonly stage: SplitStage,
+    private readonly run: Run,
+    private nextUnit: number,
+  ) {
+    this.#cycleLength = cycleOf(stage)?.length ?? 0;
+    this.#stopListening = onAbort(run.signal, this.#changed.wake);
+  }
+
+  reopen(split: Split): Lane {
+    const { clock } = this.run.host;
+    const openedAt = clock.now();
+    const runsAhead = this.#cycleLength > 0;
+    const pump = new Pump(readSplit(this.stage, split, this.run), this.#changed.wake, (queue) => runsAhead && queue.length === 0);
+    const lane = {
+      start: split.start,
+      end: split.end,
+      offset: split.skip,
+      take: (most: number) => {
+        const block = pump.take(most);
+        lane.offset += block?.length ?? 0;
+        return block;
+      },
+      close: () => {
+        pump.close();
+        this.#open.delete(lane);
+        const growth = clock.now() - openedAt < SPLIT_MS ? 4 : 1 / 2;
+        if (!runsAhead) this.#splitUnits = Math.min(BLOCK_ROWS, Math.ceil(this.#splitUnits * growth));
+      },
+    };
+    this.#open.add(lane);
+    pump.start();
+    return lane;
+  }
+
+  next(needed: boolean): Lane | undefined | null {
+    if (!needed) return undefined;
+    while (this.nextUnit < this.stage.units && (this.#ahead.length === 0 || this.#open.size < this.#cycleLength)) {
+      const start = this.nextUnit;
+      this.nextUnit = Math.min(this.stage.units, start + this.#splitUnits);
+      this.#ahead.push(this.reopen({ start, end: this.nextUnit, skip: 0 }));
+    }
+    return this.#ahead.shift() ?? null;
+  }
+
+  wait(): Promise<void> {
+    throwIfCancelled(this.run.signal);
+    return this.#changed.wait();
+  }
+
+  close(): void {
+    this.#stopListening();
+    for (const lane of this.#open) lane.close();
+  }
+}

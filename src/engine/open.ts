@@ -1,0 +1,52 @@
+import { FeedError } from '../errors';
+import { optionOf } from '../graph/walk';
+import { type Blocks, type Mark, START } from './block';
+import { LocalFeed } from './local-feed';
+import { type Merger, type MergeState, OrderedMerger, UnorderedMerger } from './merge';
+import { readIndexed } from './read';
+import { breathe, cycleOf, isDense, type Run, type SplitStage, type Stage } from './stage';
+import { changeBlocks, skipRows, withoutHoles } from './streams';
+
+/** So many units without an element cannot be chance, even for a random filter on a small dataset. */
+const MIN_BARREN_UNITS = 100_000;
+
+async function* mergeSplits(stage: SplitStage, run: Run, state: MergeState): Blocks {
+  const feed = run.openFeed?.(stage, run, state[0]) ?? new LocalFeed(stage, run, state[0]);
+  try {
+    const ordered = !feed.shared && (run.deterministic ?? optionOf(stage.node, 'deterministic') ?? true);
+    const cycle = cycleOf(stage);
+    const merger: Merger = ordered ? new OrderedMerger(feed, stage.units, state, cycle) : new UnorderedMerger(feed, cycle);
+    const barrenLimit = Math.max(MIN_BARREN_UNITS, 2 * (stage.passUnits ?? Infinity));
+    let unitsAtLastElement = 0;
+    for (let block = merger.poll(); block !== null; block = merger.poll()) {
+      const elements = block && withoutHoles(block, run);
+      if (elements) {
+        unitsAtLastElement = merger.unitsDone;
+        yield elements.marked(block?.mark ?? START);
+      } else if (merger.unitsDone - unitsAtLastElement > barrenLimit) {
+        throw new FeedError(
+          'FAILED_PRECONDITION',
+          'repeat() has found no element in pass after pass, and would never end. Check the filters and flatMaps around it',
+        );
+      } else if (!block) await feed.wait();
+      if (block) await breathe(run);
+    }
+  } finally {
+    feed.close();
+  }
+}
+
+/** A stage's elements from `mark` on, with no holes. Each block carries its own mark. */
+export function openStage(stage: Stage, run: Run, mark: Mark = START): Blocks {
+  if (stage.kind === 'gathered') return stage.open(run, mark);
+  const [state, skip] = mark;
+  if (!isDense(stage)) return skipRows(mergeSplits(stage, run, (state as MergeState | null) ?? [0, 0, 0, []]), skip);
+
+  let position = skip;
+  const blocks = run.openFeed ? mergeSplits(stage, run, [skip, 0, 0, []]) : readIndexed(stage, skip, stage.units, run, 1);
+  return changeBlocks(blocks, (block) => {
+    block.mark = [null, position];
+    position += block.length;
+    return block;
+  });
+}

@@ -1,0 +1,103 @@
+import { groupColumns } from '../../element/columns';
+import { type Padding, paddingStacker } from '../../element/pad';
+import { mapLeaves } from '../../element/nest';
+import { stack } from '../../element/stack';
+import type { Element } from '../../element/types';
+import type { GraphNode, NodeOf } from '../../graph/node';
+import { Block, BLOCK_ROWS, type Blocks, type Mark, type Positions, START } from '../block';
+import { BlockReader, reading } from '../block-reader';
+import { gathered } from '../compose';
+import { failureOf, type Gap } from '../gap';
+import { openStage } from '../open';
+import { type Indexed, isDense, type Operator, type Run } from '../stage';
+
+/** Makes a batch of every `size` elements, which must divide the block. A failed element fails its batch. */
+export function toBatches(node: GraphNode, block: Block, size: number, padding?: Padding): Block {
+  const count = block.length / size;
+  const firsts = (numbers: Float64Array): Float64Array => Float64Array.from({ length: count }, (_, at) => numbers[at * size]);
+  const positions = { index: firsts(block.index), pass: firsts(block.pass) };
+  const { columns } = block;
+  // Whether bigints need uint64 is for each batch to say.
+  if (columns && !block.gaps && !padding && !columns.arrays.some(({ dtype }, at) => dtype === 'uint64' && columns.primitive[at])) {
+    return new Block(groupColumns(columns, count, size), positions, undefined, block.shared);
+  }
+
+  const rows = block.views();
+  const gaps: Gap[] = [];
+  const batches = Array.from(positions.index, (index, at): Element => {
+    const [start, end] = [at * size, (at + 1) * size];
+    const inside = block.gaps?.slice(start, end);
+    const gap = inside?.find((found) => found?.kind === 'fatal') ?? inside?.find(Boolean);
+    try {
+      if (!gap) {
+        const { layout, arrays } = stack(rows.slice(start, end), padding && paddingStacker(padding));
+        return mapLeaves(layout, (column) => arrays[column]);
+      }
+      gaps[at] = gap;
+    } catch (error) {
+      gaps[at] = failureOf(node, index, error);
+    }
+    return undefined;
+  });
+  block.recycle();
+  return new Block(batches, positions, gaps.length > 0 ? gaps : undefined);
+}
+
+/** Takes as many whole batches as are at hand, at least one and at most `most`. */
+async function takeBatches(reader: BlockReader, size: number, most: number): Promise<Block | undefined> {
+  await reader.fill(size);
+  return reader.take(size * Math.max(1, Math.min(most, Math.floor(reader.run / size))));
+}
+
+function gatherBatches(node: NodeOf<'batch'>, input: Indexed, wanted: Positions, run: Run): Blocks {
+  const { size, padding } = node.args;
+  const sizes = wanted.index.map((batch) => Math.min(size, input.units - batch * size));
+  const total = sizes.reduce((sum, length) => sum + length, 0);
+  const members = { index: new Float64Array(total), pass: new Float64Array(total) };
+  for (let at = 0, filled = 0; at < sizes.length; filled += sizes[at++]) {
+    for (let member = 0; member < sizes[at]; member++) members.index[filled + member] = wanted.index[at] * size + member;
+    members.pass.fill(wanted.pass[at], filled, filled + sizes[at]);
+  }
+  const reader = new BlockReader(input.gather(members, run));
+  return reading([reader], async function* () {
+    for (let at = 0, alikeUntil = 0; at < sizes.length; ) {
+      while (alikeUntil < sizes.length && sizes[alikeUntil] === sizes[at]) alikeUntil++;
+      const batches = toBatches(node, (await takeBatches(reader, sizes[at], alikeUntil - at)) as Block, sizes[at], padding);
+      at += batches.length;
+      yield batches;
+    }
+  });
+}
+
+/** From this size on each batch is gathered alone, which lets a source write it in one piece. */
+const LONE_BATCH_SIZE = 32;
+
+export const batch: Operator<'batch'> = (node, [input]) => {
+  const { size, dropRemainder, padding } = node.args;
+  const count = (elements: number): number => (dropRemainder ? Math.floor : Math.ceil)(elements / size);
+
+  if (isDense(input)) {
+    const step = size >= LONE_BATCH_SIZE ? 1 : Math.floor(BLOCK_ROWS / size);
+    return {
+      ...input,
+      units: count(input.units),
+      cardinality: count(input.units),
+      async *gather({ index, pass }, run) {
+        for (let at = 0; at < index.length; at += step) {
+          yield* gatherBatches(node, input, { index: index.subarray(at, at + step), pass: pass.subarray(at, at + step) }, run);
+        }
+      },
+    };
+  }
+
+  return gathered<Mark>(input.cardinality === null ? null : count(input.cardinality), START, (run, from) => {
+    const reader = new BlockReader(openStage(input, run, from));
+    return reading([reader], async function* () {
+      for (;;) {
+        const block = await takeBatches(reader, size, Infinity);
+        if (!block || (block.length < size && dropRemainder)) return;
+        yield toBatches(node, block, Math.min(size, block.length), padding).marked([block.mark, 0]);
+      }
+    });
+  });
+};

@@ -1,0 +1,142 @@
+import { randomUUID } from 'node:crypto';
+import type { GraphNode, NodeOf } from '../../graph/node';
+import { fingerprintOf, signaturesOf } from '../../graph/signature';
+import { nodesOf, optionOf, pinsItsSeed } from '../../graph/walk';
+import { native } from '../../native/addon';
+import { Block, BLOCK_BYTES, type Blocks, type Positions } from '../block';
+import { type BlockData, fromBlockData, toBlockData } from '../block-wire';
+import { type CacheStore, diskStore, memoryStore } from '../cache-store';
+import { gathered } from '../compose';
+import { isHole } from '../gap';
+import { openStage } from '../open';
+import { mix, withSeed } from '../random';
+import { whyUnrepeatable } from '../repeatable';
+import { spaceOf } from '../spaces';
+import { breathe, type Indexed, type Operator, type Run } from '../stage';
+import { changeBlocks, skipRows } from '../streams';
+
+// A cache remembers a pure function: its input as it runs in the first epoch. So any part may be missing, be filled
+// by anyone and be lost in a kill, and the result is the same.
+
+const MAX_PARTS = 256;
+
+interface Opened {
+  store: CacheStore;
+  /** How to run the input. */
+  inner: Run;
+}
+
+const hasFailure = (block: Block): boolean => block.gaps?.some((gap) => gap !== undefined && !isHole(gap)) ?? false;
+
+function opener(node: NodeOf<'cache'>, input: GraphNode): (run: Run) => Opened {
+  const { directory, maxBytes } = node.args;
+  const optionSeed = optionOf(node, 'seed');
+  const pinned = nodesOf(input).some(pinsItsSeed);
+  let onDisk: { name: string; store: CacheStore } | undefined;
+  let fingerprint: string | undefined;
+
+  return (run) => {
+    const { seed, seeded, branch } = withSeed(run.keys, optionSeed);
+    // A drawn seed would make every process miss what the others stored.
+    const keys = { seed: seeded || pinned ? seed : 0, seeded, branch: seeded ? branch : 0, epoch: 0, pass: 0 };
+    const variant = `${keys.seed}:${keys.branch}:${run.roundSize ?? 1}:`;
+    const inner = { ...run, keys };
+    if (directory === undefined) return { store: memoryStore(spaceOf(node, run.host), variant, maxBytes), inner };
+    const name = native.fingerprint(variant + (fingerprint ??= fingerprintOf(signaturesOf(input))));
+    if (onDisk?.name !== name) onDisk = { name, store: diskStore(directory, name) };
+    return { store: onDisk.store, inner };
+  };
+}
+
+/** Later operators must draw anew on each visit. */
+function visited(block: Block, passOf: (at: number) => number): Block {
+  return block.withPositions({ index: block.index, pass: block.pass.map((pass, at) => (passOf(at) === 0 ? pass : mix(pass, passOf(at)))) });
+}
+
+/** One entry for each position. */
+async function* gatherCached(input: Indexed, { index, pass }: Positions, { store, inner }: Opened): Blocks {
+  const lookUp = (at: number): Block | undefined => {
+    const data = store.get(String(index[at])) as BlockData | undefined;
+    return data && fromBlockData(data, undefined, true);
+  };
+  for (let at = 0; at < index.length; ) {
+    const hits: Block[] = [];
+    for (let bytes = 0; at + hits.length < index.length && bytes < BLOCK_BYTES && hits.length < MAX_PARTS; ) {
+      const hit = lookUp(at + hits.length);
+      if (!hit) break;
+      hits.push(hit);
+      bytes += hit.bytes;
+    }
+    if (hits.length > 0) {
+      yield visited(Block.concat(hits), (row) => pass[at + row]);
+      at += hits.length;
+      await breathe(inner);
+      continue;
+    }
+
+    const missing = new Set([index[at]]);
+    for (let next = at + 1; next < index.length && !missing.has(index[next]) && !lookUp(next); next++) missing.add(index[next]);
+    for await (const block of input.gather({ index: Float64Array.from(missing), pass: new Float64Array(missing.size) }, inner)) {
+      const rows = Array.from(block.index, (_, row) => [String(index[at + row]), block.slice(row, row + 1)] as const);
+      store.put(rows.filter(([, row]) => !hasFailure(row)).map(([key, row]) => [key, toBlockData(row)]));
+      yield visited(block, (row) => pass[at + row]);
+      at += block.length;
+    }
+  }
+}
+
+/** A chain of blocks, each under the offset of its first element, with null at the end. */
+async function* readChain({ store, inner }: Opened, name: string, compute: () => Blocks, onStored?: () => void): Blocks {
+  let offset = 0;
+  for (let data = store.get(`${name}:0`); data !== undefined; data = store.get(`${name}:${offset}`)) {
+    if (data === null) return;
+    const block = fromBlockData(data as BlockData, undefined, true);
+    offset += block.length;
+    yield block;
+    await breathe(inner);
+  }
+  let storing = true;
+  for await (const block of skipRows(compute(), offset)) {
+    storing &&= !hasFailure(block) && store.put([[`${name}:${offset}`, toBlockData(block)]]);
+    offset += block.length;
+    yield block;
+  }
+  if (storing && store.put([[`${name}:${offset}`, null]])) onStored?.();
+}
+
+/** For an input that may differ from run to run, of which only one whole run may be used. */
+function readWholeChain(opened: Opened, compute: () => Blocks): Blocks {
+  const name = (opened.store.get('whole') as string | undefined) ?? randomUUID();
+  return readChain(opened, name, compute, () => opened.store.put([['whole', name]]));
+}
+
+export const cache: Operator<'cache'> = (node, [input], plan) => {
+  const open = opener(node, input.node);
+  const visitedBy = (blocks: Blocks, run: Run): Blocks => changeBlocks(blocks, (block) => visited(block, () => run.keys.pass));
+
+  switch (input.kind) {
+    case 'indexed':
+      return { ...input, gather: (positions, run) => (run.probe ? input.gather(positions, run) : gatherCached(input, positions, open(run))) };
+    case 'streamed':
+      return {
+        ...input,
+        async *read(start, end, run) {
+          if (run.probe) yield* input.read(start, end, run);
+          const opened = open(run);
+          for (let unit = start; unit < end; unit++) {
+            yield* visitedBy(readChain(opened, String(unit), () => input.read(unit, unit + 1, opened.inner)), run);
+          }
+        },
+      };
+    case 'gathered':
+      return gathered(input.cardinality, null, (run) => {
+        const opened = open(run);
+        const compute = (): Blocks => openStage(input, opened.inner);
+        const varies = whyUnrepeatable(input.node, plan, run.deterministic) !== undefined || nodesOf(input.node).some(({ op }) => op === 'generator');
+        let position = 0;
+        return changeBlocks(visitedBy(varies ? readWholeChain(opened, compute) : readChain(opened, 'all', compute), run), (block) =>
+          block.marked([null, (position += block.length) - block.length]),
+        );
+      });
+  }
+};

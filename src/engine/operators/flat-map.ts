@@ -1,0 +1,73 @@
+import { graphOf, type NodeOf } from '../../graph/node';
+import { Block, type Blocks } from '../block';
+import { expanding } from '../compose';
+import { failureOf, type Gap } from '../gap';
+import { anIterable, Invoker, iterate } from '../invoke';
+import { openStage } from '../open';
+import { mix } from '../random';
+import { readUnits } from '../read';
+import { breathe, cycleOf, type Operator, type Planner, type Run, type Stage, type StageBody } from '../stage';
+
+export type Expander = (block: Block, run: Run) => Blocks;
+
+/** Children keep their parent's source position. Their passes tell them apart. */
+export function asChildren(children: Block, parent: Block, at: number, firstChild: number): Block {
+  const family = mix(parent.pass[at], -1);
+  return children.withPositions({
+    index: new Float64Array(children.length).fill(parent.index[at]),
+    pass: children.pass.map((_, child) => mix(family, firstChild + child)),
+  });
+}
+
+export function gapAt(parent: Block, at: number, gap: Gap): Block {
+  return new Block([undefined], parent.slice(at, at + 1), [gap]);
+}
+
+/** A stage that replaces each element by any number. It can run on splits unless they are read in a cycle. */
+export function flattening(input: Stage, expand: Expander): StageBody {
+  if (input.kind === 'gathered' || cycleOf(input)) return expanding(input, expand);
+  return {
+    kind: 'streamed',
+    units: input.units,
+    passUnits: input.passUnits,
+    cardinality: input.cardinality === 0 ? 0 : null,
+    async *read(start, end, run) {
+      for await (const block of readUnits(input, start, end, run)) yield* expand(block, run);
+    },
+  };
+}
+
+export function expanderOf(node: NodeOf<'flatMap'> | NodeOf<'interleave'>, plan: Planner): Expander {
+  const invoker = new Invoker(node, node.fn);
+
+  const childrenOf = (result: unknown, index: number, pass: number, run: Run): Blocks => {
+    const keys = { ...invoker.key.settle(run.keys), pass: mix(mix(pass, invoker.key.salt), index) };
+    // A split is read again by offset after a failure, so what is inside one always keeps its order.
+    const inner: Run = { host: run.host, signal: run.signal, keys, deterministic: true };
+    const graph = graphOf(result);
+    if (graph) return openStage(plan(graph), inner);
+    return iterate(anIterable(result, 'a Dataset or an iterable'), inner, (error) => failureOf(node, index, error));
+  };
+
+  return async function* (block, run) {
+    const call = await invoker.bind(run);
+    for (let at = 0; at < block.length; at++) {
+      let gap = block.gaps?.[at];
+      let children: Blocks | undefined;
+      try {
+        if (!gap) children = childrenOf(await call(block, at), block.index[at], block.pass[at], run);
+      } catch (error) {
+        gap = failureOf(node, block.index[at], error);
+      }
+      if (gap) yield gapAt(block, at, gap);
+      let count = 0;
+      for await (const part of children ?? []) {
+        yield asChildren(part, block, at, count);
+        count += part.length;
+      }
+      await breathe(run);
+    }
+  };
+}
+
+export const flatMap: Operator<'flatMap'> = (node, [input], plan) => flattening(input, expanderOf(node, plan));

@@ -1,0 +1,13 @@
+import { snapshot } from '../../element/snapshot';
+import { wrap } from '../compose';
+import { Invoker } from '../invoke';
+import type { Operator } from '../stage';
+
+export const map: Operator<'map'> = (node, [input]) => {
+  const invoker = new Invoker(node, node.fn);
+  return wrap(input, async function* (read, run) {
+    for await (const block of read(run)) {
+      for await (const [, results] of invoker.results(block, run, snapshot)) yield results;
+    }
+  });
+};

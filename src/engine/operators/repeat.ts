@@ -1,0 +1,57 @@
+import { isService, nodesOf } from '../../graph/walk';
+import { type Mark, START } from '../block';
+import { gathered, reindex } from '../compose';
+import { openStage } from '../open';
+import { OperatorKey } from '../random';
+import { type Cardinality, isDense, type Operator, type Run, withKeys } from '../stage';
+
+type State = [repetition: number, input: Mark];
+
+export const repeat: Operator<'repeat'> = (node, [input]) => {
+  const count = node.args.count ?? Infinity;
+  const key = new OperatorKey(node);
+  const times = (size: number): number => (size === 0 || count === 0 ? 0 : size * count);
+  const unknown: Cardinality = count === 0 || count === Infinity ? count : null;
+  const cardinality = input.cardinality === null ? unknown : times(input.cardinality);
+  const runOf = (run: Run, repetition: number): Run => withKeys(run, { pass: key.vary(run.keys.pass, repetition) });
+
+  if (input.kind === 'gathered') {
+    // A pass that other readers have finished is empty, and says nothing of the next.
+    const shared = nodesOf(node).some((before) => isService(before) && before.args.jobName !== undefined);
+    return gathered<State>(cardinality, [0, START], async function* (run, [first, mark]) {
+      for (let repetition = first; repetition < count && input.cardinality !== 0; repetition++) {
+        const from = repetition === first ? mark : START;
+        let empty = from === START;
+        for await (const block of openStage(input, runOf(run, repetition), from)) {
+          empty = false;
+          yield block.marked([[repetition, block.mark] satisfies State, 0]);
+        }
+        if (empty && count === Infinity && !shared) return;
+      }
+    });
+  }
+
+  const { units } = input;
+  const passUnits = count === Infinity && !isDense(input) ? (input.passUnits ?? units) : input.passUnits;
+  if (input.kind === 'indexed') {
+    const repeated = reindex(input, times(units), ({ index, pass }) => ({
+      index: index.map((position) => position % units),
+      pass: pass.map((outer, at) => key.vary(outer, Math.floor(index[at] / units))),
+    }));
+    return { ...repeated, cardinality, passUnits };
+  }
+  return {
+    ...input,
+    units: times(units),
+    cardinality,
+    passUnits,
+    async *read(start, end, run) {
+      for (let at = start; at < end; ) {
+        const first = at % units;
+        const length = Math.min(end - at, units - first);
+        yield* input.read(first, first + length, runOf(run, Math.floor(at / units)));
+        at += length;
+      }
+    },
+  };
+};

@@ -1,0 +1,58 @@
+import { Block, BLOCK_BYTES, type Mark, START } from '../block';
+import { BlockReader, reading } from '../block-reader';
+import { gathered } from '../compose';
+import { openStage } from '../open';
+import { mix, OperatorKey, uniform } from '../random';
+import type { Cardinality, Operator } from '../stage';
+import { fromSide } from './concatenate';
+import { branchRun } from './zip';
+
+/** An input that has ended has no mark. */
+type State = [draws: number, inputs: (Mark | null)[]];
+
+const MAX_PARTS = 256;
+
+function choose(weights: number[], draw: number): number {
+  let left = draw * weights.reduce((sum, weight) => sum + weight, 0);
+  const chosen = weights.findIndex((weight) => (left -= weight) < 0);
+  return chosen >= 0 ? chosen : weights.findLastIndex((weight) => weight > 0);
+}
+
+function cardinalityOf(counts: Cardinality[], stopOnEmpty: boolean): Cardinality {
+  if (stopOnEmpty) return counts.every((count) => count === Infinity) ? Infinity : null;
+  if (counts.includes(Infinity)) return Infinity;
+  return counts.includes(null) ? null : (counts as number[]).reduce((sum, count) => sum + count, 0);
+}
+
+export const sample: Operator<'sample'> = (node, inputs) => {
+  const { weights, seed, stopOnEmpty } = node.args;
+  const key = new OperatorKey(node, seed);
+  const cardinality = cardinalityOf(inputs.filter((_, at) => weights[at] > 0).map((input) => input.cardinality), stopOnEmpty);
+
+  return gathered<State>(cardinality, [0, inputs.map(() => START)], (run, [firstDraw, marks]) => {
+    const drawKey = mix(key.ofEpoch(run.keys), run.keys.pass);
+    const live = weights.map((weight, at) => (marks[at] ? weight : 0));
+    const readers = inputs.map((input, at) => new BlockReader(openStage(input, branchRun(key, run, at), marks[at] ?? START), marks[at] ?? START));
+
+    return reading(readers, async function* () {
+      for (let draws = firstDraw; live.some((weight) => weight > 0); ) {
+        let side = choose(live, uniform(drawKey, draws));
+        if (!(await readers[side].fill())) {
+          if (stopOnEmpty) return;
+          live[side] = 0;
+          draws++;
+          continue;
+        }
+        const state: State = [draws, readers.map((reader, at) => (live[at] > 0 ? reader.mark : null))];
+        const parts: Block[] = [];
+        for (let bytes = 0; readers[side].run > 0 && bytes < BLOCK_BYTES && parts.length < MAX_PARTS; ) {
+          const part = fromSide(key, readers[side].takeBuffered(1), side);
+          parts.push(part);
+          bytes += part.bytes;
+          side = choose(live, uniform(drawKey, ++draws));
+        }
+        yield Block.concat(parts).marked([state, 0]);
+      }
+    });
+  });
+};

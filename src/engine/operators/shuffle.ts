@@ -1,0 +1,88 @@
+import { FeedError } from '../../errors';
+import type { NodeOf } from '../../graph/node';
+import { type Blocks, countFrom, type Mark, rowsPerBlock, START } from '../block';
+import { BlockReader, reading } from '../block-reader';
+import { gathered, reindex } from '../compose';
+import { openStage } from '../open';
+import { type Permutation, permutation, windowAt, windowedPermutation } from '../permutation';
+import { mix, OperatorKey } from '../random';
+import type { Indexed, Operator, Run, StageBody, Streamed } from '../stage';
+import { changeBlocks, withoutSilentHoles } from '../streams';
+
+/** A shuffled streamed stage has at most this many splits, and reads this many at once. Orders depend on both. */
+const MAX_SPLITS = 256;
+const CYCLE_LENGTH = 4;
+
+type KeyOf = (run: Run, pass: number) => number;
+type State = [input: Mark, position: number];
+
+/** Gives a stream the order that `windowedPermutation` gives positions. */
+function shuffleStream(blocks: Blocks, width: number, key: number, first = 0): Blocks {
+  const reader = new BlockReader(blocks);
+  return reading([reader], async function* () {
+    const whole = first === 0 && !(await reader.fill(width + 1));
+    for (let position = first; ; ) {
+      const window = await reader.take(whole ? Infinity : windowAt(position, width, key).end - position);
+      if (!window) return;
+      const order = permutation(window.length, whole ? key : mix(key, position));
+      const state: State = [window.mark, position];
+      const step = rowsPerBlock(window.bytes / window.length);
+      for (let at = 0; at < window.length; at += step) {
+        yield window.select(countFrom(at, Math.min(step, window.length - at)).map(order)).marked([state, at]);
+      }
+      position += window.length;
+    }
+  });
+}
+
+function shufflePositions(input: Indexed, width: number, keyOf: KeyOf): Indexed {
+  return reindex(input, input.units, ({ index, pass }, run) => {
+    let order: Permutation;
+    const shuffled = index.map((position, at) => {
+      if (at === 0 || pass[at] !== pass[at - 1]) order = windowedPermutation(input.units, width, keyOf(run, pass[at]));
+      return order(position);
+    });
+    return { index: shuffled, pass };
+  });
+}
+
+/** Permutes fixed splits, shuffles within each, and reads several in turn. */
+function shuffleSplits(input: Streamed, width: number, keyOf: KeyOf): Streamed {
+  const splitUnits = Math.max(1, Math.ceil(input.units / MAX_SPLITS));
+  const units = Math.ceil(input.units / splitUnits);
+  return {
+    ...input,
+    units,
+    cycle: { length: Math.max(CYCLE_LENGTH, input.cycle?.length ?? 0), blockLength: 1, period: units },
+    async *read(start, end, run) {
+      const key = keyOf(run, run.keys.pass);
+      for (let unit = start; unit < end; unit++) {
+        const first = permutation(units, key)(unit) * splitUnits;
+        const blocks = changeBlocks(input.read(first, Math.min(first + splitUnits, input.units), run), (block) => {
+          const gaps = block.gaps?.map((gap) => (gap?.kind === 'vacant' ? ({ ...gap, kind: 'hole' } as const) : gap));
+          return withoutSilentHoles(block.withContent(block.content, gaps));
+        });
+        yield* shuffleStream(blocks, width, mix(key, first + 1));
+      }
+    },
+  };
+}
+
+function keysOf(node: NodeOf<'shuffle'>): KeyOf {
+  const key = new OperatorKey(node, node.args.seed);
+  return node.args.reshuffleEachIteration ? (run, pass) => mix(key.ofEpoch(run.keys), pass) : (run) => key.fixed(run.keys);
+}
+
+export const shuffle: Operator<'shuffle'> = (node, [input]): StageBody => {
+  const width = node.args.bufferSize ?? Infinity;
+  const endless = input.cardinality === Infinity || (input.kind !== 'gathered' && input.units === Infinity);
+  if (endless && width === Infinity) {
+    throw new FeedError('INVALID_ARGUMENT', 'An infinite dataset cannot be fully shuffled. Give shuffle() a bufferSize, or put it before repeat()');
+  }
+  const keyOf = keysOf(node);
+  if (input.kind === 'indexed') return shufflePositions(input, width, keyOf);
+  if (input.kind === 'streamed' && !endless && width < Infinity) return shuffleSplits(input, width, keyOf);
+  return gathered<State>(input.cardinality, [START, 0], (run, [from, position]) =>
+    shuffleStream(openStage(input, run, from), width, keyOf(run, run.keys.pass), position),
+  );
+};

@@ -1,0 +1,34 @@
+import { type Mark, START } from '../block';
+import { gathered, reindex } from '../compose';
+import { openStage } from '../open';
+import { isDense, type Operator } from '../stage';
+import { skipRows } from '../streams';
+
+type TakeState = [taken: number, input: Mark];
+
+export const take: Operator<'take'> = ({ args: { count } }, [input]) => {
+  if (isDense(input)) return reindex(input, Math.min(count, input.units), (positions) => positions);
+  const cardinality = count === 0 ? 0 : input.cardinality === null ? null : Math.min(count, input.cardinality);
+  return gathered<TakeState>(cardinality, [0, START], async function* (run, [before, from]) {
+    if (before >= count) return;
+    let taken = before;
+    for await (const block of openStage(input, run, from)) {
+      const state: TakeState = [taken, block.mark];
+      const part = block.slice(0, Math.min(block.length, count - taken));
+      taken += part.length;
+      yield part.marked([state, 0]);
+      if (taken === count) return;
+    }
+  });
+};
+
+export const skip: Operator<'skip'> = ({ args: { count } }, [input]) => {
+  if (isDense(input)) {
+    return reindex(input, Math.max(0, input.units - count), ({ index, pass }) => ({ index: index.map((at) => at + count), pass }));
+  }
+  const cardinality = input.cardinality === null ? null : Math.max(0, input.cardinality - count);
+  return gathered<Mark | null>(cardinality, null, async function* (run, from) {
+    const blocks = from ? openStage(input, run, from) : skipRows(openStage(input, run), count);
+    for await (const block of blocks) yield block.marked([block.mark, 0]);
+  });
+};

@@ -1,0 +1,44 @@
+import type { Columns } from '../../element/columns';
+import { formatShape } from '../../element/dtype';
+import { NDArray } from '../../element/ndarray';
+import { mapLeaves } from '../../element/nest';
+import type { Element } from '../../element/types';
+import { describe, FeedError } from '../../errors';
+import { Block } from '../block';
+import { failureOf } from '../gap';
+import { breathe, type Operator } from '../stage';
+import { asChildren, flattening, gapAt } from './flat-map';
+
+function columnsOf(batch: Element): Columns {
+  const arrays: NDArray[] = [];
+  const layout = mapLeaves(batch, (leaf) => {
+    if (leaf instanceof NDArray && leaf.shape.length > 0) return arrays.push(leaf as NDArray) - 1;
+    const found = leaf instanceof NDArray ? 'an array of rank 0' : describe(leaf);
+    throw new FeedError('INVALID_ARGUMENT', `Expected an array with a first axis at every leaf, received ${found}`);
+  });
+  const other = arrays.find(({ shape }) => shape[0] !== arrays[0].shape[0]);
+  if (other) {
+    const shapes = `${formatShape(arrays[0].shape)} and ${formatShape(other.shape)}`;
+    throw new FeedError('INVALID_ARGUMENT', `Expected arrays with equal first axes, received shapes ${shapes}`);
+  }
+  // What batch() makes of numbers, booleans and strings turns back into them.
+  const primitive = arrays.map(({ dtype, shape }) => shape.length === 1 && ['float64', 'bool', 'string', 'int64'].includes(dtype));
+  return { layout, arrays, primitive };
+}
+
+export const unbatch: Operator<'unbatch'> = (node, [input]) =>
+  flattening(input, async function* (block, run) {
+    for (const [at, batch] of block.views().entries()) {
+      let gap = block.gaps?.[at];
+      let columns: Columns | undefined;
+      try {
+        if (!gap) columns = columnsOf(batch);
+      } catch (error) {
+        gap = failureOf(node, block.index[at], error);
+      }
+      if (gap) yield gapAt(block, at, gap);
+      const places = new Float64Array(columns?.arrays.at(0)?.shape[0] ?? 0);
+      if (columns && places.length > 0) yield asChildren(new Block(columns, { index: places, pass: places }, undefined, true), block, at, 0);
+    }
+    await breathe(run);
+  });

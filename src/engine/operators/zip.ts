@@ -1,0 +1,78 @@
+import type { Columns } from '../../element/columns';
+import { mapLeaves } from '../../element/nest';
+import type { Nest } from '../../element/types';
+import { type Block, type Blocks, type Mark, START } from '../block';
+import { BlockReader, reading } from '../block-reader';
+import { gathered } from '../compose';
+import { openStage } from '../open';
+import { OperatorKey } from '../random';
+import { type Cardinality, type Indexed, isDense, type Operator, type Run } from '../stage';
+
+/** The run for one of an operator's inputs. Unseeded operators draw differently in each. */
+export function branchRun(key: OperatorKey, run: Run, input: number): Run {
+  const keys = key.settle(run.keys);
+  return { ...run, keys: { ...keys, branch: key.vary(keys.branch, input) } };
+}
+
+function joinSideways(layout: Nest<number>, parts: Columns[]): Columns {
+  let columns = 0;
+  const layouts = parts.map((part) => {
+    const first = columns;
+    columns += part.arrays.length;
+    return mapLeaves(part.layout, (column) => first + column);
+  });
+  return {
+    layout: mapLeaves(layout, (part) => layouts[part]) as Nest<number>,
+    arrays: parts.flatMap((part) => part.arrays),
+    primitive: parts.flatMap((part) => part.primitive),
+  };
+}
+
+/** Joins blocks of one length, element by element. The result has the positions of the one at `lead`. */
+export function zipBlocks(layout: Nest<number>, parts: Block[], lead = 0): Block {
+  const gapAt = (at: number) => {
+    const found = parts.map((part) => part.gaps?.[at]);
+    return found.find((gap) => gap?.kind === 'fatal') ?? found.find(Boolean);
+  };
+  const gaps = parts.some((part) => part.gaps) ? Array.from(parts[0].index, (_, at) => gapAt(at)) : undefined;
+  const shared = parts.some((part) => part.shared);
+  if (parts.every((part) => part.columns)) {
+    return parts[lead].withContent(joinSideways(layout, parts.map((part) => part.content as Columns)), gaps, shared);
+  }
+  const sides = parts.map((part) => (shared ? part.views() : Array.from(part.index, (_, at) => part.row(at))));
+  const rows = sides[0].map((_, at) => mapLeaves(layout, (side) => sides[side][at]));
+  return parts[lead].withContent(rows, gaps, shared);
+}
+
+function zipStreams(layout: Nest<number>, streams: Blocks[]): Blocks {
+  const readers = streams.map((stream) => new BlockReader(stream));
+  return reading(readers, async function* () {
+    for (;;) {
+      for (const reader of readers) if (!(await reader.fill())) return;
+      const length = Math.min(...readers.map((reader) => reader.run));
+      const parts = readers.map((reader) => reader.takeBuffered(length));
+      yield zipBlocks(layout, parts).marked([parts.map((part) => part.mark), 0]);
+    }
+  });
+}
+
+export const zip: Operator<'zip'> = (node, inputs) => {
+  const { layout } = node.args;
+  const key = new OperatorKey(node);
+  const counts = inputs.map((input) => input.cardinality);
+  const cardinality: Cardinality = counts.includes(0) ? 0 : counts.includes(null) ? null : Math.min(...(counts as number[]));
+
+  if (inputs.every(isDense)) {
+    const sides = inputs as Indexed[];
+    return {
+      kind: 'indexed',
+      sparse: false,
+      cardinality,
+      units: cardinality ?? 0,
+      gather: (positions, run) => zipStreams(layout, sides.map((side, at) => side.gather(positions, branchRun(key, run, at)))),
+    };
+  }
+  return gathered<Mark[]>(cardinality, inputs.map(() => START), (run, marks) =>
+    zipStreams(layout, inputs.map((input, at) => openStage(input, branchRun(key, run, at), marks[at]))),
+  );
+};

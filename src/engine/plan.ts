@@ -1,0 +1,46 @@
+import { FeedError } from '../errors';
+import type { GraphNode, Op } from '../graph/node';
+import { batch } from './operators/batch';
+import { bucketByLength } from './operators/bucket-by-length';
+import { builtin } from './operators/builtin';
+import { cache } from './operators/cache';
+import { concatenate } from './operators/concatenate';
+import { enumerate } from './operators/enumerate';
+import { filter, ignoreErrors } from './operators/filter';
+import { flatMap } from './operators/flat-map';
+import { generator } from './operators/generator';
+import { interleave } from './operators/interleave';
+import { map } from './operators/map';
+import { options } from './operators/options';
+import { prefetch } from './operators/prefetch';
+import { repeat } from './operators/repeat';
+import { sample } from './operators/sample';
+import { distribute, registered } from './operators/service';
+import { shard } from './operators/shard';
+import { shuffle } from './operators/shuffle';
+import { idx, range, slices } from './operators/source';
+import { skip, take } from './operators/take-skip';
+import { unbatch } from './operators/unbatch';
+import { zip } from './operators/zip';
+import type { Operator, Stage } from './stage';
+
+const OPERATORS: { [O in Op]: Operator<O> } = {
+  range, slices, idx, generator, registered, zip, concatenate, sample, map, builtin, filter, flatMap, interleave, batch,
+  bucketByLength, unbatch, shuffle, repeat, take, skip, shard, enumerate, cache, prefetch, ignoreErrors, options, distribute,
+};
+
+const stagesByNode = new WeakMap<GraphNode, Stage>();
+
+/** Decides how a pipeline runs. That follows from the graph alone, so a reader and its workers agree. */
+export function plan(node: GraphNode): Stage {
+  let stage = stagesByNode.get(node);
+  if (!stage) {
+    if (!Object.hasOwn(OPERATORS, node.op)) {
+      throw new FeedError('UNIMPLEMENTED', `This version of tensorfeed has no operator "${node.op}". Run one version everywhere`);
+    }
+    const operator = OPERATORS[node.op] as Operator<Op>;
+    stage = { ...operator(node, node.inputs.map(plan), plan), node };
+    stagesByNode.set(node, stage);
+  }
+  return stage;
+}

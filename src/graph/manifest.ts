@@ -1,0 +1,113 @@
+import { FeedError, messageOf } from '../errors';
+import { native } from '../native/addon';
+import { Constant } from './constant';
+import { attachmentsOf, type FrozenFile, type GraphNode, type Op } from './node';
+import { type PortableFunction, storedFunction } from './user-function';
+import { nodesOf } from './walk';
+
+export const GRAPH_VERSION = 1;
+
+interface NodeData {
+  op: Op;
+  /** Places in the list, all before this node's. */
+  inputs: number[];
+  args: object;
+  fn?: { blob: string; importsModule: boolean };
+  data?: string;
+  files?: FrozenFile[];
+  service?: string;
+}
+
+interface Manifest {
+  version: number;
+  /** The last is the pipeline's end. */
+  nodes: NodeData[];
+}
+
+/** A graph, with its nodes' places in its manifest. */
+export interface NumberedGraph {
+  id: string;
+  root: GraphNode;
+  placeOf: Map<GraphNode, number>;
+}
+
+export interface SerializedGraph extends NumberedGraph {
+  manifest: string;
+  blobs: Map<string, Constant<unknown>>;
+}
+
+export const graphIdOf = (manifest: string): string => native.fingerprint(manifest);
+
+/** Captures the graph's functions, as their variables are at the moment of the call. */
+export async function serializeGraph(root: GraphNode): Promise<SerializedGraph> {
+  const blobs = new Map<string, Constant<unknown>>();
+  const keep = (constant: Constant<unknown>): string => {
+    blobs.set(constant.id, constant);
+    return constant.id;
+  };
+  const nodes = nodesOf(root);
+  const functions = nodes.map((node) => {
+    const { fn } = attachmentsOf(node);
+    return fn && { blob: keep(fn.portable()), importsModule: fn.importsModule };
+  });
+
+  // Equal nodes get one place, so that the id does not depend on which objects the user happened to reuse.
+  const placesByText = new Map<string, number>();
+  const placeOf = new Map<GraphNode, number>();
+  for (const [at, node] of nodes.entries()) {
+    const { data, files, link } = attachmentsOf(node);
+    const text = JSON.stringify({
+      op: node.op,
+      inputs: node.inputs.map((input) => placeOf.get(input) ?? 0),
+      args: node.args,
+      fn: functions[at],
+      data: data && keep(data),
+      files,
+      service: await link?.resolve(),
+    } satisfies NodeData);
+    const place = placesByText.get(text) ?? placesByText.size;
+    placesByText.set(text, place);
+    placeOf.set(node, place);
+  }
+  const manifest = `{"version":${GRAPH_VERSION},"nodes":[${[...placesByText.keys()].join(',')}]}`;
+  return { id: graphIdOf(manifest), root, placeOf, manifest, blobs };
+}
+
+function parse(text: string): Manifest {
+  let manifest: Partial<Manifest> | null;
+  try {
+    manifest = JSON.parse(text) as Partial<Manifest> | null;
+  } catch (cause) {
+    throw new FeedError('INVALID_ARGUMENT', `A graph's manifest is not JSON: ${messageOf(cause)}`, { cause });
+  }
+  if (manifest?.version !== GRAPH_VERSION || !Array.isArray(manifest.nodes) || manifest.nodes.length === 0) {
+    throw new FeedError(
+      'FAILED_PRECONDITION',
+      `Expected a graph of version ${GRAPH_VERSION}, received version ${String(manifest?.version)}. Run one version of tensorfeed everywhere`,
+    );
+  }
+  return manifest as Manifest;
+}
+
+/** Rebuilds a graph. Blobs are fetched only when an operator runs that needs them. */
+export function deserializeGraph(manifest: string, fetchBlob: (id: string) => unknown): NumberedGraph & { nodes: GraphNode[] } {
+  const nodes: GraphNode[] = [];
+  for (const { op, inputs, args, fn, data, files, service } of parse(manifest).nodes) {
+    if (!inputs.every((place) => place in nodes)) throw new FeedError('INVALID_ARGUMENT', `A graph's ${op} node names an input that it lacks`);
+    nodes.push({
+      op,
+      inputs: inputs.map((place) => nodes[place]),
+      args,
+      fn: fn && storedFunction(Constant.stored<PortableFunction>(fn.blob, fetchBlob), fn.importsModule),
+      data: data === undefined ? undefined : Constant.stored(data, fetchBlob),
+      files,
+      link: service === undefined ? undefined : { resolve: () => Promise.resolve(service) },
+    } as GraphNode);
+  }
+  return { id: graphIdOf(manifest), root: nodes[nodes.length - 1], nodes, placeOf: new Map(nodes.map((node, place) => [node, place])) };
+}
+
+/** Names the modules that a graph imports, with their contents. Empty if there are none. */
+export function importedModules(manifest: string): string {
+  return parse(manifest).nodes.flatMap(({ fn }) => (fn?.importsModule ? [fn.blob] : [])).join();
+}

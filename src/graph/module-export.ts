@@ -1,0 +1,88 @@
+import { createHash } from 'node:crypto';
+import { existsSync, readFileSync } from 'node:fs';
+import { createRequire } from 'node:module';
+import { dirname, isAbsolute, join, resolve } from 'node:path';
+import { fileURLToPath, pathToFileURL } from 'node:url';
+import { snapshot } from '../element/snapshot';
+import type { Element } from '../element/types';
+import { FeedError, messageOf } from '../errors';
+import { aName, isPlainObject } from '../util/checks';
+
+declare const RESULT: unique symbol;
+
+/** A function that each worker imports for itself, and that returns `Result`. It is plain data, so it can be captured. */
+export interface ModuleExport<Result = unknown> {
+  readonly tensorfeedModule: ModuleReference;
+  readonly [RESULT]?: Result;
+}
+
+export function isModuleExport(value: unknown): value is ModuleExport {
+  return isPlainObject(value) && isPlainObject(value.tensorfeedModule);
+}
+
+export interface ModuleReference {
+  /** An absolute path or a package name. */
+  specifier: string;
+  exportName: string;
+  args: Element[];
+  /** Of the file's contents, so that an edited module makes another graph. */
+  digest: string;
+}
+
+function callerFolder(): string {
+  const { prepareStackTrace, stackTraceLimit } = Error as { prepareStackTrace?: unknown; stackTraceLimit: number };
+  const trace: { stack?: NodeJS.CallSite[] } = {};
+  try {
+    Object.assign(Error, { prepareStackTrace: (_: Error, sites: NodeJS.CallSite[]) => sites, stackTraceLimit: 1 });
+    Error.captureStackTrace(trace, fromModule);
+    const file = trace.stack?.at(0)?.getFileName() ?? '';
+    if (file.startsWith('file:')) return dirname(fileURLToPath(file));
+    return isAbsolute(file) ? dirname(file) : process.cwd();
+  } finally {
+    Object.assign(Error, { prepareStackTrace, stackTraceLimit });
+  }
+}
+
+/**
+ * Names a module's export as the function of an operator, which calls it as `fn(element, context, ...args)`.
+ * A relative specifier starts from the calling file. Workers must see the file at the same path, or have the package.
+ */
+export function fromModule<Result = Element>(specifier: string | URL, exportName: string, ...args: unknown[]): ModuleExport<Result> {
+  let target = aName(specifier instanceof URL ? specifier.href : specifier, 'the specifier of fromModule()');
+  if (target.startsWith('file:')) target = fileURLToPath(target);
+  else if (/^\.\.?\//.test(target)) target = resolve(callerFolder(), target);
+  const readable = isAbsolute(target) && existsSync(target);
+  const reference = {
+    specifier: target,
+    exportName: aName(exportName, 'the export name of fromModule()'),
+    args: args.map(snapshot),
+    digest: readable ? createHash('sha256').update(readFileSync(target)).digest('hex').slice(0, 16) : '',
+  };
+  return { tensorfeedModule: reference };
+}
+
+function locate(specifier: string): string {
+  try {
+    const path = createRequire(join(process.cwd(), 'index.js')).resolve(specifier);
+    return isAbsolute(path) ? pathToFileURL(path).href : path;
+  } catch {
+    // A package that only `import` can load, or a missing file, of which `import` gives the better account.
+    return isAbsolute(specifier) ? pathToFileURL(specifier).href : specifier;
+  }
+}
+
+export async function importExport({ specifier, exportName }: ModuleReference): Promise<(...args: unknown[]) => unknown> {
+  let module: Record<string, unknown>;
+  try {
+    module = (await import(locate(specifier))) as Record<string, unknown>;
+  } catch (cause) {
+    const fix = 'Every worker needs the module at that path, or the package installed';
+    throw new FeedError('FAILED_PRECONDITION', `Could not import ${specifier}: ${messageOf(cause)}. ${fix}`, { cause });
+  }
+  // What a CommonJS module exports is its default export.
+  const exports = { ...(module.default as object | undefined), ...module } as Record<string, unknown>;
+  const found = [exports[exportName], (module.default as typeof exports | undefined)?.[exportName]].find((value) => typeof value === 'function');
+  if (found) return found as (...args: unknown[]) => unknown;
+  const names = Object.keys(exports).filter((name) => typeof exports[name] === 'function');
+  throw new FeedError('NOT_FOUND', `${specifier} exports no function named "${exportName}". It exports: ${names.join(', ') || 'none'}`);
+}

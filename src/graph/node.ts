@@ -1,0 +1,129 @@
+import type { Columns } from '../element/columns';
+import type { DType, RealDType } from '../element/dtype';
+import type { Padding } from '../element/pad';
+import type { ElementSpec } from '../element/spec';
+import type { Element, Nest } from '../element/types';
+import type { Compression } from '../rpc/network';
+import type { ProcessingMode } from '../rpc/protocol';
+import type { Constant } from './constant';
+import type { UserFunction } from './user-function';
+
+export type BuiltinStep = { name: 'cast'; dtype: RealDType } | { name: 'scale'; factor: number; offset: number };
+export type BuiltinTree = { steps: BuiltinStep[] } | { fields: [name: string, tree: BuiltinTree][] };
+
+/** An input file as it was when the dataset was built. */
+export interface FrozenFile {
+  path: string;
+  bytes: number;
+  /** Of its two ends, which is cheap and finds most replacements. */
+  digest: string;
+}
+
+export interface PipelineOptions {
+  /** Fixes the randomness that has no seed of its own: shuffles, samples and `random()`. Default: drawn. */
+  seed?: number;
+  /** False takes elements as they are ready, not in order. Default: true. */
+  deterministic?: boolean;
+}
+
+export interface ServiceArgs {
+  processingMode: ProcessingMode;
+  jobName?: string;
+  consumerIndex?: number;
+  numConsumers?: number;
+  compression?: Compression;
+  maxOutstandingRequests?: number;
+  maxBufferedBytes?: number;
+  connectTimeoutMs?: number;
+  livenessTimeoutMs?: number;
+}
+
+/** The part of a service's options that is not data. Only the address travels. */
+export interface ServiceLink {
+  /** Gives `host:port`. */
+  resolve(): Promise<string>;
+  signal?: AbortSignal;
+  onNotice?: (message: string) => void;
+}
+
+export type Table = { columns: Columns } | { rows: Element[] };
+
+interface Batching {
+  size: number;
+  dropRemainder: boolean;
+  padding?: Padding;
+}
+
+type NoArgs = Record<string, never>;
+
+/** What each operator's node holds. `args` is JSON, so a count without end is left out. */
+interface Operators {
+  range: { args: { start: number; step: number; size?: number } };
+  slices: { args: { size: number }; data: Constant<Table> };
+  idx: { args: { dtype: DType; shape: number[]; counts: number[] }; files: FrozenFile[] };
+  generator: { args: NoArgs; fn: UserFunction };
+  registered: { args: ServiceArgs & { datasetId: string; elementSpec?: ElementSpec }; link: ServiceLink };
+
+  zip: { args: { layout: Nest<number> } };
+  concatenate: { args: NoArgs };
+  sample: { args: { weights: number[]; seed?: number; stopOnEmpty: boolean } };
+
+  map: { args: NoArgs; fn: UserFunction };
+  builtin: { args: { tree: BuiltinTree } };
+  filter: { args: NoArgs; fn: UserFunction };
+  flatMap: { args: NoArgs; fn: UserFunction };
+  interleave: { args: { cycleLength: number; blockLength: number }; fn: UserFunction };
+  batch: { args: Batching };
+  bucketByLength: { args: Batching & { boundaries: number[]; sizes: number[]; field?: string; padToBoundary: boolean }; fn?: UserFunction };
+  unbatch: { args: NoArgs };
+  shuffle: { args: { seed?: number; bufferSize?: number; reshuffleEachIteration: boolean } };
+  repeat: { args: { count?: number } };
+  take: { args: { count: number } };
+  skip: { args: { count: number } };
+  shard: { args: { count: number; index: number; dropRemainder: boolean } };
+  enumerate: { args: { start: number } };
+  cache: { args: { maxBytes: number; directory?: string } };
+  prefetch: { args: { count: number } };
+  ignoreErrors: { args: NoArgs };
+  options: { args: PipelineOptions };
+  distribute: { args: ServiceArgs; link: ServiceLink };
+}
+
+export type Op = keyof Operators;
+export type NodeOf<O extends Op> = { readonly op: O; readonly inputs: readonly GraphNode[] } & Readonly<Operators[O]>;
+export type GraphNode = { [O in Op]: NodeOf<O> }[Op];
+export type ServiceNode = NodeOf<'distribute'> | NodeOf<'registered'>;
+
+/** The parts that only some operators have, for code that handles any node. */
+export interface Attachments {
+  fn?: UserFunction;
+  data?: Constant<unknown>;
+  files?: FrozenFile[];
+  link?: ServiceLink;
+}
+
+export const attachmentsOf = (node: GraphNode): Attachments => node as Attachments;
+
+const nodesByDataset = new WeakMap<object, GraphNode>();
+
+/** Lets the engine see the graph of a Dataset that a user's function returns. */
+export function bindGraph(dataset: object, node: GraphNode): void {
+  nodesByDataset.set(dataset, node);
+}
+
+export function graphOf(value: unknown): GraphNode | undefined {
+  return nodesByDataset.get(value as object);
+}
+
+/** The operator as the user wrote it. */
+export function nameOf(node: GraphNode): string {
+  if (node.op === 'batch' && node.args.padding) return 'paddedBatch';
+  const names: Partial<Record<Op, string>> = {
+    slices: 'fromTensorSlices',
+    generator: 'fromGenerator',
+    registered: 'fromDatasetId',
+    builtin: 'map',
+    options: 'withOptions',
+  };
+  return names[node.op] ?? node.op;
+}

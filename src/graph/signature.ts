@@ -1,0 +1,38 @@
+import { native } from '../native/addon';
+import { attachmentsOf, type FrozenFile, type GraphNode, nameOf } from './node';
+
+/** Short hashes of what decides one operator's output. */
+export interface OperatorSignature {
+  node: GraphNode;
+  name: string;
+  args: string;
+  /** Of its function with the values that it captures, or of its data. */
+  content: string;
+  files: FrozenFile[];
+}
+
+export const shortHash = (value: unknown): string => native.fingerprint(JSON.stringify(value)).slice(0, 8);
+
+/** These decide where and when elements are made, and not which. */
+export const isTransparent = (node: GraphNode): boolean => node.op === 'distribute' || node.op === 'prefetch';
+
+function meaningfulArgs(node: GraphNode): unknown {
+  if (node.op === 'registered') return node.args.datasetId;
+  if (node.op === 'cache') return null;
+  return [node.args, node.inputs.length];
+}
+
+/** One entry for each operator that decides the elements, each after its inputs. */
+export function signaturesOf(node: GraphNode): OperatorSignature[] {
+  const before = node.inputs.flatMap(signaturesOf);
+  if (isTransparent(node)) return before;
+  const { fn, data, files = [] } = attachmentsOf(node);
+  const content = fn?.identity() ?? data?.id ?? '';
+  return [...before, { node, name: nameOf(node), args: shortHash(meaningfulArgs(node)), content, files }];
+}
+
+/** Equal for pipelines that give the same elements for the same seed. */
+export function fingerprintOf(signatures: OperatorSignature[]): string {
+  const facts = signatures.map(({ name, args, content, files }) => [name, args, content, files.map(({ bytes, digest }) => [bytes, digest])]);
+  return native.fingerprint(JSON.stringify(facts));
+}

@@ -1,0 +1,62 @@
+import { copyElement } from '../element/nest';
+import type { Element } from '../element/types';
+import { FeedError, invalid } from '../errors';
+import { native } from '../native/addon';
+import { type CapturedFunction, captureFunction, reviveFunction } from './capture';
+import { Constant } from './constant';
+import { importExport, isModuleExport, type ModuleReference } from './module-export';
+
+export type Callable = (...args: unknown[]) => unknown;
+export type PortableFunction = { inline: CapturedFunction } | { module: ModuleReference };
+
+/** A user's function in a graph. */
+export interface UserFunction {
+  /** Whether running it imports a module, which then stays in its thread. */
+  readonly importsModule: boolean;
+  load(): Promise<Callable>;
+  /** The form that travels, with the values that the function captures at this moment. */
+  portable(): Constant<PortableFunction>;
+  /** Tells functions apart, also those that cannot travel. */
+  identity(): string;
+}
+
+// Threads share a constant's memory, and a function may write to what it captures, so each takes a copy.
+const copyOf = <T>(value: T): T => copyElement(value as Element) as T;
+
+async function instantiate(portable: PortableFunction): Promise<Callable> {
+  if ('inline' in portable) return reviveFunction(copyOf(portable.inline)) as Callable;
+  const exported = await importExport(portable.module);
+  const args = copyOf(portable.module.args);
+  return (...given) => exported(...given, ...args);
+}
+
+export function storedFunction(constant: Constant<PortableFunction>, importsModule: boolean): UserFunction {
+  let loaded: Callable | undefined;
+  return {
+    importsModule,
+    load: async () => (loaded ??= await instantiate(await constant.load())),
+    portable: () => constant,
+    identity: () => constant.id,
+  };
+}
+
+/** `subject` names the argument, as in "the function of map()". */
+export function userFunction(fn: unknown, subject: string): UserFunction {
+  if (isModuleExport(fn)) return storedFunction(Constant.of({ module: fn.tensorfeedModule }), true);
+  if (typeof fn !== 'function') throw invalid('a function or fromModule(...)', subject, fn);
+  const callable = fn as Callable;
+  const portable = (): Constant<PortableFunction> => Constant.of({ inline: copyOf(captureFunction(callable, subject)) });
+  return {
+    importsModule: false,
+    load: () => Promise.resolve(callable),
+    portable,
+    identity() {
+      try {
+        return portable().id;
+      } catch (error) {
+        if (!(error instanceof FeedError)) throw error;
+        return native.fingerprint(callable.toString());
+      }
+    },
+  };
+}

@@ -1,0 +1,64 @@
+import type { RealDType } from '../element/dtype';
+
+export type Codec = 'none' | 'lz4' | 'zstd' | 'snappy';
+
+export interface StoreChange {
+  key: string;
+  /** Left out to delete the key. */
+  value?: Uint8Array;
+}
+
+/** What native/addon exports. A "value" is a nest of arrays, objects, primitives and NDArrays. */
+export interface Addon {
+  initialize(makeError: (status: number, message: string) => Error, deliver: (tokens: number[]) => void): void;
+  setArrayClass(arrayClass: unknown): void;
+
+  /** Pooled memory, not cleared. */
+  allocate(bytes: number): ArrayBuffer;
+  release(buffer: ArrayBufferLike): void;
+  poolStats(): { liveBytes: number; idleBytes: number };
+
+  encodeFrame(value: unknown, codec: Codec): Uint8Array;
+  decodeFrame(frame: Uint8Array): unknown;
+  fingerprint(value: unknown): string;
+
+  gather(rows: ArrayBufferView, rowBytes: number, positions: Float64Array, out: ArrayBufferView): void;
+  convert(
+    input: ArrayBufferView,
+    from: RealDType,
+    out: ArrayBufferView,
+    to: RealDType,
+    factor?: number,
+    offset?: number,
+  ): void;
+
+  openCall(address: string, method: string, livenessTimeoutMs: number, framed: boolean, windowBytes: number): number;
+  listen(call: number, framed: boolean, windowBytes: number): void;
+  /** Undefined while nothing has arrived; null once nothing more will. */
+  receive(call: number): unknown;
+  sendMessage(call: number, bytes: Uint8Array): boolean;
+  sendFrame(call: number, value: unknown, codec: Codec | 'auto'): boolean;
+  finishCall(call: number, status: number, message: string): void;
+  watchCall(call: number, event: number, token: number): void;
+  callStatus(call: number): { code: number; message: string } | undefined;
+  closeCall(call: number): void;
+
+  startServer(address: string, livenessTimeoutMs: number): { id: number; port: number };
+  accept(server: number): { id: number; method: string } | undefined;
+  watchServer(server: number, token: number): void;
+  stopServer(server: number, graceMs: number): void;
+
+  /** Shows a value to every thread. Its large arrays are not copied, so nothing may write to them afterwards. */
+  share(space: string, key: string, value: unknown, maxSpaceBytes?: number): boolean;
+  findShared(space: string, key: string): unknown;
+  dropShared(spacePrefix: string): void;
+
+  saveFrame(path: string, value: unknown, codec: Codec): void;
+  loadFrame(path: string): unknown;
+
+  openStore(path: string, mode: 'owned' | 'shared'): number;
+  readStore(store: number, key: string): Uint8Array | undefined;
+  listStore(store: number): Required<StoreChange>[];
+  writeStore(store: number, changes: StoreChange[]): void;
+  closeStore(store: number): void;
+}

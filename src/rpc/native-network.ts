@@ -1,0 +1,79 @@
+import { randomUUID } from 'node:crypto';
+import '../element/ndarray';
+import { codeOfStatus, FeedError, STATUS_NAMES } from '../errors';
+import { dropWakeToken, native, wakeToken } from '../native/addon';
+import { systemClock } from '../util/clock';
+import type { Call, CallEvent, Compression, Environment, Listener, Reading } from './network';
+
+export const DEFAULT_LIVENESS_TIMEOUT_MS = 6000;
+const STOP_GRACE_MS = 100;
+const EVENTS: Record<CallEvent, number> = { readable: 0, writable: 1, done: 2 };
+
+/** A call of the native transport. Its id is valid on every thread of the process. */
+export class NativeCall implements Call {
+  constructor(readonly id: number) {}
+
+  listen({ framed, windowBytes }: Reading): void {
+    native.listen(this.id, framed, windowBytes);
+  }
+
+  receive(): unknown {
+    return native.receive(this.id);
+  }
+
+  sendMessage(bytes: Uint8Array): boolean {
+    return native.sendMessage(this.id, bytes);
+  }
+
+  sendFrame(value: unknown, compression: Compression): boolean {
+    return native.sendFrame(this.id, value, compression);
+  }
+
+  finish(error?: FeedError): void {
+    native.finishCall(this.id, STATUS_NAMES.indexOf(error?.code ?? 'OK'), error?.message ?? '');
+  }
+
+  watch(event: CallEvent, callback: () => void): void {
+    native.watchCall(this.id, EVENTS[event], wakeToken(callback));
+  }
+
+  outcome(): FeedError | 'ok' | undefined {
+    const status = native.callStatus(this.id);
+    return status && (status.code === 0 ? 'ok' : new FeedError(codeOfStatus(status.code), status.message));
+  }
+
+  close(): void {
+    native.closeCall(this.id);
+  }
+}
+
+function listen(address: string, livenessTimeoutMs: number, onCall: (method: string, call: Call) => void): Listener {
+  const { id, port } = native.startServer(address, livenessTimeoutMs);
+  let token = 0;
+  const acceptAll = (): void => {
+    for (let call = native.accept(id); call; call = native.accept(id)) onCall(call.method, new NativeCall(call.id));
+    watch();
+  };
+  const watch = (): void => native.watchServer(id, (token = wakeToken(acceptAll)));
+  watch();
+  return {
+    port,
+    stop() {
+      dropWakeToken(token);
+      native.stopServer(id, STOP_GRACE_MS);
+    },
+  };
+}
+
+/** The real world. A peer that answers no ping for `livenessTimeoutMs` loses its connection. */
+export function nativeEnvironment(livenessTimeoutMs = DEFAULT_LIVENESS_TIMEOUT_MS): Environment {
+  const timeoutMs = Math.min(livenessTimeoutMs, 2 ** 30);
+  return {
+    clock: systemClock,
+    newId: randomUUID,
+    network: {
+      open: (address, method, { framed, windowBytes }) => new NativeCall(native.openCall(address, method, timeoutMs, framed, windowBytes)),
+      listen: (address, onCall) => listen(address, timeoutMs, onCall),
+    },
+  };
+}

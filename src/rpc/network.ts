@@ -1,0 +1,52 @@
+import type { FeedError } from '../errors';
+import type { Codec } from '../native/types';
+import type { Clock } from '../util/clock';
+
+export const COMPRESSIONS = ['auto', 'none', 'lz4', 'zstd', 'snappy'] as const;
+export type Compression = Codec | 'auto';
+
+export type CallEvent = 'readable' | 'writable' | 'done';
+
+export interface Reading {
+  /** Whether frames arrive, and not plain messages. */
+  framed: boolean;
+  /** How much to read ahead of `receive`. */
+  windowBytes: number;
+}
+
+/** Either end of a streaming call. Nothing here blocks. */
+export interface Call {
+  /** On a server: starts reading. */
+  listen(reading: Reading): void;
+  /** A message's bytes or a frame's value. Undefined while nothing has arrived; null once nothing more will. */
+  receive(): unknown;
+  /** These give whether more may be sent without waiting for 'writable'. */
+  sendMessage(bytes: Uint8Array): boolean;
+  sendFrame(value: unknown, compression: Compression): boolean;
+  /** Ends this side once all is sent. Only a server can give an error. */
+  finish(error?: FeedError): void;
+  /** Calls back once, never synchronously, and also when the call is closed. */
+  watch(event: CallEvent, callback: () => void): void;
+  /** Undefined until the call has ended. */
+  outcome(): FeedError | 'ok' | undefined;
+  /** Frees the call, and cancels it if it has not ended. */
+  close(): void;
+}
+
+export interface Listener {
+  readonly port: number;
+  /** Gives open calls a moment to send what they have finished with. */
+  stop(): void;
+}
+
+export interface Network {
+  open(address: string, method: string, reading: Reading): Call;
+  listen(address: string, onCall: (method: string, call: Call) => void): Listener;
+}
+
+/** All that the control logic takes from the world, so that a simulation can stand in for it. */
+export interface Environment {
+  network: Network;
+  clock: Clock;
+  newId(): string;
+}

@@ -1,0 +1,62 @@
+import type { ErrorData } from '../util/error-data';
+import { Dispatcher, Worker } from './generated/tensorfeed/v1/service_pb';
+import type { Compression } from './network';
+
+export type * as Wire from './generated/tensorfeed/v1/service_pb';
+
+export const dispatcherMethods = Dispatcher.method;
+export const workerMethods = Worker.method;
+
+export const PROCESSING_MODES = ['distributed_epoch', 'parallel_epochs'] as const;
+export type ProcessingMode = (typeof PROCESSING_MODES)[number];
+
+/** The messages that both sides keep, as plain data. proto/ describes their fields. */
+export interface WorkerInfo {
+  id: string;
+  address: string;
+  threads: number;
+  draining: boolean;
+  drained: boolean;
+}
+
+export interface Keys {
+  seed: number;
+  seeded: boolean;
+  branch: number;
+  epoch: number;
+  pass: number;
+}
+
+export interface Split {
+  start: number;
+  end: number;
+  skip: number;
+}
+
+export const plainWorker = ({ id, address, threads, draining, drained }: WorkerInfo): WorkerInfo => ({ id, address, threads, draining, drained });
+export const plainSplit = ({ start, end, skip }: Split): Split => ({ start, end, skip });
+
+export function plainKeys(keys: Keys | undefined): Keys {
+  const { seed = 0, seeded = false, branch = 0, epoch = 0, pass = 0 } = keys ?? {};
+  return { seed, seeded, branch, epoch, pass };
+}
+
+/** What a worker sends. proto/ describes the keys. */
+export interface WorkerFrame {
+  started?: true;
+  block?: object;
+  ignored?: ErrorData[];
+  end?: { rows: number; busyMs: number };
+  error?: ErrorData;
+  stopping?: true;
+}
+
+export interface Work {
+  workerId: string;
+  jobId: string;
+  jobName: string;
+  graphId: string;
+  keys: Keys;
+  compression: Compression;
+  deterministic?: boolean;
+}

@@ -1,0 +1,87 @@
+import { createHash } from 'node:crypto';
+import { closeSync, existsSync, fstatSync, openSync, readSync, statSync } from 'node:fs';
+import { resolve } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import type * as Tinyglobby from 'tinyglobby';
+import { type ErrorCode, FeedError, invalid, messageOf } from '../errors';
+import type { FrozenFile } from '../graph/node';
+
+/** A path, a glob, a file URL, or a list of them. */
+export type Paths = string | URL | readonly (string | URL)[];
+
+const DIGEST_END_BYTES = 64 << 10;
+const MAX_READ_BYTES = 1 << 30;
+
+function matchesOf(pattern: unknown, owner: string): string[] {
+  const text = pattern instanceof URL ? pattern.href : pattern;
+  if (typeof text !== 'string' || text === '') throw invalid('a path, a glob, a file URL or a list of them', `the paths of ${owner}`, pattern);
+  if (/^(?!file:)[a-z][\w+.-]+:\/\//i.test(text)) throw new FeedError('UNIMPLEMENTED', `${owner} reads only local files, and ${text} is not one`);
+  const path = text.startsWith('file:') ? fileURLToPath(text) : text;
+  if (existsSync(path)) {
+    if (!statSync(path).isDirectory()) return [resolve(path)];
+    throw new FeedError('INVALID_ARGUMENT', `Expected files for ${owner}, received the folder ${path}. Name its files, as in ${resolve(path, '*')}`);
+  }
+  // eslint-disable-next-line @typescript-eslint/no-require-imports -- Most threads never match a glob.
+  const { globSync } = require('tinyglobby') as typeof Tinyglobby;
+  const matches = globSync(path, { absolute: true, expandDirectories: false });
+  if (matches.length === 0) throw new FeedError('NOT_FOUND', `${owner} found no file at ${resolve(path)}`);
+  return matches.sort();
+}
+
+/** Absolute paths: those of each pattern sorted, and the patterns in their order. */
+export function expandPaths(paths: Paths, owner: string): string[] {
+  const patterns: readonly unknown[] = Array.isArray(paths) ? paths : [paths];
+  if (patterns.length === 0) throw invalid('at least one path', owner, paths);
+  return patterns.flatMap((pattern) => matchesOf(pattern, owner));
+}
+
+/** An open file. */
+export interface ByteReader {
+  readonly bytes: number;
+  /** Fills `target`, or throws. */
+  readInto(target: Uint8Array, offset: number): void;
+}
+
+export function readBytes(file: ByteReader, offset: number, length: number): Buffer {
+  const bytes = Buffer.allocUnsafe(Math.min(length, file.bytes - offset));
+  file.readInto(bytes, offset);
+  return bytes;
+}
+
+export function withFile<T>(path: string, use: (file: ByteReader) => T): T {
+  let descriptor: number | undefined;
+  try {
+    const opened = (descriptor = openSync(path, 'r'));
+    return use({
+      bytes: fstatSync(opened).size,
+      readInto(target, offset) {
+        for (let done = 0; done < target.length; ) {
+          const count = readSync(opened, target, done, Math.min(target.length - done, MAX_READ_BYTES), offset + done);
+          if (count === 0) throw new FeedError('DATA_LOSS', `${path} ends at byte ${offset + done}: it was cut short while being read`);
+          done += count;
+        }
+      },
+    });
+  } catch (cause) {
+    if (cause instanceof FeedError) throw cause;
+    const codes: Partial<Record<string, ErrorCode>> = { ENOENT: 'NOT_FOUND', EACCES: 'PERMISSION_DENIED' };
+    const code = codes[(cause as NodeJS.ErrnoException).code ?? ''];
+    const fix = code ? '. Every worker must be able to read the file at this path' : '';
+    throw new FeedError(code ?? 'INTERNAL', `Could not read ${path}: ${messageOf(cause)}${fix}`, { cause });
+  } finally {
+    if (descriptor !== undefined) closeSync(descriptor);
+  }
+}
+
+export function freeze(path: string, file: ByteReader): FrozenFile {
+  const hash = createHash('sha256').update(readBytes(file, 0, DIGEST_END_BYTES));
+  hash.update(readBytes(file, Math.max(0, file.bytes - DIGEST_END_BYTES), DIGEST_END_BYTES));
+  return { path, bytes: file.bytes, digest: hash.digest('hex').slice(0, 16) };
+}
+
+/** Throws unless the file is as it was when the dataset was built. Its size alone is checked unless `thorough`. */
+export function checkUnchanged(frozen: FrozenFile, file: ByteReader, thorough: boolean): void {
+  if (file.bytes === frozen.bytes && (!thorough || freeze(frozen.path, file).digest === frozen.digest)) return;
+  const difference = file.bytes === frozen.bytes ? 'its contents differ' : `it had ${frozen.bytes} bytes and has ${file.bytes}`;
+  throw new FeedError('FAILED_PRECONDITION', `${frozen.path} has changed since the dataset was built: ${difference}. Build the dataset again`);
+}
