@@ -1,0 +1,92 @@
+import { FeedError, hasCode, messageOf } from '../errors';
+import { native } from '../native/addon';
+import type { Clock } from '../util/clock';
+import { type IdleTimes, RECOVERY_GRACE_FACTOR, sweep, type Timeouts } from './expiry';
+import type { Change, Decision } from './records';
+import { State } from './state';
+import type { Storage } from './storage';
+
+/** Keeps the state and the storage in step: what is applied is already durable. */
+export class Ledger {
+  readonly state = new State();
+  #idleSince: IdleTimes = new Map();
+  #stopSweeping: () => void = () => undefined;
+  #lastComplaint = '';
+
+  constructor(
+    private readonly storage: Storage,
+    private readonly clock: Clock,
+    private readonly timeouts: Timeouts,
+    private readonly onNotice: (message: string) => void,
+  ) {
+    const { records, blobIds } = storage.load();
+    for (const record of records) this.state.apply(record);
+    for (const id of blobIds) this.state.blobIds.add(id);
+    const graceEnds = clock.now() + (RECOVERY_GRACE_FACTOR - 1) * timeouts.readerTimeoutMs;
+    for (const id of this.state.readers.keys()) this.#idleSince.set(`reader:${id}`, graceEnds);
+  }
+
+  commit<Reply>({ changes, reply }: Decision<Reply>): Reply {
+    this.record(changes);
+    return reply;
+  }
+
+  record(changes: Change[]): void {
+    if (changes.length > 0) this.storage.write(changes);
+    for (const change of changes) this.state.apply(change);
+  }
+
+  /** Starts a thing's time to expiry over. */
+  touch(kind: 'dataset' | 'name' | 'job' | 'reader' | 'blob', id: string): void {
+    this.#idleSince.delete(`${kind}:${id}`);
+  }
+
+  putBlob(value: object): string {
+    const id = native.fingerprint(value);
+    if (!this.state.blobIds.has(id)) this.storage.putBlob(id, value);
+    this.state.blobIds.add(id);
+    this.touch('blob', id);
+    return id;
+  }
+
+  readBlob(id: string, use: (value: object) => void): void {
+    if (!this.state.blobIds.has(id)) throw new FeedError('NOT_FOUND', `The dispatcher has no blob ${id}`);
+    try {
+      this.storage.readBlob(id, use);
+    } catch (error) {
+      // The next registration then brings it again.
+      if (hasCode(error, 'DATA_LOSS')) this.state.blobIds.delete(id);
+      throw error;
+    }
+  }
+
+  startSweeping(): void {
+    const { readerTimeoutMs, jobTimeoutMs, datasetTimeoutMs } = this.timeouts;
+    const intervalMs = Math.max(10, Math.min(1000, Math.min(readerTimeoutMs, jobTimeoutMs, datasetTimeoutMs) / 10));
+    this.#stopSweeping = this.clock.after(intervalMs, () => {
+      this.#sweep();
+      this.startSweeping();
+    });
+  }
+
+  close(): void {
+    this.#stopSweeping();
+    this.storage.close();
+  }
+
+  #sweep(): void {
+    const { changes, blobIds, idleSince } = sweep(this.state, this.#idleSince, this.clock.now(), this.timeouts);
+    this.#idleSince = idleSince;
+    try {
+      // Blobs first: on a full disk, they make the room that the write needs.
+      for (const id of blobIds) {
+        this.storage.deleteBlob(id);
+        this.state.blobIds.delete(id);
+      }
+      this.record(changes);
+      this.#lastComplaint = '';
+    } catch (error) {
+      if (messageOf(error) !== this.#lastComplaint) this.onNotice((this.#lastComplaint = messageOf(error)));
+    }
+  }
+}

@@ -1,0 +1,128 @@
+import { FeedError, toFeedError } from '../errors';
+import type { ServerStream } from '../rpc/calls';
+import { type dispatcherMethods, plainWorker, type Wire } from '../rpc/protocol';
+import type { Sent } from '../rpc/stream';
+import { joinJob, leaveJob } from './jobs';
+import type { Ledger } from './ledger';
+import { reviseSchedule, scheduleNews } from './rounds';
+
+type ReaderStream = ServerStream<typeof dispatcherMethods.joinJob>;
+type WorkerStream = ServerStream<typeof dispatcherMethods.joinPool>;
+type Update = Sent<typeof dispatcherMethods.joinJob.output>;
+
+/** The workers and readers that are connected. Each change is pushed to those that it concerns. */
+export class Members {
+  readonly #readers = new Map<string, ReaderStream>();
+  readonly #workers = new Map<string, WorkerStream>();
+
+  constructor(
+    private readonly ledger: Ledger,
+    private readonly newId: () => string,
+    private readonly sweepIntervalMs: number,
+  ) {}
+
+  async serveWorker(stream: WorkerStream): Promise<void> {
+    const { state } = this.ledger;
+    const first = await stream.expect();
+    const { id } = first;
+    if (id === '' || first.threads === 0) throw new FeedError('INVALID_ARGUMENT', 'Expected a worker with an id and at least one thread');
+    this.#workers.set(id, stream);
+    try {
+      for (let info: Wire.WorkerInfo | null = first; info && this.#workers.get(id) === stream; info = await stream.read()) {
+        const worker = plainWorker({ ...info, id });
+        state.workers.set(id, worker);
+        this.#broadcast({ workers: [worker] });
+        for (const jobId of state.schedules.keys()) this.#reviseQuietly(jobId);
+        stream.send({ sweepIntervalMs: this.sweepIntervalMs });
+      }
+    } finally {
+      // The worker may have come back on a new call before this one was found dead.
+      if (this.#workers.get(id) === stream) {
+        this.#workers.delete(id);
+        state.workers.delete(id);
+        this.#broadcast({ removedWorkerIds: [id] });
+      }
+    }
+  }
+
+  async serveReader(stream: ReaderStream): Promise<void> {
+    const { ledger } = this;
+    const { state } = ledger;
+    const { join } = await stream.expect();
+    if (!join?.readerId) throw new FeedError('INVALID_ARGUMENT', 'Expected a reader to begin by joining, with an id');
+    const { readerId, datasetId, jobName, consumerIndex } = join;
+    const joined = ledger.commit(joinJob(state, join, this.newId()));
+    const { jobId } = joined;
+    this.#readers.set(readerId, stream);
+    state.connected.set(readerId, datasetId);
+    ledger.touch('dataset', datasetId);
+    ledger.touch('name', jobName);
+    ledger.touch('job', jobId);
+    ledger.touch('reader', readerId);
+    try {
+      stream.send({ joined, workers: [...state.workers.values()] });
+      ledger.record(reviseSchedule(state, jobId));
+      this.#pushSchedule(jobId);
+      for (let message = await stream.read(); message; message = await stream.read()) {
+        if (message.progress && state.readers.has(readerId)) this.#takeProgress(jobId, consumerIndex, message.progress, stream);
+      }
+    } finally {
+      if (this.#readers.get(readerId) === stream) {
+        this.#readers.delete(readerId);
+        state.connected.delete(readerId);
+        this.#pushSchedule(jobId);
+      }
+    }
+  }
+
+  leave(request: Wire.LeaveJobRequest): void {
+    const { state } = this.ledger;
+    const reader = state.readers.get(request.readerId);
+    if (reader) this.#noteRound(reader.jobId, reader.consumerIndex, request.round);
+    this.ledger.commit(leaveJob(state, request));
+    this.#reviseQuietly(request.jobId);
+    this.#pushSchedule(request.jobId);
+  }
+
+  #noteRound(jobId: string, consumerIndex: number, round: number): void {
+    const { schedules, progress } = this.ledger.state;
+    if (!schedules.has(jobId) || !Number.isSafeInteger(round)) return;
+    const rounds = progress.get(jobId) ?? [];
+    rounds[consumerIndex] = Math.max(rounds.at(consumerIndex) ?? 0, round);
+    progress.set(jobId, rounds);
+  }
+
+  #takeProgress(jobId: string, consumerIndex: number, { round, missed }: Wire.Progress, stream: ReaderStream): void {
+    const { state } = this.ledger;
+    this.#noteRound(jobId, consumerIndex, round);
+    const changes = reviseSchedule(state, jobId, missed);
+    this.ledger.record(changes);
+    const schedule = state.schedules.get(jobId);
+    if (changes.length > 0) this.#pushSchedule(jobId);
+    // A consumer that has run out of rounds learns whom it waits for.
+    else if (schedule && round >= schedule.firstRound + schedule.workerIds.length) stream.send({ schedule: scheduleNews(state, jobId) });
+  }
+
+  /** For a change that someone else caused, who is not to blame if the schedule cannot be stored. */
+  #reviseQuietly(jobId: string): void {
+    const { state } = this.ledger;
+    if (state.readersOf(jobId).length === 0) return;
+    try {
+      const changes = reviseSchedule(state, jobId);
+      this.ledger.record(changes);
+      if (changes.length > 0) this.#pushSchedule(jobId);
+    } catch (error) {
+      for (const [id] of state.readersOf(jobId)) this.#readers.get(id)?.call.finish(toFeedError(error));
+    }
+  }
+
+  #pushSchedule(jobId: string): void {
+    const { state } = this.ledger;
+    const schedule = scheduleNews(state, jobId);
+    if (schedule) for (const [id] of state.readersOf(jobId)) this.#readers.get(id)?.send({ schedule });
+  }
+
+  #broadcast(update: Update): void {
+    for (const stream of this.#readers.values()) stream.send(update);
+  }
+}

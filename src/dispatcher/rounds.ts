@@ -1,0 +1,89 @@
+import { FeedError, invalid } from '../errors';
+import type { Wire } from '../rpc/protocol';
+import type { Change, Decision, ScheduleRecord } from './records';
+import type { State } from './state';
+
+/** How many rounds are dealt ahead of the slowest consumer. It bounds prefetch, and how far consumers drift apart. */
+const LEAST_HORIZON = 16;
+const MOST_HORIZON = 256;
+const MAX_CONSUMERS = 1 << 16;
+
+const endOf = ({ firstRound, workerIds }: ScheduleRecord): number => firstRound + workerIds.length;
+
+function consumerCountOf(state: State, jobId: string): number {
+  return state.names.get(state.jobs.get(jobId)?.name ?? '')?.numConsumers ?? 0;
+}
+
+function roundsOf(state: State, jobId: string, schedule: ScheduleRecord): number[] {
+  const said = state.progress.get(jobId);
+  return Array.from({ length: consumerCountOf(state, jobId) }, (_, index) => Math.max(schedule.firstRound, said?.at(index) ?? 0));
+}
+
+/** Lets a consumer in, perhaps in the place of one that has gone. Gives the round at which it starts. */
+export function admitConsumer(state: State, jobId: string, { readerId, jobName, consumerIndex, numConsumers }: Wire.Join): Decision<number> {
+  if (numConsumers > MAX_CONSUMERS) throw invalid(`at most ${MAX_CONSUMERS}`, 'numConsumers', numConsumers);
+  if (consumerIndex >= numConsumers) throw invalid(`an integer from 0 to ${numConsumers - 1}`, 'consumerIndex', consumerIndex);
+  const schedule = state.schedules.get(jobId) ?? { firstRound: 0, workerIds: [], dealt: 0, joined: [] };
+  const round = Math.max(schedule.firstRound, state.progress.get(jobId)?.at(consumerIndex) ?? 0);
+  if (state.readers.has(readerId)) return { changes: [], reply: round };
+
+  const others = state.readersOf(jobId);
+  const holders = others.filter(([, reader]) => reader.consumerIndex === consumerIndex);
+  if (holders.some(([id]) => state.connected.has(id))) {
+    throw new FeedError(
+      'ALREADY_EXISTS',
+      `consumerIndex ${consumerIndex} of job "${jobName}" is already taken by a running reader. Give each of the ${numConsumers} readers its own index`,
+    );
+  }
+  const drop = (readers: typeof others): Change[] => readers.map(([id]) => ({ kind: 'reader', id }));
+  if (!schedule.joined.includes(consumerIndex)) {
+    return { changes: [{ kind: 'schedule', id: jobId, value: { ...schedule, joined: [...schedule.joined, consumerIndex] } }], reply: round };
+  }
+  if (others.some(([id]) => state.connected.has(id))) return { changes: drop(holders), reply: round };
+
+  // The trainers have all gone, each at its own round, and their successors must start at the same one.
+  const value = { ...schedule, firstRound: endOf(schedule), workerIds: [], joined: [consumerIndex] };
+  return { changes: [...drop(others), { kind: 'schedule', id: jobId, value }], reply: value.firstRound };
+}
+
+/** Deals new rounds once the slowest consumer nears the last, and deals again those that a consumer has missed. */
+export function reviseSchedule(state: State, jobId: string, missed: readonly { round: number; workerId: string }[] = []): Change[] {
+  const schedule = state.schedules.get(jobId);
+  if (!schedule) return [];
+  const horizon = Math.min(MOST_HORIZON, Math.max(LEAST_HORIZON, 2 * state.workers.size));
+  const firstRound = Math.min(endOf(schedule), roundsOf(state, jobId, schedule).reduce((a, b) => Math.min(a, b)));
+  const workerIds = schedule.workerIds.slice(firstRound - schedule.firstRound);
+  const stale = missed.filter(({ round, workerId }) => workerIds[round - firstRound] === workerId);
+  if (stale.length === 0 && workerIds.length > horizon / 2) return [];
+
+  const failing = new Set(missed.map(({ workerId }) => workerId));
+  const workers = state.availableWorkers().filter(({ id }) => !failing.has(id));
+  if (workers.length === 0) return [];
+  let { dealt } = schedule;
+  const next = (): string => workers[dealt++ % workers.length].id;
+  for (const { round } of stale) workerIds[round - firstRound] = next();
+  while (workerIds.length < horizon) workerIds.push(next());
+  return [{ kind: 'schedule', id: jobId, value: { ...schedule, firstRound, workerIds, dealt } }];
+}
+
+export interface ScheduleNews {
+  firstRound: number;
+  workerIds: string[];
+  absentConsumers: number[];
+  slowestConsumers: number[];
+}
+
+export function scheduleNews(state: State, jobId: string): ScheduleNews | undefined {
+  const schedule = state.schedules.get(jobId);
+  if (!schedule) return undefined;
+  const rounds = roundsOf(state, jobId, schedule);
+  const least = rounds.reduce((a, b) => Math.min(a, b));
+  const present = new Set(state.readersOf(jobId).flatMap(([id, reader]) => (state.connected.has(id) ? [reader.consumerIndex] : [])));
+  const indices = [...rounds.keys()];
+  return {
+    firstRound: schedule.firstRound,
+    workerIds: schedule.workerIds,
+    absentConsumers: indices.filter((index) => !present.has(index)),
+    slowestConsumers: indices.filter((index) => rounds[index] === least),
+  };
+}

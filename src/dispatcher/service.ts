@@ -1,0 +1,62 @@
+import { FeedError } from '../errors';
+import { requestRoute, serve, streamRoute } from '../rpc/calls';
+import type { Environment, Listener } from '../rpc/network';
+import { dispatcherMethods as methods } from '../rpc/protocol';
+import { registerDataset } from './datasets';
+import type { Timeouts } from './expiry';
+import { finishEpoch } from './jobs';
+import { leaseSplit } from './leases';
+import { Ledger } from './ledger';
+import { Members } from './members';
+import type { Storage } from './storage';
+
+const LONGEST_WORKER_SWEEP_MS = 15_000;
+
+/** Recovers from `storage`, which it then owns, and answers the Dispatcher service at `address`. */
+export function serveDispatcher(env: Environment, address: string, storage: Storage, timeouts: Timeouts, onNotice: (message: string) => void): Listener {
+  const ledger = new Ledger(storage, env.clock, timeouts, onNotice);
+  const { state } = ledger;
+  const members = new Members(ledger, () => env.newId(), Math.min(LONGEST_WORKER_SWEEP_MS, timeouts.jobTimeoutMs / 2));
+
+  const listener = serve(env.network, address, 'dispatcher', [
+    requestRoute(methods.registerDataset, (request) => {
+      const reply = ledger.commit(registerDataset(state, request));
+      ledger.touch('dataset', reply.datasetId);
+      for (const id of request.graph?.blobIds ?? []) ledger.touch('blob', id);
+      return reply;
+    }),
+    requestRoute(methods.putBlob, (value) => ({ blobId: ledger.putBlob(value) })),
+    streamRoute(methods.getBlob, async (stream) => {
+      ledger.readBlob((await stream.expect()).blobId, (value) => stream.send(value));
+    }),
+    requestRoute(methods.getGraph, ({ graphId }) => {
+      const graph = state.graphs.get(graphId);
+      if (!graph) throw new FeedError('NOT_FOUND', `The dispatcher has no graph ${graphId}`);
+      return graph;
+    }),
+
+    streamRoute(methods.joinPool, (stream) => members.serveWorker(stream)),
+    requestRoute(methods.listWorkers, () => ({ workers: [...state.workers.values()] })),
+    requestRoute(methods.findExpired, ({ graphIds, jobIds }) => ({
+      graphIds: graphIds.filter((id) => !state.graphs.has(id)),
+      jobIds: jobIds.filter((id) => !state.jobs.has(id) && !state.connected.has(id)),
+    })),
+
+    streamRoute(methods.joinJob, (stream) => members.serveReader(stream)),
+    requestRoute(methods.leaveJob, (request) => {
+      members.leave(request);
+      return {};
+    }),
+    requestRoute(methods.leaseSplit, (request) => ledger.commit(leaseSplit(state, request))),
+    requestRoute(methods.finishEpoch, (request) => ({ workers: ledger.commit(finishEpoch(state, request)) })),
+  ]);
+  ledger.startSweeping();
+
+  return {
+    port: listener.port,
+    stop() {
+      listener.stop();
+      ledger.close();
+    },
+  };
+}

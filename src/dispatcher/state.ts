@@ -1,0 +1,66 @@
+import type { WorkerInfo } from '../rpc/protocol';
+import type { Change, DatasetRecord, GraphRecord, JobRecord, NameRecord, ReaderRecord, ScheduleRecord, Turn } from './records';
+
+export const jobKey = (name: string, turn: Turn): string => `${turn.join(':')}:${name}`;
+
+/** All that the dispatcher knows. Decisions read it, and do no I/O. */
+export class State {
+  readonly datasets = new Map<string, DatasetRecord>();
+  readonly graphs = new Map<string, GraphRecord>();
+  readonly names = new Map<string, NameRecord>();
+  readonly jobs = new Map<string, JobRecord>();
+  readonly readers = new Map<string, ReaderRecord>();
+  readonly schedules = new Map<string, ScheduleRecord>();
+  readonly jobIdsByKey = new Map<string, string>();
+  readonly #readerIdsByJob = new Map<string, Set<string>>();
+
+  // The rest lasts no longer than the connections that it comes from, and is not stored.
+  readonly workers = new Map<string, WorkerInfo>();
+  readonly blobIds = new Set<string>();
+  /** The dataset of each connected reader. */
+  readonly connected = new Map<string, string>();
+  /** For each coordinated job, the next round of each consumer that has said. */
+  readonly progress = new Map<string, number[]>();
+
+  readersOf(jobId: string): [id: string, reader: ReaderRecord][] {
+    return [...(this.#readerIdsByJob.get(jobId) ?? [])].map((id) => [id, this.readers.get(id) as ReaderRecord]);
+  }
+
+  availableWorkers(): WorkerInfo[] {
+    return [...this.workers.values()].filter((worker) => !worker.draining);
+  }
+
+  /** The one way that records change, in recovery as in live operation. */
+  apply(change: Change): void {
+    const { id } = change;
+    switch (change.kind) {
+      case 'dataset':
+        return assign(this.datasets, id, change.value);
+      case 'graph':
+        return assign(this.graphs, id, change.value);
+      case 'name':
+        return assign(this.names, id, change.value);
+      case 'schedule':
+        if (!change.value) this.progress.delete(id);
+        return assign(this.schedules, id, change.value);
+      case 'job': {
+        const job = change.value ?? this.jobs.get(id);
+        if (job) assign(this.jobIdsByKey, jobKey(job.name, job.turn), change.value && id);
+        return assign(this.jobs, id, change.value);
+      }
+      case 'reader': {
+        const jobId = (change.value ?? this.readers.get(id))?.jobId ?? '';
+        const ids = this.#readerIdsByJob.get(jobId) ?? new Set();
+        if (change.value) ids.add(id);
+        else ids.delete(id);
+        assign(this.#readerIdsByJob, jobId, ids.size > 0 ? ids : undefined);
+        return assign(this.readers, id, change.value);
+      }
+    }
+  }
+}
+
+function assign<T>(map: Map<string, T>, id: string, value: T | undefined): void {
+  if (value === undefined) map.delete(id);
+  else map.set(id, value);
+}

@@ -1,0 +1,56 @@
+import { fromBlockData, type BlockData } from '../engine/block-wire';
+import type { Block } from '../engine/block';
+import type { Host } from '../engine/stage';
+import { FeedError, hasCode } from '../errors';
+import type { ServiceArgs } from '../graph/node';
+import { isTransient } from '../rpc/calls';
+import type { Environment } from '../rpc/network';
+import type { Work, WorkerFrame } from '../rpc/protocol';
+import type { Diagnosis, Patience } from '../rpc/vigil';
+import { fromErrorData } from '../util/error-data';
+import type { Peer, Roster } from './roster';
+
+const BUFFERED_BYTES_PER_THREAD = 32 << 20;
+const LEAST_BUFFERED_BYTES = 64 << 20;
+const MOST_BUFFERED_BYTES = 2 ** 31;
+
+/** What the code that reads from workers needs to know of its job. */
+export interface Job {
+  readonly env: Environment;
+  readonly args: ServiceArgs;
+  readonly patience: Patience;
+  readonly roster: Roster;
+  readonly dispatcherAway: boolean;
+  /** The part of a request that is the same for every worker and stage. */
+  readonly work: Pick<Work, 'jobId' | 'jobName' | 'graphId' | 'compression'>;
+  /** Says so if there is no worker to wait for. */
+  absence(): Diagnosis | undefined;
+  /** Calls back on news from the dispatcher. Gives a function that stops listening. */
+  onChange(listener: () => void): () => void;
+  /** Words for an error that says where it happened. */
+  placeOf(peer: Peer): string | undefined;
+}
+
+export function bufferBudget({ args, roster }: Job): number {
+  const byThreads = Math.max(LEAST_BUFFERED_BYTES, roster.threads * BUFFERED_BYTES_PER_THREAD);
+  return args.maxBufferedBytes ?? Math.min(MOST_BUFFERED_BYTES, byThreads);
+}
+
+/** A pipeline's own errors come in frames, so such a status means that the worker is gone or is not the one meant. */
+export function isWorkerLoss(error: unknown): boolean {
+  return isTransient(error) || hasCode(error, 'UNIMPLEMENTED', 'INTERNAL');
+}
+
+export const endedEarly = (): FeedError => new FeedError('UNAVAILABLE', 'The worker ended the call early');
+
+/** Takes in what frames of every method have in common. */
+export function unpackFrame(frame: WorkerFrame, job: Job, peer: Peer, host: Host): { block?: Block; error?: FeedError } {
+  const place = job.placeOf(peer);
+  if (frame.stopping) peer.draining = true;
+  else job.roster.answered(peer);
+  for (const ignored of frame.ignored ?? []) host.onIgnored(fromErrorData(ignored, place));
+  return {
+    block: frame.block && fromBlockData(frame.block as BlockData, place),
+    error: frame.error && fromErrorData(frame.error, place),
+  };
+}

@@ -1,0 +1,88 @@
+import type { Job } from './job';
+import type { Attempt, RemoteLane } from './remote-lane';
+import type { Peer } from './roster';
+
+/** One split runs on a thread while the next is on its way. */
+export const SPLITS_PER_THREAD = 2;
+
+enum Standing {
+  Well,
+  Slow,
+  Doubtful,
+  Leaving,
+}
+
+/** Chooses workers for a feed's splits. */
+export class Placement {
+  readonly #loads = new Map<Peer, number>();
+  /** Suspects run one to a worker, so that a crash accuses only the one that caused it. */
+  readonly #suspects = new Map<Attempt, RemoteLane>();
+
+  constructor(private readonly job: Job) {}
+
+  assign(lane: RemoteLane, peer: Peer): void {
+    const attempt = lane.ask(peer);
+    this.#loads.set(peer, this.#loadOf(peer) + 1);
+    if (attempt.careful) this.#suspects.set(attempt, lane);
+  }
+
+  release(attempt: Attempt): void {
+    const load = this.#loadOf(attempt.peer) - 1;
+    if (load > 0) this.#loads.set(attempt.peer, load);
+    else this.#loads.delete(attempt.peer);
+    this.#suspects.delete(attempt);
+  }
+
+  /** A worker with time for a new split. One that has failed gets one at a time, to see whether it is back. */
+  free(): Peer | undefined {
+    const now = this.job.env.clock.now();
+    return this.#best((peer, standing) => {
+      if (standing === Standing.Well) return this.#loadOf(peer) < SPLITS_PER_THREAD * peer.threads;
+      return standing === Standing.Doubtful && now >= peer.benchedUntil && this.#loadOf(peer) === 0;
+    });
+  }
+
+  /** The best worker for a split that has none, however busy. */
+  rescuer(lane: RemoteLane): Peer | undefined {
+    const taken = new Set<Peer>();
+    if (lane.suspicion.active) for (const [{ peer }, other] of this.#suspects) if (!other.paused) taken.add(peer);
+    const anyWell = taken.size > 0 && [...taken].some((peer) => this.#standingOf(peer) === Standing.Well);
+    return this.#best((peer, standing) => {
+      if (taken.has(peer) || (anyWell && standing !== Standing.Well)) return false;
+      return peer.failures === 0 || this.#loadOf(peer) === 0 || lane.awaited;
+    });
+  }
+
+  /** A second worker for a split that is late, or whose worker is known to be in trouble. */
+  hedge(lane: RemoteLane, late: boolean): Peer | undefined {
+    if (lane.attempts.length !== 1) return undefined;
+    const [{ peer: first, careful, started }] = lane.attempts;
+    const standing = this.#standingOf(first);
+    const troubled = standing === Standing.Slow || (!started && first.failures > 0) || !this.job.roster.has(first);
+    if (careful || !(late || troubled)) return undefined;
+    return this.#best((peer, other) => peer !== first && other === Standing.Well);
+  }
+
+  #loadOf(peer: Peer): number {
+    return this.#loads.get(peer) ?? 0;
+  }
+
+  #standingOf(peer: Peer): Standing {
+    if (peer.draining) return Standing.Leaving;
+    if (peer.failures > 0) return Standing.Doubtful;
+    return peer.benchedUntil > 0 && this.job.env.clock.now() < peer.benchedUntil ? Standing.Slow : Standing.Well;
+  }
+
+  #best(suits: (peer: Peer, standing: Standing) => boolean): Peer | undefined {
+    let best: Peer | undefined;
+    let bestScore = Infinity;
+    for (const peer of this.job.roster.peers.values()) {
+      const standing = this.#standingOf(peer);
+      const share = this.#loadOf(peer) / peer.threads;
+      const score = standing + share / (share + 1);
+      if (score < bestScore && this.job.roster.mayCall(peer) && suits(peer, standing)) [best, bestScore] = [peer, score];
+      if (bestScore === 0) break;
+    }
+    return best;
+  }
+}

@@ -1,0 +1,197 @@
+import type { Block, Blocks } from '../engine/block';
+import type { Run } from '../engine/stage';
+import { FeedError, toFeedError } from '../errors';
+import { type ClientStream, openStream } from '../rpc/calls';
+import { dispatcherMethods, type WorkerFrame, workerMethods } from '../rpc/protocol';
+import { type Diagnosis, Vigil } from '../rpc/vigil';
+import { notice } from '../util/notice';
+import { onAbort, throwIfCancelled } from '../util/signals';
+import { bufferBudget, endedEarly, isWorkerLoss, unpackFrame } from './job';
+import type { Peer } from './roster';
+import type { Session } from './session';
+
+/** One failure may be the connection's, and another try then keeps the round whole. */
+const FAILURES_TO_GIVE_UP = 2;
+const REPORT_AGAIN_MS = 250;
+
+interface Request {
+  round: number;
+  stream: ClientStream<typeof workerMethods.readRound>;
+}
+
+/** Fetches one consumer's element of each round, from the worker that the dispatcher's schedule names. */
+class RoundReader {
+  round: number;
+  readonly vigil: Vigil;
+  readonly #results = new Map<number, Block | FeedError>();
+  /** One at a time for each worker, so that it deals its elements to rounds in their order. */
+  readonly #requests = new Map<Peer, Request>();
+  /** Who was to give each round that has not arrived. */
+  readonly #promised = new Map<number, { workerId: string; address?: string }>();
+  /** Rounds that a worker declined to begin, as "round worker". */
+  readonly #declined = new Set<string>();
+  readonly #called = new Set<Peer>();
+  readonly #mourned = new Set<string>();
+  #bufferedBytes = 0;
+  #lastReport = { text: '', at: 0 };
+
+  constructor(
+    private readonly session: Session,
+    private readonly run: Run,
+  ) {
+    this.round = session.joined?.round ?? 0;
+    this.vigil = new Vigil(session.patience, () => this.#diagnose());
+  }
+
+  take(): Block | undefined {
+    const result = this.#results.get(this.round);
+    if (result instanceof FeedError) throw result;
+    if (!result) return undefined;
+    this.#results.delete(this.round++);
+    this.#bufferedBytes -= result.bytes;
+    this.vigil.reset();
+    return result;
+  }
+
+  /** Asks for what the schedule allows, and tells the dispatcher how far this consumer is and what it cannot get. */
+  advance(): void {
+    if (this.run.signal.aborted) return;
+    const { roster, schedule, args, env } = this.session;
+    for (const [peer, { round }] of this.#requests) if (this.#workerOf(round) !== peer.id) this.#hangUp(peer);
+
+    const missed: { round: number; workerId: string }[] = [];
+    const asked = new Set<string>();
+    const end = schedule ? schedule.firstRound + schedule.workerIds.length : 0;
+    for (let round = this.round; round < end; round++) {
+      const workerId = this.#workerOf(round);
+      if (workerId === undefined || this.#results.has(round)) continue;
+      const peer = roster.peers.get(workerId);
+      this.#notePromise(round, workerId, peer);
+      const declined = this.#declined.has(`${round} ${workerId}`);
+      if (!peer || declined || peer.failures >= FAILURES_TO_GIVE_UP) missed.push({ round, workerId });
+      if (!peer || declined || asked.has(workerId)) continue;
+      asked.add(workerId);
+      const hasRoom = this.#bufferedBytes < bufferBudget(this.session) && round - this.round < (args.maxOutstandingRequests ?? Infinity);
+      // A worker that is leaving waits for the rounds that other consumers have begun.
+      if ((hasRoom || round === this.round || peer.draining) && !this.#requests.has(peer) && roster.mayCall(peer)) this.#ask(peer, round);
+    }
+
+    const text = `${this.round} ${missed.map(({ round, workerId }) => `${round}${workerId}`).join()}`;
+    if (text === this.#lastReport.text && env.clock.now() - this.#lastReport.at < REPORT_AGAIN_MS) return;
+    this.#lastReport = { text, at: env.clock.now() };
+    this.session.report({ round: this.round, missed });
+  }
+
+  leave(): void {
+    const { session } = this;
+    const { readerId, work, args } = session;
+    for (const peer of this.#requests.keys()) this.#hangUp(peer);
+    session.farewell(session.address, dispatcherMethods.leaveJob, { jobId: work.jobId, readerId, round: this.round });
+    for (const peer of this.#called) {
+      if (session.roster.has(peer)) session.farewell(peer.address, workerMethods.leaveTask, { jobId: work.jobId, readerId, consumerIndex: args.consumerIndex });
+    }
+  }
+
+  #workerOf(round: number): string | undefined {
+    const { schedule } = this.session;
+    return schedule?.workerIds[round - schedule.firstRound];
+  }
+
+  /** Says so when a round moves to another worker, unless no consumer can have had it from the first. */
+  #notePromise(round: number, workerId: string, peer: Peer | undefined): void {
+    const before = this.#promised.get(round);
+    if (before?.workerId === workerId) return;
+    this.#promised.set(round, { workerId, address: peer?.address });
+    if (!before) return;
+    const { roster, patience, args } = this.session;
+    const declined = this.#declined.delete(`${round} ${before.workerId}`);
+    const whole = declined || roster.drained.has(before.workerId) || roster.peers.get(before.workerId)?.draining;
+    if (whole || this.#mourned.has(before.workerId)) return;
+    this.#mourned.add(before.workerId);
+    (patience.onNotice ?? notice)(
+      `The worker at ${before.address ?? 'an unknown address'} was lost, so consumer ${args.consumerIndex ?? 0} takes a substitute ` +
+        `for its elements from round ${round} on. They may not match those of consumers that it had already served`,
+    );
+  }
+
+  #ask(peer: Peer, round: number): void {
+    const { env, work, args, schedule } = this.session;
+    const { keys, deterministic } = this.run;
+    const { numConsumers, consumerIndex } = args;
+    const stream = openStream(env.network, peer.address, workerMethods.readRound);
+    stream.send({ work: { ...work, workerId: peer.id, keys, deterministic }, numConsumers, consumerIndex, round, firstRound: schedule?.firstRound });
+    stream.call.finish();
+    const request = { round, stream };
+    this.#requests.set(peer, request);
+    this.#called.add(peer);
+    void this.#follow(peer, request);
+  }
+
+  async #follow(peer: Peer, request: Request): Promise<void> {
+    const { round, stream } = request;
+    const current = (): boolean => this.#requests.get(peer) === request;
+    try {
+      for (;;) {
+        const frame: WorkerFrame | null = await stream.read();
+        if (!current()) return;
+        if (!frame) throw endedEarly();
+        const { block, error } = unpackFrame(frame, this.session, peer, this.run.host);
+        const result = error ?? block;
+        if (result) this.#store(round, result);
+        else if (frame.stopping) this.#declined.add(`${round} ${peer.id}`);
+        else continue;
+        break;
+      }
+    } catch (error) {
+      if (!current()) return;
+      if (isWorkerLoss(error)) this.session.roster.failed(peer, error, this.session.dispatcherAway);
+      else this.#store(round, toFeedError(error));
+    }
+    this.#hangUp(peer);
+    this.advance();
+    this.vigil.wake();
+  }
+
+  #store(round: number, result: Block | FeedError): void {
+    this.#results.set(round, result);
+    this.#promised.delete(round);
+    if (!(result instanceof FeedError)) this.#bufferedBytes += result.bytes;
+  }
+
+  #hangUp(peer: Peer): void {
+    this.#requests.get(peer)?.stream.close();
+    this.#requests.delete(peer);
+  }
+
+  #diagnose(): Diagnosis {
+    const { session, round } = this;
+    const { roster, schedule, address } = session;
+    const peer = roster.peers.get(this.#workerOf(round) ?? '');
+    if (peer?.failures === 0 && !peer.draining) return { subject: `the worker at ${peer.address}, which is alive, to make round ${round}`, absent: false };
+    if (session.dispatcherAway) return session.dispatcherWait();
+    const absence = session.absence();
+    if (absence) return absence;
+    if (this.#workerOf(round) !== undefined) return { subject: `the dispatcher at ${address} to find a worker for round ${round}`, absent: true };
+    const absent = schedule?.absentConsumers ?? [];
+    const consumers = (absent.length > 0 ? absent : (schedule?.slowestConsumers ?? [])).join(', ');
+    const job = `job "${session.work.jobName}" at the dispatcher ${address}`;
+    return { subject: `consumer ${consumers} of ${job} to ${absent.length > 0 ? 'connect' : 'catch up'}`, absent: absent.length > 0 };
+  }
+}
+
+/** Coordinated reads: in each round, all consumers get consecutive elements of one worker. */
+export async function* readRounds(session: Session, run: Run): Blocks {
+  const reader = new RoundReader(session, run);
+  session.onChange(() => {
+    reader.advance();
+    reader.vigil.wake();
+  });
+  onAbort(run.signal, () => reader.leave());
+  for (;;) {
+    throwIfCancelled(run.signal);
+    const block = reader.take();
+    reader.advance();
+    if (block) yield block;
+    else await reader.vigil.wait();
+  }
+}

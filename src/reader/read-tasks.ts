@@ -1,0 +1,91 @@
+import type { Block, Blocks } from '../engine/block';
+import type { Run } from '../engine/stage';
+import { isTransient, request } from '../rpc/calls';
+import { dispatcherMethods, type WorkerInfo, workerMethods } from '../rpc/protocol';
+import { type Diagnosis, persistently, Vigil } from '../rpc/vigil';
+import { onAbort, throwIfCancelled } from '../util/signals';
+import type { Session } from './session';
+import { TaskLink } from './task-link';
+
+/** Asks to end the epoch, and gives the workers that must be read first. */
+async function finishEpoch(session: Session, workerIds: string[]): Promise<WorkerInfo[]> {
+  const { env, address, work, patience, args } = session;
+  const ask = async (signal: AbortSignal): Promise<WorkerInfo[]> =>
+    (await request(env.network, address, dispatcherMethods.finishEpoch, { jobId: args.jobName === undefined ? '' : work.jobId, workerIds }, signal)).workers;
+  if (args.jobName !== undefined) return persistently(patience, address, ask);
+  try {
+    return session.dispatcherAway ? [] : await ask(patience.signal);
+  } catch (error) {
+    throwIfCancelled(patience.signal);
+    if (isTransient(error)) return [];
+    throw error;
+  }
+}
+
+/** parallel_epochs: reads the task of every worker, as their elements come. */
+export async function* readTasks(session: Session, run: Run): Blocks {
+  const { roster, readerId, work } = session;
+  const shared = session.args.jobName !== undefined;
+  const links: TaskLink[] = [];
+  const linked = new Set<string>();
+
+  const diagnose = (): Diagnosis => {
+    const live = links.find((link) => link.live);
+    if (live) return { subject: `the worker at ${live.peer.address}, which is alive, to make an element`, absent: false };
+    const pending = links.find((link) => !link.settled && link.peer.failures === 0);
+    if (pending) return { subject: `the worker at ${pending.peer.address} to start`, absent: false };
+    return session.absence() ?? { subject: `a new worker to join the dispatcher at ${session.address}`, absent: true };
+  };
+  const vigil = new Vigil(session.patience, diagnose);
+  const connectAll = (): void => {
+    if (run.signal.aborted) return;
+    for (const peer of roster.peers.values()) {
+      if (linked.has(peer.id) || peer.draining) continue;
+      linked.add(peer.id);
+      links.push(new TaskLink(session, run, peer, vigil.wake));
+    }
+    for (const link of links) link.connect();
+  };
+  session.onChange(() => {
+    connectAll();
+    vigil.wake();
+  });
+  onAbort(run.signal, () => {
+    for (const link of links) {
+      link.disconnect();
+      if (roster.has(link.peer)) session.farewell(link.peer.address, workerMethods.leaveTask, { jobId: work.jobId, readerId, consumed: link.consumed });
+    }
+  });
+
+  let turn = 0;
+  const take = (): Block | undefined => {
+    // What is left of a worker that is gone comes before what its successor starts over with.
+    const leftover = links.find((link) => !link.empty && !link.live);
+    for (let tries = 0; !leftover && tries < links.length && links[(turn = (turn + 1) % links.length)].empty; ) tries++;
+    return (leftover ?? links.at(turn))?.take(shared ? 1 : Infinity);
+  };
+
+  connectAll();
+  for (let readSinceCheck = false; ; ) {
+    throwIfCancelled(run.signal);
+    const block = take();
+    if (block) {
+      readSinceCheck = true;
+      vigil.reset();
+      yield block;
+      continue;
+    }
+    if (!links.every((link) => link.settled) || !links.some((link) => link.finished)) await vigil.wait();
+    else if (shared && readSinceCheck) {
+      // A reader that has closed since a task ended has given elements back to it.
+      readSinceCheck = false;
+      for (const link of links) if (link.state === 'ended') link.state = 'reading';
+    } else {
+      const known = links.length;
+      const newcomers = await finishEpoch(session, [...linked]);
+      if (newcomers.length === 0 && links.length === known) return;
+      for (const worker of newcomers) roster.add(worker);
+    }
+    connectAll();
+  }
+}

@@ -1,0 +1,243 @@
+import { type Block, BLOCK_BYTES } from '../engine/block';
+import { BlockQueue } from '../engine/block-queue';
+import type { Host, Lane } from '../engine/stage';
+import { type FeedError, toFeedError } from '../errors';
+import type { ClientStream } from '../rpc/calls';
+import type { Split, WorkerFrame, workerMethods } from '../rpc/protocol';
+import { endedEarly, isWorkerLoss, type Job, unpackFrame } from './job';
+import type { Pace } from './pace';
+import type { Peer } from './roster';
+import { Suspicion, type Verdicts } from './suspicion';
+
+export type SplitStream = ClientStream<typeof workerMethods.readSplit>;
+
+/** One worker's try at some of a lane's units. */
+export interface Attempt {
+  readonly peer: Peer;
+  readonly stream: SplitStream;
+  readonly split: Split;
+  /** It runs under suspicion of crashing workers. */
+  readonly careful: boolean;
+  /** The lane's elements before this attempt's first unit. */
+  readonly rowsBefore: number;
+  readonly peerWasWell: boolean;
+  /** The lane's number for the next element that it sends. */
+  offset: number;
+  bytes: number;
+  started: boolean;
+  watching: boolean;
+}
+
+/** A lane's view of its feed. */
+export interface LaneOwner extends Verdicts {
+  readonly job: Job;
+  readonly host: Host;
+  readonly pace: Pace;
+  /** Whether each unit is exactly one element. */
+  readonly dense: boolean;
+  bufferedBytes: number;
+  hasRoom(): boolean;
+  open(peer: Peer, split: Split, handshake: boolean): SplitStream;
+  onAttemptEnded(attempt: Attempt): void;
+  /** The lane has moved on: it has new elements, fewer, or another state. */
+  onLaneChanged(lane: RemoteLane): void;
+  explainCrashes(suspicion: Suspicion): Promise<FeedError>;
+}
+
+/**
+ * A split that runs on workers. It alone knows how many of the split's elements have arrived, and asks for the rest
+ * from there. Every worker gives the same elements, so whichever sends one first is used and other copies are dropped.
+ */
+export class RemoteLane implements Lane {
+  readonly start: number;
+  readonly end: number;
+  offset: number;
+  readonly attempts: Attempt[] = [];
+  readonly suspicion: Suspicion;
+  /** `settled` needs no more workers; `consumed` has also given its last element. */
+  state: 'running' | 'settled' | 'consumed' | 'closed' = 'running';
+  /** The consumer has asked, and got nothing. */
+  awaited = false;
+  /** It reads nothing, for want of room. */
+  paused = false;
+  waitedMs = 0;
+  readonly #queue = new BlockQueue();
+  #received: number;
+  /** The first unit that is not complete, and the elements before it. */
+  #unit: number;
+  #rowsBefore = 0;
+  #failure: FeedError | 'being explained' | undefined;
+
+  constructor(
+    private readonly owner: LaneOwner,
+    { start, end, skip }: Split,
+  ) {
+    [this.start, this.end, this.offset, this.#received, this.#unit] = [start, end, skip, skip, start];
+    this.suspicion = new Suspicion(owner);
+    this.#advance();
+  }
+
+  get failed(): boolean {
+    return this.#failure !== undefined;
+  }
+
+  take(most: number): Block | undefined | null {
+    const before = this.#queue.bytes;
+    const block = this.#queue.take(most);
+    const freed = before - this.#queue.bytes;
+    this.owner.bufferedBytes -= freed;
+    this.offset += block?.length ?? 0;
+    if (!block && this.state !== 'running' && this.#failure !== 'being explained') {
+      if (this.#failure) throw this.#failure;
+      this.state = 'consumed';
+      return null;
+    }
+    if (freed === 0 && this.awaited === !block) return block;
+    this.awaited = !block;
+    this.owner.onLaneChanged(this);
+    // Being awaited lets a paused lane read again.
+    return block ?? this.take(most);
+  }
+
+  close(): void {
+    this.#endAttempts();
+    this.owner.bufferedBytes -= this.#queue.bytes;
+    this.#queue.takeAll();
+    if (this.state !== 'consumed') this.state = 'closed';
+    this.awaited = this.paused = false;
+    this.owner.onLaneChanged(this);
+  }
+
+  ask(peer: Peer): Attempt {
+    const careful = this.suspicion.active;
+    const split = { start: this.#unit, end: this.suspicion.limit(this.#unit, this.end), skip: this.#received - this.#rowsBefore };
+    const attempt: Attempt = {
+      peer,
+      stream: this.owner.open(peer, split, careful),
+      split,
+      careful,
+      rowsBefore: this.#rowsBefore,
+      peerWasWell: peer.failures === 0,
+      offset: this.#received,
+      bytes: 0,
+      started: false,
+      watching: false,
+    };
+    if (this.attempts.push(attempt) === 1) this.waitedMs = 0;
+    this.#watch(attempt);
+    return attempt;
+  }
+
+  /** Takes in what has arrived, as far as there is room. */
+  pump(): void {
+    this.paused = false;
+    for (const attempt of [...this.attempts]) {
+      try {
+        while (this.attempts.includes(attempt) && this.#pumpOnce(attempt));
+      } catch (error) {
+        if (isWorkerLoss(error)) this.#lose(attempt, error);
+        else this.#settle(toFeedError(error));
+      }
+    }
+  }
+
+  #pumpOnce(attempt: Attempt): boolean {
+    if (!this.owner.hasRoom() && !(this.awaited && this.#queue.length === 0)) {
+      this.paused = true;
+      return false;
+    }
+    const frame: WorkerFrame | undefined | null = attempt.stream.poll();
+    if (frame === null) throw endedEarly();
+    if (frame) this.#accept(attempt, frame);
+    else this.#watch(attempt);
+    return frame !== undefined;
+  }
+
+  #watch(attempt: Attempt): void {
+    if (attempt.watching) return;
+    attempt.watching = true;
+    attempt.stream.call.watch('readable', () => {
+      attempt.watching = false;
+      if (!this.attempts.includes(attempt)) return;
+      this.pump();
+      this.owner.onLaneChanged(this);
+    });
+  }
+
+  #accept(attempt: Attempt, frame: WorkerFrame): void {
+    const { job, host, pace } = this.owner;
+    const { block, error } = unpackFrame(frame, job, attempt.peer, host);
+    if (frame.started) {
+      attempt.started = true;
+      if (attempt.careful) attempt.stream.call.finish();
+    }
+    if (block) this.#receive(attempt, block);
+    if (error) this.#settle(error);
+    else if (frame.stopping) {
+      job.roster.failed(attempt.peer, new Error('it is stopping'), job.dispatcherAway);
+      this.#endAttempt(attempt);
+      this.#advance();
+    } else if (frame.end) {
+      const { start, end, skip } = attempt.split;
+      if (skip === 0 && !attempt.careful) pace.record(end - start, frame.end.busyMs, attempt.bytes, this.waitedMs);
+      if (attempt !== this.attempts[0]) job.roster.bench(this.attempts[0].peer);
+      this.#endAttempts();
+      [this.#unit, this.#rowsBefore] = [end, attempt.rowsBefore + frame.end.rows];
+      this.#advance();
+    }
+  }
+
+  #receive(attempt: Attempt, block: Block): void {
+    const known = this.#received - attempt.offset;
+    attempt.offset += block.length;
+    attempt.bytes += block.bytes;
+    if (known >= block.length) return;
+    const fresh = block.slice(known);
+    this.#queue.push(fresh);
+    this.owner.bufferedBytes += fresh.bytes;
+    this.#received = attempt.offset;
+    if (this.owner.dense) [this.#unit, this.#rowsBefore] = [this.start + this.#received, this.#received];
+  }
+
+  /** Settles the lane if nothing is left to ask for. */
+  #advance(): void {
+    if (this.owner.dense) [this.#unit, this.#rowsBefore] = [this.start + this.#received, this.#received];
+    this.suspicion.passed(this.#unit);
+    if (this.#unit >= this.end) this.#settle();
+  }
+
+  #lose(attempt: Attempt, error: unknown): void {
+    const { job } = this.owner;
+    job.roster.failed(attempt.peer, error, job.dispatcherAway);
+    this.#endAttempt(attempt);
+    this.#advance();
+    // A crash can outrun the first frame, except after a handshake.
+    const ran = attempt.started || (attempt.peerWasWell && !attempt.careful);
+    if (!ran || this.attempts.length > 0 || this.#unit >= attempt.split.end) return;
+    // A long unit that gets further each time is not what stops its workers.
+    if (attempt.bytes >= BLOCK_BYTES && attempt.split.end - attempt.split.start === 1) this.suspicion.clear();
+    this.suspicion.accuse(attempt.peer, this.#unit, attempt.split.end);
+    if (!this.suspicion.convicted) return;
+    this.#settle('being explained');
+    void this.owner.explainCrashes(this.suspicion).then((failure) => {
+      this.#failure = failure;
+      this.owner.onLaneChanged(this);
+    });
+  }
+
+  #settle(failure?: FeedError | 'being explained'): void {
+    this.#endAttempts();
+    this.#failure = failure;
+    this.state = 'settled';
+  }
+
+  #endAttempt(attempt: Attempt): void {
+    this.attempts.splice(this.attempts.indexOf(attempt), 1);
+    attempt.stream.close();
+    this.owner.onAttemptEnded(attempt);
+  }
+
+  #endAttempts(): void {
+    for (const attempt of [...this.attempts]) this.#endAttempt(attempt);
+  }
+}

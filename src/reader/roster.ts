@@ -1,0 +1,79 @@
+import { plainWorker, type WorkerInfo } from '../rpc/protocol';
+import { briefly, type Diagnosis } from '../rpc/vigil';
+import { backoffMs, type Clock } from '../util/clock';
+
+const FIRST_BENCH_MS = 2000;
+const LONGEST_BENCH_MS = 60_000;
+
+/** A worker, with what this reader has learnt of it. */
+export interface Peer extends WorkerInfo {
+  /** Whether the dispatcher has named it since this reader last connected. */
+  listed: boolean;
+  /** Calls lost in a row. */
+  failures: number;
+  lastFailure: string;
+  retryAt: number;
+  /** Until then it gets work only if no other can take it. */
+  benchedUntil: number;
+  timesBenched: number;
+}
+
+/** The workers that a reader knows. It outlasts the dispatcher's absence. */
+export class Roster {
+  readonly peers = new Map<string, Peer>();
+  /** Workers that left with all their rounds whole. */
+  readonly drained = new Set<string>();
+  threads = 0;
+
+  constructor(private readonly clock: Clock) {}
+
+  add(worker: WorkerInfo, listed = true): void {
+    const known = this.peers.get(worker.id);
+    const fresh = { failures: 0, lastFailure: '', retryAt: 0, benchedUntil: 0, timesBenched: 0 };
+    this.threads += worker.threads - (known?.threads ?? 0);
+    this.peers.set(worker.id, Object.assign(known ?? fresh, plainWorker(worker), { listed }));
+    if (worker.drained) this.drained.add(worker.id);
+  }
+
+  remove(id: string): void {
+    this.threads -= this.peers.get(id)?.threads ?? 0;
+    this.peers.delete(id);
+  }
+
+  /** A dispatcher that has just restarted knows no worker yet. Those it leaves out stay until a call to them fails. */
+  unlistAll(): void {
+    for (const peer of this.peers.values()) peer.listed = false;
+  }
+
+  has(peer: Peer): boolean {
+    return this.peers.get(peer.id) === peer;
+  }
+
+  mayCall(peer: Peer): boolean {
+    return peer.failures === 0 || this.clock.now() >= peer.retryAt;
+  }
+
+  answered(peer: Peer): void {
+    peer.failures = 0;
+  }
+
+  failed(peer: Peer, error: unknown, dispatcherAway: boolean): void {
+    // The calls on one connection fail together, and count as one.
+    if (this.mayCall(peer)) peer.retryAt = this.clock.now() + backoffMs(++peer.failures);
+    peer.lastFailure = briefly(error);
+    if (!peer.listed && !dispatcherAway && this.has(peer)) this.remove(peer.id);
+  }
+
+  bench(peer: Peer): void {
+    const now = this.clock.now();
+    if (now >= peer.benchedUntil) peer.benchedUntil = now + Math.min(LONGEST_BENCH_MS, FIRST_BENCH_MS * 2 ** peer.timesBenched++);
+  }
+
+  /** Says so if every worker is out of reach. */
+  absence(): Diagnosis | undefined {
+    const peers = [...this.peers.values()];
+    if (peers.length === 0 || peers.some((peer) => peer.failures === 0)) return undefined;
+    const others = peers.length > 1 ? `, and neither do the ${peers.length - 1} others` : '';
+    return { subject: `the worker at ${peers[0].address}, which does not answer (${peers[0].lastFailure})${others}`, absent: true };
+  }
+}

@@ -1,0 +1,157 @@
+import { checkAgainstSpec, type ElementSpec } from '../element/spec';
+import type { Blocks, Mark } from '../engine/block';
+import { openStage } from '../engine/open';
+import { plan } from '../engine/plan';
+import { isDense, type Run } from '../engine/stage';
+import { checkDistributable, checkSharding } from '../engine/validate';
+import { deserializeGraph, type NumberedGraph, serializeGraph } from '../graph/manifest';
+import type { ServiceNode } from '../graph/node';
+import { request } from '../rpc/calls';
+import type { Environment } from '../rpc/network';
+import { dispatcherMethods, plainKeys, plainWorker, type WorkerInfo } from '../rpc/protocol';
+import { persistently } from '../rpc/vigil';
+import { onAbort, throwIfCancelled } from '../util/signals';
+import { Leases } from './leases';
+import { readRounds } from './read-rounds';
+import { readTasks } from './read-tasks';
+import { Session } from './session';
+import { SplitFeed } from './split-feed';
+import { ownCursor } from './split-source';
+
+/** What a distributed dataset keeps from one iteration to the next. */
+interface Memory {
+  /** Readers of a shared job meet by how often each has read it, whatever operators they have put after it. */
+  nextEpoch: number;
+  graphId?: string;
+  workers: WorkerInfo[];
+}
+
+const memories = new WeakMap<ServiceNode, Memory>();
+
+function memoryOf(node: ServiceNode): Memory {
+  const memory = memories.get(node) ?? { nextEpoch: 0, workers: [] };
+  memories.set(node, memory);
+  return memory;
+}
+
+async function fetchGraph({ env, address, patience, work }: Session): Promise<NumberedGraph> {
+  const { graphId } = work;
+  const { manifest } = await persistently(patience, address, (signal) => request(env.network, address, dispatcherMethods.getGraph, { graphId }, signal));
+  return deserializeGraph(manifest, (blobId) =>
+    persistently(patience, address, (signal) => request(env.network, address, dispatcherMethods.getBlob, { blobId }, signal)),
+  );
+}
+
+/** distributed_epoch: runs the same plan as local iteration, with its splits on workers. */
+function readSplits(session: Session, graph: NumberedGraph, run: Run, mark: Mark): Blocks {
+  const { args, readerId, address } = session;
+  let leases: Leases | undefined;
+  if (args.jobName !== undefined) {
+    onAbort(run.signal, () => session.farewell(address, dispatcherMethods.leaveJob, { jobId: session.work.jobId, readerId, ...leases?.unread() }));
+  }
+  const openFeed: Run['openFeed'] = (stage, inner, first) => {
+    const source = args.jobName === undefined ? ownCursor(first, stage.units) : (leases = new Leases(session, stage.units, isDense(stage)));
+    return new SplitFeed(session, stage, graph.placeOf.get(stage.node) ?? 0, inner, source);
+  };
+  return openStage(plan(graph.root), { ...run, openFeed }, mark);
+}
+
+/** Reads the distributed datasets of one iteration. */
+export class ServiceReader {
+  readonly #visits = new Map<ServiceNode, { jobEpoch: number; repetitions: number }>();
+  readonly #farewells = new Set<Promise<void>>();
+
+  /** `epoch` is the one that the user named, if any. */
+  constructor(
+    private readonly environmentFor: (livenessTimeoutMs?: number) => Environment,
+    private readonly epoch?: number,
+  ) {}
+
+  /** Resolves when the jobs that this reader has left know it, or have had their chance. */
+  async settled(): Promise<void> {
+    await Promise.all(this.#farewells);
+  }
+
+  async *read(node: ServiceNode, outer: Run, mark: Mark): Blocks {
+    const { session, graph: own } = await this.#open(node, outer);
+    const { signal } = session.scope;
+    try {
+      const joined = session.roster.peers.size > 0 ? undefined : await session.ready();
+      if (joined?.finished) return;
+      const graph = own ?? (await fetchGraph(session));
+      const keys = node.args.jobName === undefined ? outer.keys : plainKeys(joined?.keys);
+      const run: Run = { host: outer.host, deterministic: outer.deterministic, keys, signal };
+      if (!own) {
+        checkSharding(graph.root, keys.seeded);
+        checkDistributable(graph.root, node.args);
+      }
+      const spec = node.op === 'registered' ? node.args.elementSpec : undefined;
+      for await (const block of this.#blocksOf(session, graph, run, mark)) {
+        if (spec !== undefined) {
+          for (const [at, row] of (block.columns ? block.slice(0, 1) : block).views().entries()) if (!block.gaps?.[at]) checkAgainstSpec(row, spec);
+        }
+        yield block;
+        throwIfCancelled(signal);
+      }
+    } finally {
+      session.scope.close();
+    }
+  }
+
+  /** The spec that a dataset was registered with, if any. */
+  async registeredSpec(node: ServiceNode, run: Run): Promise<ElementSpec | undefined> {
+    const { session } = await this.#open(node, run);
+    try {
+      const { elementSpec } = await session.ready();
+      return elementSpec === '' ? undefined : (JSON.parse(elementSpec) as ElementSpec);
+    } finally {
+      session.scope.close();
+    }
+  }
+
+  #blocksOf(session: Session, graph: NumberedGraph, run: Run, mark: Mark): Blocks {
+    const { numConsumers, processingMode } = session.args;
+    if (numConsumers !== undefined) return readRounds(session, run);
+    return processingMode === 'parallel_epochs' ? readTasks(session, run) : readSplits(session, graph, run, mark);
+  }
+
+  async #open(node: ServiceNode, { keys, signal }: Run): Promise<{ session: Session; graph?: NumberedGraph }> {
+    const { args, link } = node;
+    if (link.signal) throwIfCancelled(link.signal);
+    if (node.op === 'distribute') checkDistributable(node.inputs[0], args);
+    const dataset = node.op === 'distribute' ? await serializeGraph(node.inputs[0]) : node.args.datasetId;
+    const graph = typeof dataset === 'string' ? undefined : dataset;
+    const address = await link.resolve();
+
+    const memory = memoryOf(node);
+    const visit = this.#visits.get(node) ?? { jobEpoch: this.epoch ?? memory.nextEpoch, repetitions: 0 };
+    if (visit.repetitions === 0) memory.nextEpoch = visit.jobEpoch + 1;
+    this.#visits.set(node, visit);
+    const session = new Session({
+      env: this.environmentFor(args.livenessTimeoutMs),
+      address,
+      args,
+      dataset,
+      keys,
+      jobEpoch: visit.jobEpoch,
+      repetition: visit.repetitions++,
+      signals: [signal, link.signal],
+      onNotice: link.onNotice,
+      onFarewell: (sent) => {
+        this.#farewells.add(sent);
+        void sent.then(() => this.#farewells.delete(sent));
+      },
+    });
+
+    // A lone reader begins an epoch on the workers of its last, so it needs no dispatcher for that either.
+    if (graph && args.processingMode === 'distributed_epoch' && args.jobName === undefined) {
+      if (memory.graphId === graph.id) for (const worker of memory.workers) session.roster.add(worker, false);
+      onAbort(session.scope.signal, () => {
+        const peers = [...session.roster.peers.values()];
+        memory.graphId = graph.id;
+        memory.workers = peers.filter((peer) => peer.failures === 0 && !peer.draining).map(plainWorker);
+      });
+    }
+    return { session, graph };
+  }
+}

@@ -1,0 +1,167 @@
+import { FeedError, hasCode, toFeedError } from '../errors';
+import type { SerializedGraph } from '../graph/manifest';
+import type { ServiceArgs } from '../graph/node';
+import { type ClientStream, isTransient, type Method, openStream, request } from '../rpc/calls';
+import type { Compression, Environment } from '../rpc/network';
+import { dispatcherMethods, type Keys, type Wire } from '../rpc/protocol';
+import type { Sent } from '../rpc/stream';
+import { briefly, type Diagnosis, dispatcherDiagnosis, type Patience, Vigil } from '../rpc/vigil';
+import { backoffMs, sleep } from '../util/clock';
+import { onAbort, Scope } from '../util/signals';
+import type { Job } from './job';
+import { registerGraph } from './register';
+import { type Peer, Roster } from './roster';
+
+/** A reader that closes waits this long for others to hear of it. If they do not, they learn from its silence. */
+const FAREWELL_MS = 500;
+
+export interface SessionOptions {
+  env: Environment;
+  address: string;
+  args: ServiceArgs;
+  /** The dataset to read: a graph, which is registered whenever the dispatcher lacks it, or an id. */
+  dataset: SerializedGraph | string;
+  keys: Keys;
+  jobEpoch: number;
+  repetition: number;
+  signals: (AbortSignal | undefined)[];
+  onNotice?: (message: string) => void;
+  /** Hears of each message that is still on its way when the session closes. */
+  onFarewell(sent: Promise<void>): void;
+}
+
+type JoinStream = ClientStream<typeof dispatcherMethods.joinJob>;
+
+/** One reader's membership of one job. It stays connected to the dispatcher, and comes back whenever it can. */
+export class Session implements Job {
+  readonly env: Environment;
+  readonly args: ServiceArgs;
+  readonly address: string;
+  readonly readerId: string;
+  readonly roster: Roster;
+  readonly scope: Scope;
+  readonly patience: Patience;
+  joined: Wire.Joined | undefined;
+  schedule: Wire.Schedule | undefined;
+  dispatcherAway = true;
+  readonly #listeners = new Set<() => void>();
+  #stream: JoinStream | undefined;
+  #answering = false;
+  #failure: string | undefined;
+
+  constructor(private readonly options: SessionOptions) {
+    ({ env: this.env, args: this.args, address: this.address } = options);
+    const { clock } = this.env;
+    this.readerId = this.env.newId();
+    this.roster = new Roster(clock);
+    this.scope = new Scope(...options.signals);
+    this.patience = { clock, signal: this.scope.signal, connectTimeoutMs: this.args.connectTimeoutMs, onNotice: options.onNotice };
+    this.#stayConnected().catch((error: unknown) => this.scope.close(toFeedError(error)));
+  }
+
+  get work(): Job['work'] {
+    const { args, joined, options } = this;
+    return {
+      jobId: joined?.jobId ?? this.readerId,
+      jobName: args.jobName ?? '',
+      graphId: joined?.graphId ?? (options.dataset as SerializedGraph).id,
+      compression: args.compression ?? ((joined?.compression || 'auto') as Compression),
+    };
+  }
+
+  async ready(): Promise<Wire.Joined> {
+    const vigil = new Vigil(this.patience, () => this.dispatcherWait());
+    const stop = this.onChange(vigil.wake);
+    try {
+      while (!this.joined) await vigil.wait();
+      return this.joined;
+    } finally {
+      stop();
+      vigil.close();
+    }
+  }
+
+  dispatcherWait(): Diagnosis {
+    return dispatcherDiagnosis(this.address, this.#failure, this.#answering);
+  }
+
+  absence(): Diagnosis | undefined {
+    if (this.roster.peers.size > 0) return this.roster.absence();
+    if (this.dispatcherAway) return this.dispatcherWait();
+    const fix = `Start one with: tensorfeed worker --dispatcher ${this.address}`;
+    return { subject: `a worker: the dispatcher at ${this.address} has no workers. ${fix}`, absent: true };
+  }
+
+  onChange(listener: () => void): () => void {
+    this.#listeners.add(listener);
+    return () => this.#listeners.delete(listener);
+  }
+
+  placeOf(peer: Peer): string {
+    return `on worker ${peer.address}`;
+  }
+
+  /** Lost if the dispatcher is away. */
+  report(progress: NonNullable<Sent<typeof dispatcherMethods.joinJob.input>['progress']>): void {
+    if (!this.dispatcherAway) this.#stream?.send({ progress });
+  }
+
+  /** Sends a last message, which may not arrive. */
+  farewell<M extends Method>(address: string, method: M, message: Sent<M['input']>): void {
+    const deadline = new Scope();
+    const cancel = this.env.clock.after(FAREWELL_MS, () => deadline.close());
+    this.options.onFarewell(request(this.env.network, address, method, message, deadline.signal).then(cancel, cancel));
+  }
+
+  async #stayConnected(): Promise<void> {
+    const { dataset } = this.options;
+    const { signal } = this.scope;
+    for (let failures = 1; !signal.aborted; failures++) {
+      try {
+        await this.#follow().catch(async (error: unknown) => {
+          if (!hasCode(error, 'NOT_FOUND') || typeof dataset === 'string') throw error;
+          this.#answering = true;
+          await registerGraph(this.env.network, this.address, dataset, {}, signal);
+          await this.#follow();
+        });
+      } catch (error) {
+        // Workers that hold the graph can finish this epoch, and someone may register the dataset again.
+        const forgotten = hasCode(error, 'NOT_FOUND') && (this.joined !== undefined || typeof dataset !== 'string');
+        if (!isTransient(error) && !forgotten) throw error;
+        if (!this.dispatcherAway) failures = 1;
+        [this.dispatcherAway, this.#answering, this.#failure] = [true, false, briefly(error)];
+      }
+      await sleep(this.env.clock, backoffMs(failures), signal);
+    }
+  }
+
+  /** Joins, and takes in news until the call fails. */
+  async #follow(): Promise<never> {
+    const { dataset, keys, jobEpoch, repetition } = this.options;
+    const { processingMode, jobName, numConsumers, consumerIndex } = this.args;
+    const stream = (this.#stream = openStream(this.env.network, this.address, dispatcherMethods.joinJob));
+    const stop = onAbort(this.scope.signal, () => stream.close());
+    try {
+      const datasetId = typeof dataset === 'string' ? dataset : dataset.id;
+      const { readerId, joined } = this;
+      stream.send({ join: { readerId, datasetId, processingMode, keys, jobName, jobEpoch, repetition, numConsumers, consumerIndex, jobId: joined?.jobId } });
+      for (let update = await stream.read(); update; update = await stream.read()) this.#take(update);
+      throw new FeedError('UNAVAILABLE', 'The dispatcher ended the call');
+    } finally {
+      stop();
+      stream.close();
+    }
+  }
+
+  #take({ joined, workers, removedWorkerIds, schedule }: Wire.JobUpdate): void {
+    if (joined) {
+      this.joined ??= joined;
+      [this.dispatcherAway, this.#answering] = [false, true];
+      this.roster.unlistAll();
+    }
+    for (const worker of workers) this.roster.add(worker);
+    for (const id of removedWorkerIds) this.roster.remove(id);
+    if (schedule) this.schedule = schedule;
+    for (const listener of this.#listeners) listener();
+  }
+}

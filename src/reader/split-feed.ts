@@ -1,0 +1,208 @@
+import { sourcePositions } from '../engine/read';
+import { cycleOf, type Feed, type Host, isDense, type Lane, type Run, type SplitStage } from '../engine/stage';
+import { FeedError } from '../errors';
+import { hasFunctions } from '../graph/walk';
+import { openStream } from '../rpc/calls';
+import { type Split, workerMethods } from '../rpc/protocol';
+import { type Diagnosis, Vigil } from '../rpc/vigil';
+import { onAbort, Scope } from '../util/signals';
+import { bufferBudget, type Job } from './job';
+import { Pace } from './pace';
+import { Placement, SPLITS_PER_THREAD } from './placement';
+import { type Attempt, type LaneOwner, RemoteLane, type SplitStream } from './remote-lane';
+import type { Peer } from './roster';
+import type { SplitSource } from './split-source';
+import { MAX_TRACEABLE_UNITS, type Suspicion } from './suspicion';
+
+/** How far fast workers may run ahead of a slow split, in splits for each that can run at once. */
+const LOOKAHEAD = 4;
+const MAX_WINDOW_BYTES = 8 << 20;
+const MAX_POSITIONS_SHOWN = 8;
+
+function describeUnits(dense: boolean, start: number, end: number): string {
+  const noun = dense ? 'element' : 'input';
+  return end - start === 1 ? `${noun} ${start}` : `${noun}s ${start} to ${end - 1}`;
+}
+
+/** Runs a stage's splits on workers, ahead of the consumer and within a budget of bytes. */
+export class SplitFeed implements Feed, LaneOwner {
+  readonly shared: boolean;
+  readonly host: Host;
+  readonly dense: boolean;
+  readonly pace = new Pace();
+  bufferedBytes = 0;
+  acquittals = 0;
+
+  readonly #scope: Scope;
+  readonly #placement: Placement;
+  readonly #vigil: Vigil;
+  readonly #maxUnits: number;
+  readonly #lanes = new Set<RemoteLane>();
+  /** Lanes that the consumer has not taken yet, in order. */
+  readonly #ahead: RemoteLane[] = [];
+  readonly #orphans = new Set<RemoteLane>();
+  readonly #awaited = new Set<RemoteLane>();
+  readonly #paused = new Set<RemoteLane>();
+  /** What running lanes are expected to bring. */
+  readonly #promised = new Map<RemoteLane, number>();
+  #promisedBytes = 0;
+  #doomed = false;
+
+  /** `place` is that of the stage's node in the graph's manifest. */
+  constructor(
+    readonly job: Job,
+    private readonly stage: SplitStage,
+    private readonly place: number,
+    private readonly run: Run,
+    private readonly source: SplitSource,
+  ) {
+    [this.shared, this.host, this.dense] = [source.shared, run.host, isDense(stage)];
+    this.#maxUnits = cycleOf(stage) ? 1 : hasFunctions(stage.node) ? MAX_TRACEABLE_UNITS : Infinity;
+    this.#scope = new Scope(run.signal);
+    this.#placement = new Placement(job);
+    this.#vigil = new Vigil({ ...job.patience, signal: this.#scope.signal }, () => this.#diagnose());
+    const stopListening = job.onChange(this.#advance);
+    onAbort(this.#scope.signal, () => {
+      stopListening();
+      for (const lane of this.#lanes) lane.close();
+    });
+  }
+
+  reopen(split: Split): Lane {
+    const lane = this.#open(split);
+    this.#track(lane);
+    return lane;
+  }
+
+  next(needed: boolean): Lane | undefined | null {
+    if (this.#scope.signal.aborted) return undefined;
+    if (this.#ahead.length === 0 && needed) {
+      this.#advance();
+      if (this.#ahead.length === 0) {
+        const lane = this.#draw();
+        if (lane) this.onLaneChanged(lane);
+        return lane;
+      }
+    }
+    return this.#ahead.shift();
+  }
+
+  async wait(): Promise<void> {
+    const elapsedMs = await this.#vigil.wait();
+    for (const lane of this.#awaited) {
+      lane.waitedMs += elapsedMs;
+      const peer = this.#placement.hedge(lane, lane.waitedMs > this.pace.hedgeAfterMs(lane.end - lane.start));
+      if (peer) this.#placement.assign(lane, peer);
+    }
+    this.#advance(false);
+  }
+
+  close(): void {
+    this.#scope.close();
+  }
+
+  hasRoom(): boolean {
+    return this.bufferedBytes < bufferBudget(this.job);
+  }
+
+  open(peer: Peer, split: Split, handshake: boolean): SplitStream {
+    const { env, work } = this.job;
+    const stream = openStream(env.network, peer.address, workerMethods.readSplit, Math.min(MAX_WINDOW_BYTES, bufferBudget(this.job) / 4));
+    stream.send({ work: { ...work, workerId: peer.id, keys: this.run.keys }, node: this.place, split, handshake });
+    if (!handshake) stream.call.finish();
+    return stream;
+  }
+
+  onAttemptEnded(attempt: Attempt): void {
+    this.#placement.release(attempt);
+  }
+
+  onLaneChanged(lane: RemoteLane): void {
+    if (this.#awaited.has(lane) && !lane.awaited) this.#vigil.reset();
+    if (lane.paused && lane.awaited) lane.pump();
+    this.#track(lane);
+    this.#advance();
+  }
+
+  async explainCrashes({ start, end, crashed }: Suspicion): Promise<FeedError> {
+    const positions = await sourcePositions(this.stage, start, end, this.run);
+    const shown = positions.slice(0, MAX_POSITIONS_SHOWN).join(', ') + (positions.length > MAX_POSITIONS_SHOWN ? ', …' : '');
+    const origin = positions.length > 0 ? `, from source position${positions.length > 1 ? 's' : ''} ${shown},` : '';
+    return new FeedError(
+      'ABORTED',
+      `Making ${describeUnits(this.dense, start, end)} of the epoch${origin} crashed ${crashed.length} workers ` +
+        `(${crashed.map((peer) => peer.address).join(', ')}), so it was not tried again. Their logs may say why. ` +
+        'Mend that element, or filter it out before the operator that crashes',
+    );
+  }
+
+  #open(split: Split): RemoteLane {
+    const lane = new RemoteLane(this, split);
+    const bytes = this.pace.bytesOf(split.end - split.start);
+    this.#lanes.add(lane);
+    this.#promised.set(lane, bytes);
+    this.#promisedBytes += bytes;
+    return lane;
+  }
+
+  #draw(): RemoteLane | undefined | null {
+    const wanted = Math.min(this.#maxUnits, this.pace.splitUnits(bufferBudget(this.job)));
+    return this.source.next(wanted, (split) => this.#open(split), this.#advance);
+  }
+
+  #track(lane: RemoteLane): void {
+    const running = lane.state === 'running';
+    const file = (set: Set<RemoteLane>, belongs: boolean): unknown => (belongs ? set.add(lane) : set.delete(lane));
+    file(this.#orphans, running && lane.attempts.length === 0);
+    file(this.#paused, running && lane.paused);
+    file(this.#awaited, lane.awaited);
+    this.#doomed ||= lane.failed;
+    if (running) return;
+    this.#promisedBytes -= this.#promised.get(lane) ?? 0;
+    this.#promised.delete(lane);
+    if (lane.state !== 'settled') this.#lanes.delete(lane);
+  }
+
+  #mayRunAhead(): boolean {
+    const { args, roster } = this.job;
+    const open = this.#lanes.size;
+    if (this.#doomed || open >= (args.maxOutstandingRequests ?? LOOKAHEAD * SPLITS_PER_THREAD * roster.threads)) return false;
+    // However large the elements, the next is on its way while one is used, unless the user has set the budget.
+    return (open < 2 && args.maxBufferedBytes === undefined) || this.bufferedBytes + this.#promisedBytes < bufferBudget(this.job);
+  }
+
+  /** Starts whatever has become possible. */
+  readonly #advance = (wakes = true): void => {
+    if (this.#scope.signal.aborted) return;
+    for (const lane of [...this.#paused]) {
+      if (!this.hasRoom()) break;
+      lane.pump();
+      this.#track(lane);
+    }
+    for (const lane of this.#orphans) {
+      const peer = this.#placement.rescuer(lane);
+      if (!peer) continue;
+      this.#placement.assign(lane, peer);
+      this.#orphans.delete(lane);
+    }
+    while (this.#mayRunAhead()) {
+      const peer = this.#placement.free();
+      const lane = peer && this.#draw();
+      if (!lane) break;
+      if (lane.state === 'running') this.#placement.assign(lane, peer);
+      this.#track(lane);
+      this.#ahead.push(lane);
+    }
+    if (wakes) this.#vigil.wake();
+  };
+
+  #diagnose(): Diagnosis {
+    const absence = this.job.absence();
+    const lane = [...this.#awaited].find(({ attempts }) => attempts.some(({ started, peer }) => started || (!absence && peer.failures === 0)));
+    if (lane) {
+      const workers = lane.attempts.map(({ peer }) => peer.address).join(' or ');
+      return { subject: `the worker at ${workers}, which is alive, to make ${describeUnits(this.dense, lane.start, lane.end)}`, absent: false };
+    }
+    return absence ?? this.source.diagnose?.() ?? { subject: 'a worker with time for the next split', absent: false };
+  }
+}

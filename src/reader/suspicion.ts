@@ -1,0 +1,62 @@
+import type { Peer } from './roster';
+
+const TRIES = 3;
+const MOST_EXTRA_TRIES = 3;
+const PIECES = 16;
+
+/** What a feed has learnt about why its workers die. */
+export interface Verdicts {
+  /** Splits that were lost twice and then ran well: proof that something else kills workers here. */
+  acquittals: number;
+}
+
+/**
+ * Finds out whether a split crashes workers, and at which unit. After one loss it runs in pieces; after a second, the
+ * piece that was lost runs unit by unit.
+ */
+export class Suspicion {
+  readonly #victims = new Set<Peer>();
+  start = 0;
+  end = 0;
+  #step = 1;
+
+  constructor(private readonly verdicts: Verdicts) {}
+
+  get active(): boolean {
+    return this.#victims.size > 0;
+  }
+
+  /** Workers that have answered since were only out of reach. */
+  get crashed(): Peer[] {
+    return [...this.#victims].filter((peer) => peer.failures > 0);
+  }
+
+  get convicted(): boolean {
+    return this.crashed.length >= TRIES + Math.min(MOST_EXTRA_TRIES, this.verdicts.acquittals);
+  }
+
+  /** Where a request that begins at `unit` must stop. */
+  limit(unit: number, end: number): number {
+    return this.active ? Math.min(this.end, unit + this.#step) : end;
+  }
+
+  /** `peer` was lost while it ran units [start, end). */
+  accuse(peer: Peer, start: number, end: number): void {
+    const pieces = this.active ? PIECES ** 2 : PIECES;
+    this.#victims.add(peer);
+    [this.start, this.end, this.#step] = [start, end, Math.ceil((end - start) / pieces)];
+  }
+
+  /** All before `unit` has run well. */
+  passed(unit: number): void {
+    if (unit >= this.end) this.clear();
+  }
+
+  clear(): void {
+    if (this.#victims.size > 1) this.verdicts.acquittals++;
+    this.#victims.clear();
+  }
+}
+
+/** The largest split in which `TRIES` are enough to find the unit. */
+export const MAX_TRACEABLE_UNITS = PIECES ** 3;

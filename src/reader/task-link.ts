@@ -1,0 +1,127 @@
+import type { Block } from '../engine/block';
+import { BlockQueue } from '../engine/block-queue';
+import type { Run } from '../engine/stage';
+import { type FeedError, toFeedError } from '../errors';
+import { type ClientStream, openStream } from '../rpc/calls';
+import { type WorkerFrame, workerMethods } from '../rpc/protocol';
+import { bufferBudget, endedEarly, isWorkerLoss, unpackFrame } from './job';
+import type { Peer } from './roster';
+import type { Session } from './session';
+
+/** A worker that has failed this often in a row no longer keeps an epoch from ending. */
+const FAILURES_TO_GIVE_UP = 3;
+const LEAST_ROWS_AHEAD = 64;
+const MOST_ROWS_AHEAD = 1 << 18;
+
+/** A reader's line to the task of one worker. It grants the task credit, and takes up where it was if the call breaks. */
+export class TaskLink {
+  /** `ended`: the task has no more. `stopped`: the worker has left. */
+  state: 'reading' | 'ended' | 'stopped' = 'reading';
+  /** Whether the task has ever been read to its end. */
+  finished = false;
+  consumed = 0;
+  readonly #queue = new BlockQueue();
+  #stream: ClientStream<typeof workerMethods.readTask> | undefined;
+  #started = false;
+  #received = 0;
+  #reported = 0;
+  #failure: FeedError | undefined;
+
+  constructor(
+    private readonly session: Session,
+    private readonly run: Run,
+    public peer: Peer,
+    private readonly onChange: () => void,
+  ) {}
+
+  get live(): boolean {
+    return this.state === 'reading' && this.#started;
+  }
+
+  get empty(): boolean {
+    return this.#queue.length === 0 && !this.#failure;
+  }
+
+  /** Whether there is nothing more to wait for. */
+  get settled(): boolean {
+    const lost = !this.session.roster.has(this.peer) || this.peer.failures >= FAILURES_TO_GIVE_UP;
+    return this.state !== 'reading' || (!this.#started && lost);
+  }
+
+  take(most: number): Block | undefined {
+    const block = this.#queue.take(most);
+    if (!block && this.#failure) throw this.#failure;
+    this.consumed += block?.length ?? 0;
+    if (block && (this.#queue.length === 0 || most > 1 || 2 * (this.consumed - this.#reported) >= this.#rowsAhead())) {
+      this.#stream?.send(this.#credit());
+    }
+    return block;
+  }
+
+  /** Calls the worker, if that is needed and may work. */
+  connect(): void {
+    const { env, roster, work, readerId } = this.session;
+    this.peer = roster.peers.get(this.peer.id) ?? this.peer;
+    if (this.#stream || this.state !== 'reading' || this.#failure || !roster.has(this.peer) || !roster.mayCall(this.peer)) return;
+    const credit = this.#credit();
+    const { keys, deterministic } = this.run;
+    this.#stream = openStream(env.network, this.peer.address, workerMethods.readTask, credit.windowBytes);
+    this.#stream.send({ ...credit, work: { ...work, workerId: this.peer.id, keys, deterministic }, readerId, received: this.#received });
+    this.#pump();
+  }
+
+  disconnect(): void {
+    this.#stream?.close();
+    this.#stream = undefined;
+    this.#started = false;
+  }
+
+  /** A reader of a shared job takes little beyond what it has shown that it uses. */
+  #rowsAhead(): number {
+    const { jobName, maxOutstandingRequests = MOST_ROWS_AHEAD } = this.session.args;
+    const wanted = jobName === undefined ? Math.max(LEAST_ROWS_AHEAD, 4 * this.consumed) : Math.max(1, Math.floor(this.consumed / 4));
+    return Math.min(maxOutstandingRequests, wanted);
+  }
+
+  #credit(): { consumed: number; limit: number; windowBytes: number } {
+    this.#reported = this.consumed;
+    const windowBytes = Math.ceil(bufferBudget(this.session) / Math.max(1, this.session.roster.peers.size));
+    return { consumed: this.consumed, limit: this.consumed + this.#rowsAhead(), windowBytes };
+  }
+
+  #pump(): void {
+    const stream = this.#stream;
+    try {
+      while (stream && this.#stream === stream) {
+        const frame = stream.poll();
+        if (frame === null) throw endedEarly();
+        if (!frame) {
+          stream.call.watch('readable', () => {
+            if (this.#stream !== stream) return;
+            this.#pump();
+            this.onChange();
+          });
+          return;
+        }
+        this.#accept(frame);
+      }
+    } catch (error) {
+      this.disconnect();
+      if (isWorkerLoss(error)) this.session.roster.failed(this.peer, error, this.session.dispatcherAway);
+      else this.#failure = toFeedError(error);
+    }
+  }
+
+  #accept(frame: WorkerFrame): void {
+    const { block, error } = unpackFrame(frame, this.session, this.peer, this.run.host);
+    this.#started = true;
+    if (block) {
+      this.#queue.push(block);
+      this.#received += block.length;
+    }
+    this.#failure = error;
+    if (frame.end) [this.state, this.finished] = ['ended', true];
+    if (frame.stopping) this.state = 'stopped';
+    if (error || this.state !== 'reading') this.disconnect();
+  }
+}
