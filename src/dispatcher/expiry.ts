@@ -8,7 +8,11 @@ export interface Timeouts {
   datasetTimeoutMs: number;
 }
 
-export const DEFAULT_TIMEOUTS: Timeouts = { readerTimeoutMs: 10_000, jobTimeoutMs: 300_000, datasetTimeoutMs: 7 * 24 * 3_600_000 };
+export const DEFAULT_TIMEOUTS: Timeouts = {
+  readerTimeoutMs: 10_000,
+  jobTimeoutMs: 300_000,
+  datasetTimeoutMs: 7 * 24 * 3_600_000,
+};
 
 /** A trainer that holds its event loop cannot reconnect to a restarted dispatcher, so recovered readers get longer. */
 export const RECOVERY_GRACE_FACTOR = 6;
@@ -38,9 +42,18 @@ export function sweep(state: State, before: IdleTimes, now: number, timeouts: Ti
   const revisedNames = new Map<string, NameRecord>();
   for (const [id, job] of state.jobs) {
     const readers = state.readersOf(id);
-    const dead = readers.filter(([readerId]) => !state.connected.has(readerId) && overdue('reader', readerId, readerTimeoutMs));
+    const dead = readers.filter(
+      ([readerId]) => !state.connected.has(readerId) && overdue('reader', readerId, readerTimeoutMs),
+    );
     const unread = dead.flatMap(([, reader]) => reader.leases.map(({ split }) => split));
-    changes.push(...dropReaders(id, job, dead.map(([readerId]) => readerId), unread));
+    changes.push(
+      ...dropReaders(
+        id,
+        job,
+        dead.map(([readerId]) => readerId),
+        unread,
+      ),
+    );
     if (readers.length > 0) busyNames.add(job.name);
     if (readers.length > 0 || !overdue('job', id, jobTimeoutMs)) {
       namesWithJobs.add(job.name);
@@ -48,13 +61,15 @@ export function sweep(state: State, before: IdleTimes, now: number, timeouts: Ti
     }
     changes.push({ kind: 'job', id }, { kind: 'schedule', id });
     const name = revisedNames.get(job.name) ?? state.names.get(job.name);
-    if (name && (!name.expiredThrough || isAfter(job.turn, name.expiredThrough))) revisedNames.set(job.name, { ...name, expiredThrough: job.turn });
+    if (name && (!name.expiredThrough || isAfter(job.turn, name.expiredThrough)))
+      revisedNames.set(job.name, { ...name, expiredThrough: job.turn });
   }
 
   const usedDatasets = new Set(state.connected.values());
   const usedGraphs = new Set<string>();
   for (const [id, name] of state.names) {
-    if (!busyNames.has(id) && overdue('name', id, jobTimeoutMs) && !namesWithJobs.has(id)) changes.push({ kind: 'name', id });
+    if (!busyNames.has(id) && overdue('name', id, jobTimeoutMs) && !namesWithJobs.has(id))
+      changes.push({ kind: 'name', id });
     else if (revisedNames.has(id)) changes.push({ kind: 'name', id, value: revisedNames.get(id) });
     usedDatasets.add(name.datasetId);
     usedGraphs.add(name.graphId);

@@ -1,5 +1,13 @@
 import { FeedError } from '../errors';
-import { type Keys, plainKeys, plainSplit, PROCESSING_MODES, type Split, type Wire, type WorkerInfo } from '../rpc/protocol';
+import {
+  type Keys,
+  plainKeys,
+  plainSplit,
+  PROCESSING_MODES,
+  type Split,
+  type Wire,
+  type WorkerInfo,
+} from '../rpc/protocol';
 import { aCount, oneOf } from '../util/checks';
 import { datasetOf } from './datasets';
 import type { Change, Decision, JobRecord, NameRecord, ReaderRecord, Turn } from './records';
@@ -40,7 +48,8 @@ function jobOf(state: State, jobId: string): JobRecord {
 }
 
 function checkAgreement(jobName: string, running: NameRecord, wanted: NameRecord): void {
-  const consumers = ({ numConsumers }: NameRecord): string => (numConsumers > 0 ? `numConsumers ${numConsumers}` : 'no numConsumers');
+  const consumers = ({ numConsumers }: NameRecord): string =>
+    numConsumers > 0 ? `numConsumers ${numConsumers}` : 'no numConsumers';
   let difference: string | undefined;
   if (running.graphId !== wanted.graphId) {
     difference =
@@ -51,7 +60,11 @@ function checkAgreement(jobName: string, running: NameRecord, wanted: NameRecord
   } else if (running.processingMode !== wanted.processingMode) {
     difference = `processingMode ${running.processingMode}, where this reader has ${wanted.processingMode}`;
   }
-  if (difference) throw new FeedError('FAILED_PRECONDITION', `Job name "${jobName}" is in use with ${difference}. Use another jobName, or make the readers agree`);
+  if (difference)
+    throw new FeedError(
+      'FAILED_PRECONDITION',
+      `Job name "${jobName}" is in use with ${difference}. Use another jobName, or make the readers agree`,
+    );
 }
 
 export function joinJob(state: State, join: Wire.Join, newJobId: string): Decision<Joined> {
@@ -59,7 +72,15 @@ export function joinJob(state: State, join: Wire.Join, newJobId: string): Decisi
   const processingMode = oneOf(PROCESSING_MODES)(join.processingMode, 'the processing mode');
   if (jobName !== '' && join.jobId !== '') membershipOf(state, join.jobId, readerId);
   const { graphId, compression, elementSpec } = datasetOf(state, datasetId);
-  const reply: Joined = { jobId: readerId, graphId, keys: plainKeys(join.keys), compression, elementSpec, finished: false, round: 0 };
+  const reply: Joined = {
+    jobId: readerId,
+    graphId,
+    keys: plainKeys(join.keys),
+    compression,
+    elementSpec,
+    finished: false,
+    round: 0,
+  };
   if (jobName === '') return { changes: [], reply };
 
   const changes: Change[] = [];
@@ -74,23 +95,35 @@ export function joinJob(state: State, join: Wire.Join, newJobId: string): Decisi
   const known = state.readers.has(readerId);
   const expired = !job && name?.expiredThrough !== undefined && !isAfter(turn, name.expiredThrough);
   // Coordinated reads have no end, so a consumer that comes late starts anew.
-  if (!known && (job?.closed || (expired && numConsumers === 0))) return { changes: [], reply: { ...reply, finished: true } };
+  if (!known && (job?.closed || (expired && numConsumers === 0)))
+    return { changes: [], reply: { ...reply, finished: true } };
 
   if (job) reply.keys = job.keys;
-  else changes.push({ kind: 'job', id: reply.jobId, value: { name: jobName, turn, keys: reply.keys, closed: false, cursor: 0, returned: [] } });
+  else
+    changes.push({
+      kind: 'job',
+      id: reply.jobId,
+      value: { name: jobName, turn, keys: reply.keys, closed: false, cursor: 0, returned: [] },
+    });
   if (numConsumers > 0) {
     const admission = admitConsumer(state, reply.jobId, join);
     changes.push(...admission.changes);
     reply.round = admission.reply;
   }
-  if (!known) changes.push({ kind: 'reader', id: readerId, value: { jobId: reply.jobId, consumerIndex, sequence: 0, leases: [] } });
+  if (!known)
+    changes.push({
+      kind: 'reader',
+      id: readerId,
+      value: { jobId: reply.jobId, consumerIndex, sequence: 0, leases: [] },
+    });
   return { changes, reply };
 }
 
 /** Drops readers of one job, and gives `unread` to those that remain. */
 export function dropReaders(jobId: string, job: JobRecord, readerIds: string[], unread: Split[]): Change[] {
   const changes = readerIds.map((id): Change => ({ kind: 'reader', id }));
-  if (unread.length > 0) changes.push({ kind: 'job', id: jobId, value: { ...job, returned: [...job.returned, ...unread] } });
+  if (unread.length > 0)
+    changes.push({ kind: 'job', id: jobId, value: { ...job, returned: [...job.returned, ...unread] } });
   return changes;
 }
 

@@ -5,13 +5,19 @@ import { membershipOf } from './jobs';
 import type { Change, Decision } from './records';
 import type { State } from './state';
 
-export function leaseSplit(state: State, request: Wire.LeaseSplitRequest): Decision<{ split?: Split; askAgain: boolean }> {
+export function leaseSplit(
+  state: State,
+  request: Wire.LeaseSplitRequest,
+): Decision<{ split?: Split; askAgain: boolean }> {
   const { jobId, readerId, sequence, totalUnits } = request;
   const wantedUnits = aSize(request.wantedUnits, 'the units of a lease');
   if (!(totalUnits >= 0)) throw invalid('a count', 'the units of a job', totalUnits);
   const { job, reader } = membershipOf(state, jobId, readerId);
   if (sequence <= reader.sequence) {
-    return { changes: [], reply: { split: reader.leases.find((lease) => lease.sequence === sequence)?.split, askAgain: true } };
+    return {
+      changes: [],
+      reply: { split: reader.leases.find((lease) => lease.sequence === sequence)?.split, askAgain: true },
+    };
   }
 
   const held = new Set(request.held);
@@ -23,13 +29,20 @@ export function leaseSplit(state: State, request: Wire.LeaseSplitRequest): Decis
   const split = job.returned.at(0) ?? (fresh.end > fresh.start ? fresh : undefined);
 
   if (!split) {
-    const askAgain = readers.some(([id, other]) => id !== readerId && other.leases.length > 0 && !state.connected.has(id));
-    const changes: Change[] = leases.length < reader.leases.length ? [{ kind: 'reader', id: readerId, value: { ...reader, leases } }] : [];
+    const askAgain = readers.some(
+      ([id, other]) => id !== readerId && other.leases.length > 0 && !state.connected.has(id),
+    );
+    const changes: Change[] =
+      leases.length < reader.leases.length ? [{ kind: 'reader', id: readerId, value: { ...reader, leases } }] : [];
     return { changes, reply: { askAgain } };
   }
   return {
     changes: [
-      { kind: 'job', id: jobId, value: split === fresh ? { ...job, cursor: fresh.end } : { ...job, returned: job.returned.slice(1) } },
+      {
+        kind: 'job',
+        id: jobId,
+        value: split === fresh ? { ...job, cursor: fresh.end } : { ...job, returned: job.returned.slice(1) },
+      },
       { kind: 'reader', id: readerId, value: { ...reader, sequence, leases: [...leases, { sequence, split }] } },
     ],
     reply: { split, askAgain: false },

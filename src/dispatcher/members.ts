@@ -25,10 +25,15 @@ export class Members {
     const { state } = this.ledger;
     const first = await stream.expect();
     const { id } = first;
-    if (id === '' || first.threads === 0) throw new FeedError('INVALID_ARGUMENT', 'Expected a worker with an id and at least one thread');
+    if (id === '' || first.threads === 0)
+      throw new FeedError('INVALID_ARGUMENT', 'Expected a worker with an id and at least one thread');
     this.#workers.set(id, stream);
     try {
-      for (let info: Wire.WorkerInfo | null = first; info && this.#workers.get(id) === stream; info = await stream.read()) {
+      for (
+        let info: Wire.WorkerInfo | null = first;
+        info && this.#workers.get(id) === stream;
+        info = await stream.read()
+      ) {
         const worker = plainWorker({ ...info, id });
         state.workers.set(id, worker);
         this.#broadcast({ workers: [worker] });
@@ -64,7 +69,8 @@ export class Members {
       ledger.record(reviseSchedule(state, jobId));
       this.#pushSchedule(jobId);
       for (let message = await stream.read(); message; message = await stream.read()) {
-        if (message.progress && state.readers.has(readerId)) this.#takeProgress(jobId, consumerIndex, message.progress, stream);
+        if (message.progress && state.readers.has(readerId))
+          this.#takeProgress(jobId, consumerIndex, message.progress, stream);
       }
     } finally {
       if (this.#readers.get(readerId) === stream) {
@@ -100,7 +106,8 @@ export class Members {
     const schedule = state.schedules.get(jobId);
     if (changes.length > 0) this.#pushSchedule(jobId);
     // A consumer that has run out of rounds learns whom it waits for.
-    else if (schedule && round >= schedule.firstRound + schedule.workerIds.length) stream.send({ schedule: scheduleNews(state, jobId) });
+    else if (schedule && round >= schedule.firstRound + schedule.workerIds.length)
+      stream.send({ schedule: scheduleNews(state, jobId) });
   }
 
   /** For a change that someone else caused, who is not to blame if the schedule cannot be stored. */

@@ -16,13 +16,20 @@ function consumerCountOf(state: State, jobId: string): number {
 
 function roundsOf(state: State, jobId: string, schedule: ScheduleRecord): number[] {
   const said = state.progress.get(jobId);
-  return Array.from({ length: consumerCountOf(state, jobId) }, (_, index) => Math.max(schedule.firstRound, said?.at(index) ?? 0));
+  return Array.from({ length: consumerCountOf(state, jobId) }, (_, index) =>
+    Math.max(schedule.firstRound, said?.at(index) ?? 0),
+  );
 }
 
 /** Lets a consumer in, perhaps in the place of one that has gone. Gives the round at which it starts. */
-export function admitConsumer(state: State, jobId: string, { readerId, jobName, consumerIndex, numConsumers }: Wire.Join): Decision<number> {
+export function admitConsumer(
+  state: State,
+  jobId: string,
+  { readerId, jobName, consumerIndex, numConsumers }: Wire.Join,
+): Decision<number> {
   if (numConsumers > MAX_CONSUMERS) throw invalid(`at most ${MAX_CONSUMERS}`, 'numConsumers', numConsumers);
-  if (consumerIndex >= numConsumers) throw invalid(`an integer from 0 to ${numConsumers - 1}`, 'consumerIndex', consumerIndex);
+  if (consumerIndex >= numConsumers)
+    throw invalid(`an integer from 0 to ${numConsumers - 1}`, 'consumerIndex', consumerIndex);
   const schedule = state.schedules.get(jobId) ?? { firstRound: 0, workerIds: [], dealt: 0, joined: [] };
   const round = Math.max(schedule.firstRound, state.progress.get(jobId)?.at(consumerIndex) ?? 0);
   if (state.readers.has(readerId)) return { changes: [], reply: round };
@@ -37,7 +44,10 @@ export function admitConsumer(state: State, jobId: string, { readerId, jobName, 
   }
   const drop = (readers: typeof others): Change[] => readers.map(([id]) => ({ kind: 'reader', id }));
   if (!schedule.joined.includes(consumerIndex)) {
-    return { changes: [{ kind: 'schedule', id: jobId, value: { ...schedule, joined: [...schedule.joined, consumerIndex] } }], reply: round };
+    return {
+      changes: [{ kind: 'schedule', id: jobId, value: { ...schedule, joined: [...schedule.joined, consumerIndex] } }],
+      reply: round,
+    };
   }
   if (others.some(([id]) => state.connected.has(id))) return { changes: drop(holders), reply: round };
 
@@ -47,11 +57,18 @@ export function admitConsumer(state: State, jobId: string, { readerId, jobName, 
 }
 
 /** Deals new rounds once the slowest consumer nears the last, and deals again those that a consumer has missed. */
-export function reviseSchedule(state: State, jobId: string, missed: readonly { round: number; workerId: string }[] = []): Change[] {
+export function reviseSchedule(
+  state: State,
+  jobId: string,
+  missed: readonly { round: number; workerId: string }[] = [],
+): Change[] {
   const schedule = state.schedules.get(jobId);
   if (!schedule) return [];
   const horizon = Math.min(MOST_HORIZON, Math.max(LEAST_HORIZON, 2 * state.workers.size));
-  const firstRound = Math.min(endOf(schedule), roundsOf(state, jobId, schedule).reduce((a, b) => Math.min(a, b)));
+  const firstRound = Math.min(
+    endOf(schedule),
+    roundsOf(state, jobId, schedule).reduce((a, b) => Math.min(a, b)),
+  );
   const workerIds = schedule.workerIds.slice(firstRound - schedule.firstRound);
   const stale = missed.filter(({ round, workerId }) => workerIds[round - firstRound] === workerId);
   if (stale.length === 0 && workerIds.length > horizon / 2) return [];
@@ -78,7 +95,9 @@ export function scheduleNews(state: State, jobId: string): ScheduleNews | undefi
   if (!schedule) return undefined;
   const rounds = roundsOf(state, jobId, schedule);
   const least = rounds.reduce((a, b) => Math.min(a, b));
-  const present = new Set(state.readersOf(jobId).flatMap(([id, reader]) => (state.connected.has(id) ? [reader.consumerIndex] : [])));
+  const present = new Set(
+    state.readersOf(jobId).flatMap(([id, reader]) => (state.connected.has(id) ? [reader.consumerIndex] : [])),
+  );
   const indices = [...rounds.keys()];
   return {
     firstRound: schedule.firstRound,

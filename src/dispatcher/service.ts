@@ -13,7 +13,13 @@ import type { Storage } from './storage';
 const LONGEST_WORKER_SWEEP_MS = 15_000;
 
 /** Recovers from `storage`, which it then owns, and answers the Dispatcher service at `address`. */
-export function serveDispatcher(env: Environment, address: string, storage: Storage, timeouts: Timeouts, onNotice: (message: string) => void): Listener {
+export function serveDispatcher(
+  env: Environment,
+  address: string,
+  storage: Storage,
+  timeouts: Timeouts,
+  onNotice: (message: string) => void,
+): Listener {
   const ledger = new Ledger(storage, env.clock, timeouts, onNotice);
   const { state } = ledger;
   const members = new Members(ledger, () => env.newId(), Math.min(LONGEST_WORKER_SWEEP_MS, timeouts.jobTimeoutMs / 2));

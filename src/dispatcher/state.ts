@@ -1,5 +1,14 @@
 import type { WorkerInfo } from '../rpc/protocol';
-import type { Change, DatasetRecord, GraphRecord, JobRecord, NameRecord, ReaderRecord, ScheduleRecord, Turn } from './records';
+import type {
+  Change,
+  DatasetRecord,
+  GraphRecord,
+  JobRecord,
+  NameRecord,
+  ReaderRecord,
+  ScheduleRecord,
+  Turn,
+} from './records';
 
 export const jobKey = (name: string, turn: Turn): string => `${turn.join(':')}:${name}`;
 

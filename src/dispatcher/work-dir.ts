@@ -43,14 +43,16 @@ export class WorkDir implements Storage {
     const isNew = !this.#checkFormat();
     this.#store = this.#guarded(() => {
       const storePath = join(this.#path, STORE_FILE);
-      if (!isNew && !statSync(storePath, { throwIfNoEntry: false })?.size) throw new FeedError('DATA_LOSS', `${STORE_FILE} is missing or empty`);
+      if (!isNew && !statSync(storePath, { throwIfNoEntry: false })?.size)
+        throw new FeedError('DATA_LOSS', `${STORE_FILE} is missing or empty`);
       mkdirSync(join(this.#path, BLOB_FOLDER), { recursive: true });
       return native.openStore(storePath, 'owned');
     });
     try {
       this.#guarded(() => {
         if (isNew) this.#initialize();
-        else if (!native.readStore(this.#store, MARKER_KEY)) throw new FeedError('DATA_LOSS', `${STORE_FILE} has lost its records`);
+        else if (!native.readStore(this.#store, MARKER_KEY))
+          throw new FeedError('DATA_LOSS', `${STORE_FILE} has lost its records`);
       });
     } catch (error) {
       this.close();
@@ -60,7 +62,9 @@ export class WorkDir implements Storage {
 
   load(): { records: Change[]; blobIds: string[] } {
     return this.#guarded(() => {
-      const records = native.listStore(this.#store).flatMap(({ key, value }) => (key === MARKER_KEY ? [] : [decodeRecord(key, value)]));
+      const records = native
+        .listStore(this.#store)
+        .flatMap(({ key, value }) => (key === MARKER_KEY ? [] : [decodeRecord(key, value)]));
       const names = readdirSync(join(this.#path, BLOB_FOLDER));
       for (const name of names) if (name.endsWith('.partial')) rmSync(this.#blobPath(name));
       return { records, blobIds: names.filter((name) => BLOB_NAME.test(name)) };
@@ -88,7 +92,11 @@ export class WorkDir implements Storage {
     try {
       value = native.loadFrame(this.#blobPath(id));
     } catch (cause) {
-      throw new FeedError('DATA_LOSS', `The dispatcher cannot read ${this.#blobPath(id)}: ${messageOf(cause)}. Register the dataset again`, { cause });
+      throw new FeedError(
+        'DATA_LOSS',
+        `The dispatcher cannot read ${this.#blobPath(id)}: ${messageOf(cause)}. Register the dataset again`,
+        { cause },
+      );
     }
     use(value as object);
     recycleElement(value as Element);
@@ -126,7 +134,11 @@ export class WorkDir implements Storage {
   #initialize(): void {
     native.writeStore(this.#store, [{ key: MARKER_KEY, value: Uint8Array.of(WORK_DIR_VERSION) }]);
     const path = join(this.#path, FORMAT_FILE);
-    writeFileSync(`${path}.partial`, `${JSON.stringify({ format: 'tensorfeed work directory', version: WORK_DIR_VERSION })}\n`, { flush: true });
+    writeFileSync(
+      `${path}.partial`,
+      `${JSON.stringify({ format: 'tensorfeed work directory', version: WORK_DIR_VERSION })}\n`,
+      { flush: true },
+    );
     renameSync(`${path}.partial`, path);
   }
 
@@ -134,7 +146,10 @@ export class WorkDir implements Storage {
     try {
       return action();
     } catch (cause) {
-      const code = cause instanceof FeedError ? cause.code : (CODES_BY_ERRNO[(cause as NodeJS.ErrnoException).code ?? ''] ?? 'INTERNAL');
+      const code =
+        cause instanceof FeedError
+          ? cause.code
+          : (CODES_BY_ERRNO[(cause as NodeJS.ErrnoException).code ?? ''] ?? 'INTERNAL');
       const advice = ADVICE[code] ?? 'cannot be used. Check that it is a folder on a working disk with free space';
       throw new FeedError(code, `The work directory ${this.#path} ${advice} (${messageOf(cause)})`, { cause });
     }

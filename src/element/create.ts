@@ -1,7 +1,17 @@
 import { describe, FeedError, invalid } from '../errors';
 import { aCount, oneOf } from '../util/checks';
 import { convert } from './convert';
-import { ARRAY_TYPES, type DType, DTYPES, dtypeOfTypedArray, formatShape, isFixed, sizeOf, slotsPerValue, type TypedArray } from './dtype';
+import {
+  ARRAY_TYPES,
+  type DType,
+  DTYPES,
+  dtypeOfTypedArray,
+  formatShape,
+  isFixed,
+  sizeOf,
+  slotsPerValue,
+  type TypedArray,
+} from './dtype';
 import { NDArray, type Nested } from './ndarray';
 import type { DTypeOfView } from './types';
 
@@ -66,7 +76,8 @@ function encode(items: ArrayLike<unknown>, dtype: DType): NDArray['data'] {
 const plainView = (view: Uint8Array): Uint8Array => new Uint8Array(view.buffer, view.byteOffset, view.length);
 
 function adopt(view: TypedArray, own: DType, dtype: DType): NDArray['data'] {
-  if (!isFixed(dtype)) throw invalid(`an array of ${dtype === 'string' ? 'strings' : 'Uint8Arrays'}`, `dtype ${dtype}`, view);
+  if (!isFixed(dtype))
+    throw invalid(`an array of ${dtype === 'string' ? 'strings' : 'Uint8Arrays'}`, `dtype ${dtype}`, view);
   const Type = ARRAY_TYPES[dtype];
   if (!isFixed(own) || Type !== ARRAY_TYPES[own]) return encode(view, dtype);
   return view.constructor === Type ? view : new Type(view.buffer, view.byteOffset, view.length);
@@ -88,7 +99,8 @@ export function ndarray<D extends DType>(
   dtype: D,
 ): NDArray<D>;
 export function ndarray(data: unknown, shape?: readonly number[], dtype?: DType): NDArray {
-  if (shape !== undefined && !Array.isArray(shape)) throw invalid('an array of lengths', 'the shape of ndarray()', shape);
+  if (shape !== undefined && !Array.isArray(shape))
+    throw invalid('an array of lengths', 'the shape of ndarray()', shape);
   const own = dtypeOfTypedArray(data);
   const nested = own ? undefined : flatten(data);
   const type = dtype === undefined ? (own ?? inferDType(nested?.items[0])) : aDType(dtype, 'the dtype of ndarray()');

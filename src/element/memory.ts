@@ -1,5 +1,16 @@
 import { native } from '../native/addon';
-import { ARRAY_TYPES, bytesOf, bytesPerValue, type DataByDType, type DType, type FixedDType, isFixed, sizeOf, slotsPerValue, type TypedArray } from './dtype';
+import {
+  ARRAY_TYPES,
+  bytesOf,
+  bytesPerValue,
+  type DataByDType,
+  type DType,
+  type FixedDType,
+  isFixed,
+  sizeOf,
+  slotsPerValue,
+  type TypedArray,
+} from './dtype';
 import { NDArray } from './ndarray';
 
 /** Arrays of this size or more live in the native pool, aligned so that tfjs adopts them without a copy. */

@@ -58,3 +58,10 @@ export function childPath(path: string, key: string | number): string {
 export function describePath(path: string): string {
   return path === '' ? 'the element' : `field "${path}"`;
 }
+
+export function leavesByPath(element: Element, path = ''): [path: string, leaf: Leaf][] {
+  if (!isBranch(element)) return [[path, element]];
+  return Object.entries(element).flatMap(([key, item]) =>
+    leavesByPath(item, childPath(path, Array.isArray(element) ? Number(key) : key)),
+  );
+}

@@ -3,8 +3,9 @@ import { ndarray } from './create';
 import { type DType, formatShape, sizeOf } from './dtype';
 import { allocateArray, copyValues } from './memory';
 import type { NDArray } from './ndarray';
-import { describePath } from './nest';
+import { describePath, leavesByPath } from './nest';
 import type { ArrayStacker } from './stack';
+import type { Element } from './types';
 
 export type PadValue = number | boolean | string;
 export type PadShape = readonly (number | null)[];
@@ -17,11 +18,20 @@ export interface Padding {
   padTo?: PadShape | Readonly<Record<string, PadShape>>;
 }
 
-const byField = (setting: unknown): setting is Record<string, unknown> => typeof setting === 'object' && !Array.isArray(setting);
+const byField = (setting: unknown): setting is Record<string, unknown> =>
+  typeof setting === 'object' && !Array.isArray(setting);
 
-/** The field paths that the settings name. */
-export function paddedFields({ padValue, padTo }: Padding): string[] {
-  return [padValue, padTo].flatMap((setting) => (byField(setting) ? Object.keys(setting) : []));
+/** A misspelt field would otherwise get the default without a word. */
+export function checkPaddedFields(element: Element, { padValue, padTo }: Padding): void {
+  const named = [padValue, padTo].flatMap((setting) => (byField(setting) ? Object.keys(setting) : []));
+  const paths = named.length > 0 ? leavesByPath(element).map(([path]) => path) : [];
+  const unknown = named.find((path) => !paths.includes(path));
+  if (unknown !== undefined) {
+    throw new FeedError(
+      'INVALID_ARGUMENT',
+      `The padding names field "${unknown}", but the element has: ${paths.join(', ')}`,
+    );
+  }
 }
 
 function settingFor(setting: unknown, path: string): unknown {
@@ -33,6 +43,7 @@ function filler(dtype: DType, value: PadValue | undefined, path: string): NDArra
   try {
     if (dtype === 'bytes') return ndarray([new TextEncoder().encode(String(value ?? ''))]);
     if (dtype === 'complex64') return ndarray([value ?? 0, 0], [1], dtype);
+    if (dtype !== 'string' && /^(NaN|-?Infinity)$/.test(String(value))) return ndarray([Number(value)], [1], dtype);
     return ndarray([value ?? (dtype === 'string' ? '' : 0)], [1], dtype);
   } catch (cause) {
     const reason = `The padValue does not suit ${describePath(path)}: ${messageOf(cause)}. Give padValue by field`;
@@ -42,10 +53,15 @@ function filler(dtype: DType, value: PadValue | undefined, path: string): NDArra
 
 function paddedShape(arrays: NDArray[], padTo: PadShape | undefined, path: string): number[] {
   const wanted = padTo ?? arrays[0].shape.map(() => null);
-  const unfit = arrays.find(({ shape }) => shape.length !== wanted.length || shape.some((length, axis) => length > (wanted[axis] ?? length)));
+  const unfit = arrays.find(
+    ({ shape }) => shape.length !== wanted.length || shape.some((length, axis) => length > (wanted[axis] ?? length)),
+  );
   if (unfit) {
     const target = padTo ? `padTo ${formatShape(padTo)}` : `the rank of ${formatShape(arrays[0].shape)}`;
-    throw new FeedError('INVALID_ARGUMENT', `Shape ${formatShape(unfit.shape)} of ${describePath(path)} does not fit ${target}`);
+    throw new FeedError(
+      'INVALID_ARGUMENT',
+      `Shape ${formatShape(unfit.shape)} of ${describePath(path)} does not fit ${target}`,
+    );
   }
   return wanted.map((length, axis) => length ?? arrays.reduce((most, { shape }) => Math.max(most, shape[axis]), 0));
 }
@@ -53,7 +69,8 @@ function paddedShape(arrays: NDArray[], padTo: PadShape | undefined, path: strin
 function fill(column: NDArray, value: NDArray): void {
   const count = sizeOf(column.shape);
   if (count > 0) copyValues(value, 0, 1, column, 0);
-  for (let filled = 1; filled < count; filled *= 2) copyValues(column, 0, Math.min(filled, count - filled), column, filled);
+  for (let filled = 1; filled < count; filled *= 2)
+    copyValues(column, 0, Math.min(filled, count - filled), column, filled);
 }
 
 function place(source: NDArray, column: NDArray, axis: number, from: number, to: number): void {
@@ -71,7 +88,11 @@ export function paddingStacker(padding: Padding): ArrayStacker {
     const [{ dtype, shape: first }] = arrays;
     // A scalar, such as a label beside the tokens, needs no padding.
     const scalar = first.length === 0;
-    const shape = paddedShape(arrays, scalar ? undefined : (settingFor(padding.padTo, path) as PadShape | undefined), path);
+    const shape = paddedShape(
+      arrays,
+      scalar ? undefined : (settingFor(padding.padTo, path) as PadShape | undefined),
+      path,
+    );
     const column = allocateArray(dtype, [arrays.length, ...shape]);
     if (!scalar) fill(column, filler(dtype, settingFor(padding.padValue, path) as PadValue | undefined, path));
     arrays.forEach((array, at) => place(array, column, 0, 0, at * sizeOf(shape)));

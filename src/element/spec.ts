@@ -15,7 +15,12 @@ export interface ArraySpec {
 /** An element's structure, with an ArraySpec at each leaf. A primitive has the dtype that it batches as, and rank 0. */
 export type ElementSpec = Nest<ArraySpec | null>;
 
-const PRIMITIVE_DTYPES: Partial<Record<string, DType>> = { number: 'float64', bigint: 'int64', boolean: 'bool', string: 'string' };
+const PRIMITIVE_DTYPES: Partial<Record<string, DType>> = {
+  number: 'float64',
+  bigint: 'int64',
+  boolean: 'bool',
+  string: 'string',
+};
 
 function specOfLeaf(leaf: Leaf): ArraySpec | null {
   if (leaf instanceof NDArray) return { dtype: leaf.dtype, shape: leaf.shape.slice() };
@@ -62,7 +67,11 @@ function describeSpec(spec: ElementSpec): string {
 
 function sameKeys(a: object, b: object): boolean {
   const keys = Object.keys(a);
-  return Array.isArray(a) === Array.isArray(b) && keys.length === Object.keys(b).length && keys.every((key) => Object.hasOwn(b, key));
+  return (
+    Array.isArray(a) === Array.isArray(b) &&
+    keys.length === Object.keys(b).length &&
+    keys.every((key) => Object.hasOwn(b, key))
+  );
 }
 
 /** The narrowest spec that holds both. */
@@ -84,14 +93,16 @@ export function mergeSpecs(a: ElementSpec, b: ElementSpec, path = ''): ElementSp
 export function checkAgainstSpec(element: Element, spec: ElementSpec, path = ''): void {
   if (isBranch(element)) {
     if (spec !== null && !isArraySpec(spec) && sameKeys(element, spec)) {
-      for (const [key, item] of Object.entries(element)) checkAgainstSpec(item, (spec as Record<string, ElementSpec>)[key], childPath(path, key));
+      for (const [key, item] of Object.entries(element))
+        checkAgainstSpec(item, (spec as Record<string, ElementSpec>)[key], childPath(path, key));
       return;
     }
   } else {
     const found = specOfLeaf(element);
     if (found === null || spec === null) return;
     const fits = (shape: ArraySpec['shape']): boolean =>
-      shape.length === found.shape.length && shape.every((length, axis) => length === null || length === found.shape[axis]);
+      shape.length === found.shape.length &&
+      shape.every((length, axis) => length === null || length === found.shape[axis]);
     if (isArraySpec(spec) && spec.dtype === found.dtype && fits(spec.shape)) return;
   }
   throw new FeedError(

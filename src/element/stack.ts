@@ -31,10 +31,14 @@ const stackEqualShapes: ArrayStacker = (arrays, path) => {
 
 function stackBigInts(values: bigint[], path: string): NDArray {
   const shape = [values.length];
-  if (values.every((value) => BigInt.asIntN(64, value) === value)) return new NDArray('int64', shape, BigInt64Array.from(values));
+  if (values.every((value) => BigInt.asIntN(64, value) === value))
+    return new NDArray('int64', shape, BigInt64Array.from(values));
   const unfit = values.find((value) => BigInt.asUintN(64, value) !== value);
   if (unfit === undefined) return new NDArray('uint64', shape, BigUint64Array.from(values));
-  throw new FeedError('OUT_OF_RANGE', `The values of ${describePath(path)}, such as ${unfit}, fit neither int64 nor uint64`);
+  throw new FeedError(
+    'OUT_OF_RANGE',
+    `The values of ${describePath(path)}, such as ${unfit}, fit neither int64 nor uint64`,
+  );
 }
 
 function stackPrimitives(values: Element[], path: string): NDArray {
@@ -76,7 +80,9 @@ class Stacker {
     if (!isBranch(first)) {
       const isArray = first instanceof NDArray;
       this.primitive.push(!isArray);
-      return this.arrays.push(isArray ? this.stackArrays(values as NDArray[], path) : stackPrimitives(values, path)) - 1;
+      return (
+        this.arrays.push(isArray ? this.stackArrays(values as NDArray[], path) : stackPrimitives(values, path)) - 1
+      );
     }
     const child = (key: string | number): Nest<number> =>
       this.stack(
@@ -96,7 +102,8 @@ class Stacker {
     const keys = Object.keys(first);
     const hasKeys = (value: Branch<Leaf>): boolean => {
       const own = Object.keys(value);
-      const has = (key: string, at: number): boolean => own[at] === key || (!this.keyOrderMatters && Object.hasOwn(value, key));
+      const has = (key: string, at: number): boolean =>
+        own[at] === key || (!this.keyOrderMatters && Object.hasOwn(value, key));
       return own.length === keys.length && keys.every(has);
     };
     return (value) => !isBranch(value) || Array.isArray(value) || !hasKeys(value);

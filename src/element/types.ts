@@ -42,18 +42,40 @@ export type ElementOf<T> = T extends Leaf
       ? NDArray
       : { -readonly [K in keyof T]: ElementOf<T[K]> };
 
+declare const ITEM: unique symbol;
+
+/** A batch of primitives. It remembers their type, which `unbatch` gives back. */
+export type BatchOf<Item, D extends DType> = NDArray<D> & { readonly [ITEM]?: Item };
+
 /** A batch of elements: the same structure, with an NDArray at each leaf. */
-export type Batched<T> = T extends NDArray
-  ? T
-  : T extends number
-    ? NDArray<'float64'>
-    : T extends bigint
-      ? NDArray<'int64' | 'uint64'>
-      : T extends boolean
-        ? NDArray<'bool'>
-        : T extends string
-          ? NDArray<'string'>
-          : { [K in keyof T]: Batched<T[K]> };
+export type Batched<T> =
+  T extends NDArray<infer D>
+    ? NDArray<D>
+    : T extends number
+      ? BatchOf<number, 'float64'>
+      : T extends bigint
+        ? BatchOf<bigint, 'int64' | 'uint64'>
+        : T extends boolean
+          ? BatchOf<boolean, 'bool'>
+          : T extends string
+            ? BatchOf<string, 'string'>
+            : { [K in keyof T]: Batched<T[K]> };
+
+interface PrimitiveByDType {
+  float64: number;
+  int64: bigint;
+  uint64: bigint;
+  bool: boolean;
+  string: string;
+}
+
+/** One element of a batch. An array of rank 1 whose dtype is that of a primitive gives primitives. */
+export type Unbatched<T> =
+  T extends NDArray<infer D>
+    ? typeof ITEM extends keyof T
+      ? NonNullable<T[typeof ITEM & keyof T]>
+      : NDArray<D> | PrimitiveByDType[D & keyof PrimitiveByDType]
+    : { [K in keyof T]: Unbatched<T[K]> };
 
 /** One slice of what `fromTensorSlices` takes. */
 export type SliceOf<T> = T extends readonly (infer Item)[]

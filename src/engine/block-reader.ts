@@ -35,7 +35,7 @@ export class BlockReader {
   /** Up to `count` of the elements at hand, of which there must be one. */
   takeBuffered(count: number): Block {
     const parts: Block[] = [];
-    for (let left = Math.min(count, this.#queue.length); left > 0; ) {
+    for (let left = Math.min(count, this.#queue.length); left > 0;) {
       const part = this.#queue.take(left) as Block;
       parts.push(part);
       left -= part.length;

@@ -37,7 +37,9 @@ function unpack(numbers: Numbers, length: number): Float64Array {
 export function toBlockData(block: Block): BlockData {
   const { length, columns } = block;
   const large = block.bytes >= OWN_BUFFER_BYTES * length;
-  const content = large ? block.views() : (columns ?? (length > 1 ? tryStack(block.views()) : undefined) ?? block.content);
+  const content = large
+    ? block.views()
+    : (columns ?? (length > 1 ? tryStack(block.views()) : undefined) ?? block.content);
   const gaps: BlockData['gaps'] = [];
   block.gaps?.forEach((gap, at) => {
     if (gap) gaps.push({ at, kind: gap.kind, error: gap.error && toErrorData(gap.error) });
@@ -46,9 +48,14 @@ export function toBlockData(block: Block): BlockData {
 }
 
 /** `place` says where the block was made, for its errors. */
-export function fromBlockData({ length, index, pass, content, gaps }: BlockData, place?: string, shared = false): Block {
+export function fromBlockData(
+  { length, index, pass, content, gaps }: BlockData,
+  place?: string,
+  shared = false,
+): Block {
   const gapsByPlace: Gap[] = [];
-  for (const { at, kind, error } of gaps) gapsByPlace[at] = { kind, error: error && fromErrorData(error, place) } as Gap;
+  for (const { at, kind, error } of gaps)
+    gapsByPlace[at] = { kind, error: error && fromErrorData(error, place) } as Gap;
   const positions = { index: unpack(index, length), pass: unpack(pass, length) };
   return new Block(content, positions, gaps.length > 0 ? gapsByPlace : undefined, shared);
 }

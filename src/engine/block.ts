@@ -1,4 +1,12 @@
-import { bytesOfColumns, canJoin, type Columns, gatherColumns, joinColumns, rowOf, sliceColumns } from '../element/columns';
+import {
+  bytesOfColumns,
+  canJoin,
+  type Columns,
+  gatherColumns,
+  joinColumns,
+  rowOf,
+  sliceColumns,
+} from '../element/columns';
 import { copyPart, recycle, viewPart } from '../element/memory';
 import { bytesOfElement, copyElement, recycleElement } from '../element/nest';
 import type { Element } from '../element/types';
@@ -53,7 +61,9 @@ export class Block implements Positions {
     const { content } = this;
     return (this.#bytes ??=
       16 * this.length +
-      (Array.isArray(content) ? content.reduce<number>((sum, row) => sum + bytesOfElement(row), 0) : bytesOfColumns(content)));
+      (Array.isArray(content)
+        ? content.reduce<number>((sum, row) => sum + bytesOfElement(row), 0)
+        : bytesOfColumns(content)));
   }
 
   /** An element for the caller to keep. It shares memory with no other. */
@@ -133,7 +143,10 @@ export class Block implements Positions {
     }
     const { columns } = first;
     if (columns && parts.every((part) => part.columns && canJoin(columns, part.columns))) {
-      const joined = joinColumns(parts.map((part) => part.content as Columns), length);
+      const joined = joinColumns(
+        parts.map((part) => part.content as Columns),
+        length,
+      );
       return new Block(joined, positions, gaps).marked(first.mark);
     }
     const rows: Element[] = [];

@@ -19,7 +19,8 @@ export interface CacheStore {
 export function memoryStore(space: string, prefix: string, maxBytes: number): CacheStore {
   return {
     get: (key) => native.findShared(space, prefix + key),
-    put: (entries) => entries.every(([key, value]) => native.share(space, prefix + key, copyElement(value as Element), maxBytes)),
+    put: (entries) =>
+      entries.every(([key, value]) => native.share(space, prefix + key, copyElement(value as Element), maxBytes)),
   };
 }
 
@@ -32,8 +33,14 @@ export function diskStore(directory: string, pipelineId: string): CacheStore {
     try {
       return action();
     } catch (cause) {
-      const fix = hasCode(cause, 'DATA_LOSS') ? 'It is damaged: delete it, and it is made again' : 'Check its folder for space and permission';
-      throw new FeedError(toFeedError(cause, 'FAILED_PRECONDITION').code, `Could not use the cache ${path}: ${messageOf(cause)}. ${fix}`, { cause });
+      const fix = hasCode(cause, 'DATA_LOSS')
+        ? 'It is damaged: delete it, and it is made again'
+        : 'Check its folder for space and permission';
+      throw new FeedError(
+        toFeedError(cause, 'FAILED_PRECONDITION').code,
+        `Could not use the cache ${path}: ${messageOf(cause)}. ${fix}`,
+        { cause },
+      );
     }
   };
   const id = guarded(() => {
@@ -47,7 +54,12 @@ export function diskStore(directory: string, pipelineId: string): CacheStore {
         return frame && native.decodeFrame(frame);
       }),
     put(entries) {
-      guarded(() => native.writeStore(id, entries.map(([key, value]) => ({ key, value: native.encodeFrame(value, 'lz4') }))));
+      guarded(() =>
+        native.writeStore(
+          id,
+          entries.map(([key, value]) => ({ key, value: native.encodeFrame(value, 'lz4') })),
+        ),
+      );
       return true;
     },
   };

@@ -28,7 +28,11 @@ export function reindex(input: Indexed, units: number, locate: (positions: Posit
 }
 
 /** A gathered stage that starts from `initial`, or from a state that it has put in a block's mark. */
-export function gathered<State>(cardinality: Cardinality, initial: State, open: (run: Run, state: State) => Blocks): Gathered {
+export function gathered<State>(
+  cardinality: Cardinality,
+  initial: State,
+  open: (run: Run, state: State) => Blocks,
+): Gathered {
   return {
     kind: 'gathered',
     cardinality,

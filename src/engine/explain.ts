@@ -16,7 +16,8 @@ function argumentsOf(node: GraphNode): string {
 
 function linesOf(node: GraphNode, placement: Placement, depth: number): string[][] {
   let before = placement;
-  if (isService(node) && placement === 'local') before = node.args.processingMode === 'distributed_epoch' ? 'splits' : 'tasks';
+  if (isService(node) && placement === 'local')
+    before = node.args.processingMode === 'distributed_epoch' ? 'splits' : 'tasks';
   const stage = plan(node);
   const gathered = stage.kind === 'gathered';
   const place = placement === 'tasks' || (placement === 'splits' && !gathered) ? 'workers' : 'reader';
@@ -35,5 +36,12 @@ function linesOf(node: GraphNode, placement: Placement, depth: number): string[]
 export function explain(root: GraphNode): string {
   const lines = [['stage', 'runs on', 'elements', 'operator'], ...linesOf(root, 'local', 0)];
   const widths = lines[0].map((_, column) => Math.max(...lines.map((line) => line[column].length)));
-  return lines.map((line) => line.map((cell, column) => cell.padEnd(widths[column])).join('  ').trimEnd()).join('\n');
+  return lines
+    .map((line) =>
+      line
+        .map((cell, column) => cell.padEnd(widths[column]))
+        .join('  ')
+        .trimEnd(),
+    )
+    .join('\n');
 }

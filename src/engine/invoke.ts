@@ -49,10 +49,14 @@ export class Invoker {
   }
 
   /** Gives each part of `block` with the function's results for it, which `accept` has checked. */
-  async *results(block: Block, run: Run, accept: (result: unknown) => Element): AsyncGenerator<[inputs: Block, results: Block]> {
+  async *results(
+    block: Block,
+    run: Run,
+    accept: (result: unknown) => Element,
+  ): AsyncGenerator<[inputs: Block, results: Block]> {
     const call = await this.bind(run);
     const buffer = new RowBuffer(run.host.clock);
-    for (let at = 0; at < block.length; ) {
+    for (let at = 0; at < block.length;) {
       let waited = false;
       const gap = block.gaps?.[at];
       if (gap) buffer.pushGap(gap);

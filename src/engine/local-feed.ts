@@ -31,7 +31,11 @@ export class LocalFeed implements Feed {
     const { clock } = this.run.host;
     const openedAt = clock.now();
     const runsAhead = this.#cycleLength > 0;
-    const pump = new Pump(readSplit(this.stage, split, this.run), this.#changed.wake, (queue) => runsAhead && queue.length === 0);
+    const pump = new Pump(
+      readSplit(this.stage, split, this.run),
+      this.#changed.wake,
+      (queue) => runsAhead && queue.length === 0,
+    );
     const lane = {
       start: split.start,
       end: split.end,
@@ -42,7 +46,7 @@ export class LocalFeed implements Feed {
         return block;
       },
       close: () => {
-        pump.close();
+        void pump.close();
         this.#open.delete(lane);
         const growth = clock.now() - openedAt < SPLIT_MS ? 4 : 1 / 2;
         if (!runsAhead) this.#splitUnits = Math.min(BLOCK_ROWS, Math.ceil(this.#splitUnits * growth));

@@ -31,14 +31,18 @@ export class OrderedMerger implements Merger {
     [nextUnit, turn, takenInTurn, lanes]: MergeState,
     private readonly cycle = ONE_AT_A_TIME,
   ) {
-    this.#lanes = lanes.map((lane) => (lane ? feed.reopen({ start: lane[0], end: lane[1], skip: lane[2] }) : undefined));
+    this.#lanes = lanes.map((lane) =>
+      lane ? feed.reopen({ start: lane[0], end: lane[1], skip: lane[2] }) : undefined,
+    );
     this.#open = lanes.filter(Boolean).length;
     [this.#nextUnit, this.#turn, this.#takenInTurn] = [nextUnit, turn, takenInTurn];
   }
 
   poll(): Block | undefined | null {
     if (this.#failure) throw this.#failure.error;
-    const lanes = Array.from(this.#lanes, (lane): LaneState | null => (lane ? [lane.start, lane.end, lane.offset] : null));
+    const lanes = Array.from(this.#lanes, (lane): LaneState | null =>
+      lane ? [lane.start, lane.end, lane.offset] : null,
+    );
     const state: MergeState = [this.#nextUnit, this.#turn, this.#takenInTurn, lanes];
     const first = this.#step();
     return first && Block.concat(this.cycle.length > 1 ? this.#andWhatIsReady(first) : [first]).marked([state, 0]);
@@ -47,7 +51,7 @@ export class OrderedMerger implements Merger {
   #andWhatIsReady(first: Block): Block[] {
     const parts = [first];
     try {
-      for (let { bytes } = first; bytes < BLOCK_BYTES && parts.length < MAX_PARTS; ) {
+      for (let { bytes } = first; bytes < BLOCK_BYTES && parts.length < MAX_PARTS;) {
         const part = this.#step();
         if (!part) break;
         parts.push(part);

@@ -15,7 +15,9 @@ async function* mergeSplits(stage: SplitStage, run: Run, state: MergeState): Blo
   try {
     const ordered = !feed.shared && (run.deterministic ?? optionOf(stage.node, 'deterministic') ?? true);
     const cycle = cycleOf(stage);
-    const merger: Merger = ordered ? new OrderedMerger(feed, stage.units, state, cycle) : new UnorderedMerger(feed, cycle);
+    const merger: Merger = ordered
+      ? new OrderedMerger(feed, stage.units, state, cycle)
+      : new UnorderedMerger(feed, cycle);
     const barrenLimit = Math.max(MIN_BARREN_UNITS, 2 * (stage.passUnits ?? Infinity));
     let unitsAtLastElement = 0;
     for (let block = merger.poll(); block !== null; block = merger.poll()) {
@@ -43,7 +45,9 @@ export function openStage(stage: Stage, run: Run, mark: Mark = START): Blocks {
   if (!isDense(stage)) return skipRows(mergeSplits(stage, run, (state as MergeState | null) ?? [0, 0, 0, []]), skip);
 
   let position = skip;
-  const blocks = run.openFeed ? mergeSplits(stage, run, [skip, 0, 0, []]) : readIndexed(stage, skip, stage.units, run, 1);
+  const blocks = run.openFeed
+    ? mergeSplits(stage, run, [skip, 0, 0, []])
+    : readIndexed(stage, skip, stage.units, run, 1);
   return changeBlocks(blocks, (block) => {
     block.mark = [null, position];
     position += block.length;

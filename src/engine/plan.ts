@@ -25,8 +25,33 @@ import { zip } from './operators/zip';
 import type { Operator, Stage } from './stage';
 
 const OPERATORS: { [O in Op]: Operator<O> } = {
-  range, slices, idx, generator, registered, zip, concatenate, sample, map, builtin, filter, flatMap, interleave, batch,
-  bucketByLength, unbatch, shuffle, repeat, take, skip, shard, enumerate, cache, prefetch, ignoreErrors, options, distribute,
+  range,
+  slices,
+  idx,
+  generator,
+  registered,
+  zip,
+  concatenate,
+  sample,
+  map,
+  builtin,
+  filter,
+  flatMap,
+  interleave,
+  batch,
+  bucketByLength,
+  unbatch,
+  shuffle,
+  repeat,
+  take,
+  skip,
+  shard,
+  enumerate,
+  cache,
+  prefetch,
+  ignoreErrors,
+  options,
+  distribute,
 };
 
 const stagesByNode = new WeakMap<GraphNode, Stage>();
@@ -36,7 +61,10 @@ export function plan(node: GraphNode): Stage {
   let stage = stagesByNode.get(node);
   if (!stage) {
     if (!Object.hasOwn(OPERATORS, node.op)) {
-      throw new FeedError('UNIMPLEMENTED', `This version of tensorfeed has no operator "${node.op}". Run one version everywhere`);
+      throw new FeedError(
+        'UNIMPLEMENTED',
+        `This version of tensorfeed has no operator "${node.op}". Run one version everywhere`,
+      );
     }
     const operator = OPERATORS[node.op] as Operator<Op>;
     stage = { ...operator(node, node.inputs.map(plan), plan), node };

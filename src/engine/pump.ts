@@ -46,9 +46,9 @@ export class Pump {
     }
   }
 
-  /** Does not wait, because the stream may be inside a function that takes for ever. */
-  close(): void {
+  /** Resolves when the stream has stopped, which is never if it is inside a function that never returns. */
+  async close(): Promise<void> {
     this.#state = 'ended';
-    this.blocks.return().catch(() => undefined);
+    await this.blocks.return().catch(() => undefined);
   }
 }

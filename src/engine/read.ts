@@ -4,7 +4,13 @@ import { cycleOf, type Indexed, isDense, type Run, type SplitStage, type Streame
 import { changeBlocks, skipRows, withoutSilentHoles } from './streams';
 
 /** Steps grow from `firstStep`, so that a reader who wants little causes little work. */
-export async function* readIndexed(stage: Indexed, start: number, end: number, run: Run, firstStep = BLOCK_ROWS): Blocks {
+export async function* readIndexed(
+  stage: Indexed,
+  start: number,
+  end: number,
+  run: Run,
+  firstStep = BLOCK_ROWS,
+): Blocks {
   for (let at = start, step = firstStep; at < end; at += step, step = Math.min(4 * step, BLOCK_ROWS)) {
     const length = Math.min(step, end - at);
     yield* stage.gather({ index: countFrom(at, length), pass: new Float64Array(length).fill(run.keys.pass) }, run);
@@ -17,7 +23,12 @@ export function readUnits(stage: Indexed | Streamed, start: number, end: number,
 }
 
 /** A split's elements, which are the same wherever it runs. `onRows` hears of all of them, the skipped ones too. */
-export function readSplit(stage: SplitStage, { start, end, skip }: Split, run: Run, onRows?: (count: number) => void): Blocks {
+export function readSplit(
+  stage: SplitStage,
+  { start, end, skip }: Split,
+  run: Run,
+  onRows?: (count: number) => void,
+): Blocks {
   const jump = isDense(stage) ? Math.min(skip, end - start) : 0;
   onRows?.(jump);
   // In a cycle, a hole still takes its turn.

@@ -54,7 +54,8 @@ export type SplitStage = (Indexed | Streamed) & { node: GraphNode };
 export type Planner = (node: GraphNode) => Stage;
 export type Operator<O extends Op> = (node: NodeOf<O>, inputs: Stage[], plan: Planner) => StageBody;
 
-export const isDense = (stage: StageBody): stage is Indexed & { sparse: false } => stage.kind === 'indexed' && !stage.sparse;
+export const isDense = (stage: StageBody): stage is Indexed & { sparse: false } =>
+  stage.kind === 'indexed' && !stage.sparse;
 export const cycleOf = (stage: StageBody): Cycle | undefined => (stage.kind === 'streamed' ? stage.cycle : undefined);
 
 /** One split's elements, as they become ready. */

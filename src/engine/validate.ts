@@ -24,7 +24,17 @@ export function checkSharding(node: GraphNode, seeded = false): void {
 }
 
 /** In a gathered stage these count or combine the whole stream, of which a reader of a shared job sees only a part. */
-const NEED_THE_WHOLE_STREAM = new Set<Op>(['take', 'skip', 'shard', 'enumerate', 'zip', 'concatenate', 'sample', 'repeat', 'cache']);
+const NEED_THE_WHOLE_STREAM = new Set<Op>([
+  'take',
+  'skip',
+  'shard',
+  'enumerate',
+  'zip',
+  'concatenate',
+  'sample',
+  'repeat',
+  'cache',
+]);
 
 function checkSplittable(node: GraphNode, shared: boolean): void {
   if (isService(node)) {
@@ -56,7 +66,8 @@ export function checkDistributable(root: GraphNode, { processingMode, jobName, n
     for (const node of nodesOf(root)) checkSplittable(node, jobName !== undefined);
   }
   const { cardinality } = plan(root);
-  if (numConsumers !== undefined && cardinality !== null && cardinality < Infinity) throw finiteUnderCoordination(`has ${cardinality} elements`);
+  if (numConsumers !== undefined && cardinality !== null && cardinality < Infinity)
+    throw finiteUnderCoordination(`has ${cardinality} elements`);
 }
 
 export function finiteUnderCoordination(fact: string): FeedError {
@@ -65,4 +76,3 @@ export function finiteUnderCoordination(fact: string): FeedError {
     `Coordinated reads need an infinite dataset, but this one is finite: it ${fact}. Add repeat() before distribute(), and take(steps) after it`,
   );
 }
-

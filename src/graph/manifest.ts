@@ -90,10 +90,14 @@ function parse(text: string): Manifest {
 }
 
 /** Rebuilds a graph. Blobs are fetched only when an operator runs that needs them. */
-export function deserializeGraph(manifest: string, fetchBlob: (id: string) => unknown): NumberedGraph & { nodes: GraphNode[] } {
+export function deserializeGraph(
+  manifest: string,
+  fetchBlob: (id: string) => unknown,
+): NumberedGraph & { nodes: GraphNode[] } {
   const nodes: GraphNode[] = [];
   for (const { op, inputs, args, fn, data, files, service } of parse(manifest).nodes) {
-    if (!inputs.every((place) => place in nodes)) throw new FeedError('INVALID_ARGUMENT', `A graph's ${op} node names an input that it lacks`);
+    if (!inputs.every((place) => place in nodes))
+      throw new FeedError('INVALID_ARGUMENT', `A graph's ${op} node names an input that it lacks`);
     nodes.push({
       op,
       inputs: inputs.map((place) => nodes[place]),
@@ -104,10 +108,17 @@ export function deserializeGraph(manifest: string, fetchBlob: (id: string) => un
       link: service === undefined ? undefined : { resolve: () => Promise.resolve(service) },
     } as GraphNode);
   }
-  return { id: graphIdOf(manifest), root: nodes[nodes.length - 1], nodes, placeOf: new Map(nodes.map((node, place) => [node, place])) };
+  return {
+    id: graphIdOf(manifest),
+    root: nodes[nodes.length - 1],
+    nodes,
+    placeOf: new Map(nodes.map((node, place) => [node, place])),
+  };
 }
 
 /** Names the modules that a graph imports, with their contents. Empty if there are none. */
 export function importedModules(manifest: string): string {
-  return parse(manifest).nodes.flatMap(({ fn }) => (fn?.importsModule ? [fn.blob] : [])).join();
+  return parse(manifest)
+    .nodes.flatMap(({ fn }) => (fn?.importsModule ? [fn.blob] : []))
+    .join();
 }

@@ -47,7 +47,11 @@ function callerFolder(): string {
  * Names a module's export as the function of an operator, which calls it as `fn(element, context, ...args)`.
  * A relative specifier starts from the calling file. Workers must see the file at the same path, or have the package.
  */
-export function fromModule<Result = Element>(specifier: string | URL, exportName: string, ...args: unknown[]): ModuleExport<Result> {
+export function fromModule<Result = Element>(
+  specifier: string | URL,
+  exportName: string,
+  ...args: unknown[]
+): ModuleExport<Result> {
   let target = aName(specifier instanceof URL ? specifier.href : specifier, 'the specifier of fromModule()');
   if (target.startsWith('file:')) target = fileURLToPath(target);
   else if (/^\.\.?\//.test(target)) target = resolve(callerFolder(), target);
@@ -71,7 +75,10 @@ function locate(specifier: string): string {
   }
 }
 
-export async function importExport({ specifier, exportName }: ModuleReference): Promise<(...args: unknown[]) => unknown> {
+export async function importExport({
+  specifier,
+  exportName,
+}: ModuleReference): Promise<(...args: unknown[]) => unknown> {
   let module: Record<string, unknown>;
   try {
     module = (await import(locate(specifier))) as Record<string, unknown>;
@@ -81,8 +88,13 @@ export async function importExport({ specifier, exportName }: ModuleReference): 
   }
   // What a CommonJS module exports is its default export.
   const exports = { ...(module.default as object | undefined), ...module } as Record<string, unknown>;
-  const found = [exports[exportName], (module.default as typeof exports | undefined)?.[exportName]].find((value) => typeof value === 'function');
+  const found = [exports[exportName], (module.default as typeof exports | undefined)?.[exportName]].find(
+    (value) => typeof value === 'function',
+  );
   if (found) return found as (...args: unknown[]) => unknown;
   const names = Object.keys(exports).filter((name) => typeof exports[name] === 'function');
-  throw new FeedError('NOT_FOUND', `${specifier} exports no function named "${exportName}". It exports: ${names.join(', ') || 'none'}`);
+  throw new FeedError(
+    'NOT_FOUND',
+    `${specifier} exports no function named "${exportName}". It exports: ${names.join(', ') || 'none'}`,
+  );
 }

@@ -74,7 +74,10 @@ interface Operators {
   flatMap: { args: NoArgs; fn: UserFunction };
   interleave: { args: { cycleLength: number; blockLength: number }; fn: UserFunction };
   batch: { args: Batching };
-  bucketByLength: { args: Batching & { boundaries: number[]; sizes: number[]; field?: string; padToBoundary: boolean }; fn?: UserFunction };
+  bucketByLength: {
+    args: Omit<Batching, 'size'> & { boundaries: number[]; sizes: number[]; field?: string; padToBoundary: boolean };
+    fn?: UserFunction;
+  };
   unbatch: { args: NoArgs };
   shuffle: { args: { seed?: number; bufferSize?: number; reshuffleEachIteration: boolean } };
   repeat: { args: { count?: number } };

@@ -33,6 +33,11 @@ export function signaturesOf(node: GraphNode): OperatorSignature[] {
 
 /** Equal for pipelines that give the same elements for the same seed. */
 export function fingerprintOf(signatures: OperatorSignature[]): string {
-  const facts = signatures.map(({ name, args, content, files }) => [name, args, content, files.map(({ bytes, digest }) => [bytes, digest])]);
+  const facts = signatures.map(({ name, args, content, files }) => [
+    name,
+    args,
+    content,
+    files.map(({ bytes, digest }) => [bytes, digest]),
+  ]);
   return native.fingerprint(JSON.stringify(facts));
 }

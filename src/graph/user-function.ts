@@ -45,7 +45,8 @@ export function userFunction(fn: unknown, subject: string): UserFunction {
   if (isModuleExport(fn)) return storedFunction(Constant.of({ module: fn.tensorfeedModule }), true);
   if (typeof fn !== 'function') throw invalid('a function or fromModule(...)', subject, fn);
   const callable = fn as Callable;
-  const portable = (): Constant<PortableFunction> => Constant.of({ inline: copyOf(captureFunction(callable, subject)) });
+  const portable = (): Constant<PortableFunction> =>
+    Constant.of({ inline: copyOf(captureFunction(callable, subject)) });
   return {
     importsModule: false,
     load: () => Promise.resolve(callable),

@@ -35,7 +35,10 @@ export function ordinalOf(node: GraphNode): number {
   const unseenOperators = 1000;
   const counts = new Map<GraphNode, number>();
   for (const current of nodesOf(node)) {
-    const before = Math.max(current.op === 'registered' ? unseenOperators : 0, ...current.inputs.map((input) => counts.get(input) ?? 0));
+    const before = Math.max(
+      current.op === 'registered' ? unseenOperators : 0,
+      ...current.inputs.map((input) => counts.get(input) ?? 0),
+    );
     counts.set(current, before + (current.op === node.op ? 1 : 0));
   }
   return (counts.get(node) ?? 1) - 1;

@@ -44,7 +44,12 @@ export function isWorkerLoss(error: unknown): boolean {
 export const endedEarly = (): FeedError => new FeedError('UNAVAILABLE', 'The worker ended the call early');
 
 /** Takes in what frames of every method have in common. */
-export function unpackFrame(frame: WorkerFrame, job: Job, peer: Peer, host: Host): { block?: Block; error?: FeedError } {
+export function unpackFrame(
+  frame: WorkerFrame,
+  job: Job,
+  peer: Peer,
+  host: Host,
+): { block?: Block; error?: FeedError } {
   const place = job.placeOf(peer);
   if (frame.stopping) peer.draining = true;
   else job.roster.answered(peer);

@@ -47,7 +47,8 @@ export class Leases implements SplitSource {
     if (this.#state === 'idle' && !this.session.dispatcherAway) {
       const room = this.#room();
       const due = this.session.env.clock.now() >= this.#askAt || (this.#dry && this.#held.size === 0);
-      if (room >= Math.min(wantedUnits, this.#allowance() / 4) && due) void this.#ask(Math.min(wantedUnits, room)).then(() => onChange());
+      if (room >= Math.min(wantedUnits, this.#allowance() / 4) && due)
+        void this.#ask(Math.min(wantedUnits, room)).then(() => onChange());
     }
     return undefined;
   }
@@ -87,10 +88,23 @@ export class Leases implements SplitSource {
   async #ask(wantedUnits: number): Promise<void> {
     const { env, address, readerId, work, scope } = this.session;
     const held = [...this.#held.keys()];
-    const message = { jobId: work.jobId, readerId, sequence: this.#sequence + 1, wantedUnits, totalUnits: this.units, held };
+    const message = {
+      jobId: work.jobId,
+      readerId,
+      sequence: this.#sequence + 1,
+      wantedUnits,
+      totalUnits: this.units,
+      held,
+    };
     this.#state = 'asking';
     try {
-      const { split, askAgain } = await request(env.network, address, dispatcherMethods.leaseSplit, message, scope.signal);
+      const { split, askAgain } = await request(
+        env.network,
+        address,
+        dispatcherMethods.leaseSplit,
+        message,
+        scope.signal,
+      );
       if (split) this.#held.set(++this.#sequence, (this.#waiting = { split: plainSplit(split) }));
       [this.#dry, this.#othersMayReturn] = [!split && held.length > 0, askAgain];
       this.#askAt = split ? 0 : env.clock.now() + ASK_AGAIN_MS;

@@ -5,7 +5,8 @@ const MAX_GROWTH = 8;
 const LEAST_HEDGE_MS = 500;
 const HEDGE_FACTOR = 4;
 
-const blend = (average: number | undefined, sample: number): number => (average === undefined ? sample : (average + sample) / 2);
+const blend = (average: number | undefined, sample: number): number =>
+  average === undefined ? sample : (average + sample) / 2;
 
 /** Learns what a stage's units cost, to size splits and to tell when one is late. */
 export class Pace {

@@ -80,7 +80,8 @@ export class Placement {
       const standing = this.#standingOf(peer);
       const share = this.#loadOf(peer) / peer.threads;
       const score = standing + share / (share + 1);
-      if (score < bestScore && this.job.roster.mayCall(peer) && suits(peer, standing)) [best, bestScore] = [peer, score];
+      if (score < bestScore && this.job.roster.mayCall(peer) && suits(peer, standing))
+        [best, bestScore] = [peer, score];
       if (bestScore === 0) break;
     }
     return best;

@@ -71,9 +71,12 @@ class RoundReader {
       if (!peer || declined || peer.failures >= FAILURES_TO_GIVE_UP) missed.push({ round, workerId });
       if (!peer || declined || asked.has(workerId)) continue;
       asked.add(workerId);
-      const hasRoom = this.#bufferedBytes < bufferBudget(this.session) && round - this.round < (args.maxOutstandingRequests ?? Infinity);
+      const hasRoom =
+        this.#bufferedBytes < bufferBudget(this.session) &&
+        round - this.round < (args.maxOutstandingRequests ?? Infinity);
       // A worker that is leaving waits for the rounds that other consumers have begun.
-      if ((hasRoom || round === this.round || peer.draining) && !this.#requests.has(peer) && roster.mayCall(peer)) this.#ask(peer, round);
+      if ((hasRoom || round === this.round || peer.draining) && !this.#requests.has(peer) && roster.mayCall(peer))
+        this.#ask(peer, round);
     }
 
     const text = `${this.round} ${missed.map(({ round, workerId }) => `${round}${workerId}`).join()}`;
@@ -88,7 +91,12 @@ class RoundReader {
     for (const peer of this.#requests.keys()) this.#hangUp(peer);
     session.farewell(session.address, dispatcherMethods.leaveJob, { jobId: work.jobId, readerId, round: this.round });
     for (const peer of this.#called) {
-      if (session.roster.has(peer)) session.farewell(peer.address, workerMethods.leaveTask, { jobId: work.jobId, readerId, consumerIndex: args.consumerIndex });
+      if (session.roster.has(peer))
+        session.farewell(peer.address, workerMethods.leaveTask, {
+          jobId: work.jobId,
+          readerId,
+          consumerIndex: args.consumerIndex,
+        });
     }
   }
 
@@ -119,7 +127,13 @@ class RoundReader {
     const { keys, deterministic } = this.run;
     const { numConsumers, consumerIndex } = args;
     const stream = openStream(env.network, peer.address, workerMethods.readRound);
-    stream.send({ work: { ...work, workerId: peer.id, keys, deterministic }, numConsumers, consumerIndex, round, firstRound: schedule?.firstRound });
+    stream.send({
+      work: { ...work, workerId: peer.id, keys, deterministic },
+      numConsumers,
+      consumerIndex,
+      round,
+      firstRound: schedule?.firstRound,
+    });
     stream.call.finish();
     const request = { round, stream };
     this.#requests.set(peer, request);
@@ -167,15 +181,20 @@ class RoundReader {
     const { session, round } = this;
     const { roster, schedule, address } = session;
     const peer = roster.peers.get(this.#workerOf(round) ?? '');
-    if (peer?.failures === 0 && !peer.draining) return { subject: `the worker at ${peer.address}, which is alive, to make round ${round}`, absent: false };
+    if (peer?.failures === 0 && !peer.draining)
+      return { subject: `the worker at ${peer.address}, which is alive, to make round ${round}`, absent: false };
     if (session.dispatcherAway) return session.dispatcherWait();
     const absence = session.absence();
     if (absence) return absence;
-    if (this.#workerOf(round) !== undefined) return { subject: `the dispatcher at ${address} to find a worker for round ${round}`, absent: true };
+    if (this.#workerOf(round) !== undefined)
+      return { subject: `the dispatcher at ${address} to find a worker for round ${round}`, absent: true };
     const absent = schedule?.absentConsumers ?? [];
     const consumers = (absent.length > 0 ? absent : (schedule?.slowestConsumers ?? [])).join(', ');
     const job = `job "${session.work.jobName}" at the dispatcher ${address}`;
-    return { subject: `consumer ${consumers} of ${job} to ${absent.length > 0 ? 'connect' : 'catch up'}`, absent: absent.length > 0 };
+    return {
+      subject: `consumer ${consumers} of ${job} to ${absent.length > 0 ? 'connect' : 'catch up'}`,
+      absent: absent.length > 0,
+    };
   }
 }
 

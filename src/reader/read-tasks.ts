@@ -11,7 +11,15 @@ import { TaskLink } from './task-link';
 async function finishEpoch(session: Session, workerIds: string[]): Promise<WorkerInfo[]> {
   const { env, address, work, patience, args } = session;
   const ask = async (signal: AbortSignal): Promise<WorkerInfo[]> =>
-    (await request(env.network, address, dispatcherMethods.finishEpoch, { jobId: args.jobName === undefined ? '' : work.jobId, workerIds }, signal)).workers;
+    (
+      await request(
+        env.network,
+        address,
+        dispatcherMethods.finishEpoch,
+        { jobId: args.jobName === undefined ? '' : work.jobId, workerIds },
+        signal,
+      )
+    ).workers;
   if (args.jobName !== undefined) return persistently(patience, address, ask);
   try {
     return session.dispatcherAway ? [] : await ask(patience.signal);
@@ -31,7 +39,8 @@ export async function* readTasks(session: Session, run: Run): Blocks {
 
   const diagnose = (): Diagnosis => {
     const live = links.find((link) => link.live);
-    if (live) return { subject: `the worker at ${live.peer.address}, which is alive, to make an element`, absent: false };
+    if (live)
+      return { subject: `the worker at ${live.peer.address}, which is alive, to make an element`, absent: false };
     const pending = links.find((link) => !link.settled && link.peer.failures === 0);
     if (pending) return { subject: `the worker at ${pending.peer.address} to start`, absent: false };
     return session.absence() ?? { subject: `a new worker to join the dispatcher at ${session.address}`, absent: true };
@@ -53,7 +62,12 @@ export async function* readTasks(session: Session, run: Run): Blocks {
   onAbort(run.signal, () => {
     for (const link of links) {
       link.disconnect();
-      if (roster.has(link.peer)) session.farewell(link.peer.address, workerMethods.leaveTask, { jobId: work.jobId, readerId, consumed: link.consumed });
+      if (roster.has(link.peer))
+        session.farewell(link.peer.address, workerMethods.leaveTask, {
+          jobId: work.jobId,
+          readerId,
+          consumed: link.consumed,
+        });
     }
   });
 
@@ -61,12 +75,12 @@ export async function* readTasks(session: Session, run: Run): Blocks {
   const take = (): Block | undefined => {
     // What is left of a worker that is gone comes before what its successor starts over with.
     const leftover = links.find((link) => !link.empty && !link.live);
-    for (let tries = 0; !leftover && tries < links.length && links[(turn = (turn + 1) % links.length)].empty; ) tries++;
+    for (let tries = 0; !leftover && tries < links.length && links[(turn = (turn + 1) % links.length)].empty;) tries++;
     return (leftover ?? links.at(turn))?.take(shared ? 1 : Infinity);
   };
 
   connectAll();
-  for (let readSinceCheck = false; ; ) {
+  for (let readSinceCheck = false; ;) {
     throwIfCancelled(run.signal);
     const block = take();
     if (block) {

@@ -23,13 +23,29 @@ export async function registerGraph(
 ): Promise<string> {
   const message = { ...registration, graph: { manifest, blobIds: [...blobs.keys()] } };
   for (;;) {
-    const { datasetId, missingBlobIds } = await request(network, address, dispatcherMethods.registerDataset, message, signal);
+    const { datasetId, missingBlobIds } = await request(
+      network,
+      address,
+      dispatcherMethods.registerDataset,
+      message,
+      signal,
+    );
     onAnswer?.();
     if (missingBlobIds.length === 0) return datasetId;
     for (const [id, blob] of blobs) {
       if (!missingBlobIds.includes(id)) continue;
-      const { blobId } = await request(network, address, dispatcherMethods.putBlob, (await blob.load()) as object, signal);
-      if (blobId !== id) throw new FeedError('DATA_LOSS', `A constant of the dataset changed on its way to the dispatcher at ${address}`);
+      const { blobId } = await request(
+        network,
+        address,
+        dispatcherMethods.putBlob,
+        (await blob.load()) as object,
+        signal,
+      );
+      if (blobId !== id)
+        throw new FeedError(
+          'DATA_LOSS',
+          `A constant of the dataset changed on its way to the dispatcher at ${address}`,
+        );
     }
   }
 }

@@ -110,7 +110,11 @@ export class RemoteLane implements Lane {
 
   ask(peer: Peer): Attempt {
     const careful = this.suspicion.active;
-    const split = { start: this.#unit, end: this.suspicion.limit(this.#unit, this.end), skip: this.#received - this.#rowsBefore };
+    const split = {
+      start: this.#unit,
+      end: this.suspicion.limit(this.#unit, this.end),
+      skip: this.#received - this.#rowsBefore,
+    };
     const attempt: Attempt = {
       peer,
       stream: this.owner.open(peer, split, careful),

@@ -66,7 +66,8 @@ export class Roster {
 
   bench(peer: Peer): void {
     const now = this.clock.now();
-    if (now >= peer.benchedUntil) peer.benchedUntil = now + Math.min(LONGEST_BENCH_MS, FIRST_BENCH_MS * 2 ** peer.timesBenched++);
+    if (now >= peer.benchedUntil)
+      peer.benchedUntil = now + Math.min(LONGEST_BENCH_MS, FIRST_BENCH_MS * 2 ** peer.timesBenched++);
   }
 
   /** Says so if every worker is out of reach. */
@@ -74,6 +75,9 @@ export class Roster {
     const peers = [...this.peers.values()];
     if (peers.length === 0 || peers.some((peer) => peer.failures === 0)) return undefined;
     const others = peers.length > 1 ? `, and neither do the ${peers.length - 1} others` : '';
-    return { subject: `the worker at ${peers[0].address}, which does not answer (${peers[0].lastFailure})${others}`, absent: true };
+    return {
+      subject: `the worker at ${peers[0].address}, which does not answer (${peers[0].lastFailure})${others}`,
+      absent: true,
+    };
   }
 }

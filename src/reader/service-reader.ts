@@ -36,9 +36,13 @@ function memoryOf(node: ServiceNode): Memory {
 
 async function fetchGraph({ env, address, patience, work }: Session): Promise<NumberedGraph> {
   const { graphId } = work;
-  const { manifest } = await persistently(patience, address, (signal) => request(env.network, address, dispatcherMethods.getGraph, { graphId }, signal));
+  const { manifest } = await persistently(patience, address, (signal) =>
+    request(env.network, address, dispatcherMethods.getGraph, { graphId }, signal),
+  );
   return deserializeGraph(manifest, (blobId) =>
-    persistently(patience, address, (signal) => request(env.network, address, dispatcherMethods.getBlob, { blobId }, signal)),
+    persistently(patience, address, (signal) =>
+      request(env.network, address, dispatcherMethods.getBlob, { blobId }, signal),
+    ),
   );
 }
 
@@ -47,10 +51,19 @@ function readSplits(session: Session, graph: NumberedGraph, run: Run, mark: Mark
   const { args, readerId, address } = session;
   let leases: Leases | undefined;
   if (args.jobName !== undefined) {
-    onAbort(run.signal, () => session.farewell(address, dispatcherMethods.leaveJob, { jobId: session.work.jobId, readerId, ...leases?.unread() }));
+    onAbort(run.signal, () =>
+      session.farewell(address, dispatcherMethods.leaveJob, {
+        jobId: session.work.jobId,
+        readerId,
+        ...leases?.unread(),
+      }),
+    );
   }
   const openFeed: Run['openFeed'] = (stage, inner, first) => {
-    const source = args.jobName === undefined ? ownCursor(first, stage.units) : (leases = new Leases(session, stage.units, isDense(stage)));
+    const source =
+      args.jobName === undefined
+        ? ownCursor(first, stage.units)
+        : (leases = new Leases(session, stage.units, isDense(stage)));
     return new SplitFeed(session, stage, graph.placeOf.get(stage.node) ?? 0, inner, source);
   };
   return openStage(plan(graph.root), { ...run, openFeed }, mark);
@@ -88,7 +101,8 @@ export class ServiceReader {
       const spec = node.op === 'registered' ? node.args.elementSpec : undefined;
       for await (const block of this.#blocksOf(session, graph, run, mark)) {
         if (spec !== undefined) {
-          for (const [at, row] of (block.columns ? block.slice(0, 1) : block).views().entries()) if (!block.gaps?.[at]) checkAgainstSpec(row, spec);
+          for (const [at, row] of (block.columns ? block.slice(0, 1) : block).views().entries())
+            if (!block.gaps?.[at]) checkAgainstSpec(row, spec);
         }
         yield block;
         throwIfCancelled(signal);

@@ -55,7 +55,12 @@ export class Session implements Job {
     this.readerId = this.env.newId();
     this.roster = new Roster(clock);
     this.scope = new Scope(...options.signals);
-    this.patience = { clock, signal: this.scope.signal, connectTimeoutMs: this.args.connectTimeoutMs, onNotice: options.onNotice };
+    this.patience = {
+      clock,
+      signal: this.scope.signal,
+      connectTimeoutMs: this.args.connectTimeoutMs,
+      onNotice: options.onNotice,
+    };
     this.#stayConnected().catch((error: unknown) => this.scope.close(toFeedError(error)));
   }
 
@@ -144,7 +149,20 @@ export class Session implements Job {
     try {
       const datasetId = typeof dataset === 'string' ? dataset : dataset.id;
       const { readerId, joined } = this;
-      stream.send({ join: { readerId, datasetId, processingMode, keys, jobName, jobEpoch, repetition, numConsumers, consumerIndex, jobId: joined?.jobId } });
+      stream.send({
+        join: {
+          readerId,
+          datasetId,
+          processingMode,
+          keys,
+          jobName,
+          jobEpoch,
+          repetition,
+          numConsumers,
+          consumerIndex,
+          jobId: joined?.jobId,
+        },
+      });
       for (let update = await stream.read(); update; update = await stream.read()) this.#take(update);
       throw new FeedError('UNAVAILABLE', 'The dispatcher ended the call');
     } finally {

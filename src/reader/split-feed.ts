@@ -107,7 +107,12 @@ export class SplitFeed implements Feed, LaneOwner {
 
   open(peer: Peer, split: Split, handshake: boolean): SplitStream {
     const { env, work } = this.job;
-    const stream = openStream(env.network, peer.address, workerMethods.readSplit, Math.min(MAX_WINDOW_BYTES, bufferBudget(this.job) / 4));
+    const stream = openStream(
+      env.network,
+      peer.address,
+      workerMethods.readSplit,
+      Math.min(MAX_WINDOW_BYTES, bufferBudget(this.job) / 4),
+    );
     stream.send({ work: { ...work, workerId: peer.id, keys: this.run.keys }, node: this.place, split, handshake });
     if (!handshake) stream.call.finish();
     return stream;
@@ -126,7 +131,8 @@ export class SplitFeed implements Feed, LaneOwner {
 
   async explainCrashes({ start, end, crashed }: Suspicion): Promise<FeedError> {
     const positions = await sourcePositions(this.stage, start, end, this.run);
-    const shown = positions.slice(0, MAX_POSITIONS_SHOWN).join(', ') + (positions.length > MAX_POSITIONS_SHOWN ? ', …' : '');
+    const shown =
+      positions.slice(0, MAX_POSITIONS_SHOWN).join(', ') + (positions.length > MAX_POSITIONS_SHOWN ? ', …' : '');
     const origin = positions.length > 0 ? `, from source position${positions.length > 1 ? 's' : ''} ${shown},` : '';
     return new FeedError(
       'ABORTED',
@@ -166,9 +172,13 @@ export class SplitFeed implements Feed, LaneOwner {
   #mayRunAhead(): boolean {
     const { args, roster } = this.job;
     const open = this.#lanes.size;
-    if (this.#doomed || open >= (args.maxOutstandingRequests ?? LOOKAHEAD * SPLITS_PER_THREAD * roster.threads)) return false;
+    if (this.#doomed || open >= (args.maxOutstandingRequests ?? LOOKAHEAD * SPLITS_PER_THREAD * roster.threads))
+      return false;
     // However large the elements, the next is on its way while one is used, unless the user has set the budget.
-    return (open < 2 && args.maxBufferedBytes === undefined) || this.bufferedBytes + this.#promisedBytes < bufferBudget(this.job);
+    return (
+      (open < 2 && args.maxBufferedBytes === undefined) ||
+      this.bufferedBytes + this.#promisedBytes < bufferBudget(this.job)
+    );
   }
 
   /** Starts whatever has become possible. */
@@ -198,10 +208,15 @@ export class SplitFeed implements Feed, LaneOwner {
 
   #diagnose(): Diagnosis {
     const absence = this.job.absence();
-    const lane = [...this.#awaited].find(({ attempts }) => attempts.some(({ started, peer }) => started || (!absence && peer.failures === 0)));
+    const lane = [...this.#awaited].find(({ attempts }) =>
+      attempts.some(({ started, peer }) => started || (!absence && peer.failures === 0)),
+    );
     if (lane) {
       const workers = lane.attempts.map(({ peer }) => peer.address).join(' or ');
-      return { subject: `the worker at ${workers}, which is alive, to make ${describeUnits(this.dense, lane.start, lane.end)}`, absent: false };
+      return {
+        subject: `the worker at ${workers}, which is alive, to make ${describeUnits(this.dense, lane.start, lane.end)}`,
+        absent: false,
+      };
     }
     return absence ?? this.source.diagnose?.() ?? { subject: 'a worker with time for the next split', absent: false };
   }

@@ -62,11 +62,23 @@ export class TaskLink {
   connect(): void {
     const { env, roster, work, readerId } = this.session;
     this.peer = roster.peers.get(this.peer.id) ?? this.peer;
-    if (this.#stream || this.state !== 'reading' || this.#failure || !roster.has(this.peer) || !roster.mayCall(this.peer)) return;
+    if (
+      this.#stream ||
+      this.state !== 'reading' ||
+      this.#failure ||
+      !roster.has(this.peer) ||
+      !roster.mayCall(this.peer)
+    )
+      return;
     const credit = this.#credit();
     const { keys, deterministic } = this.run;
     this.#stream = openStream(env.network, this.peer.address, workerMethods.readTask, credit.windowBytes);
-    this.#stream.send({ ...credit, work: { ...work, workerId: this.peer.id, keys, deterministic }, readerId, received: this.#received });
+    this.#stream.send({
+      ...credit,
+      work: { ...work, workerId: this.peer.id, keys, deterministic },
+      readerId,
+      received: this.#received,
+    });
     this.#pump();
   }
 
@@ -79,7 +91,10 @@ export class TaskLink {
   /** A reader of a shared job takes little beyond what it has shown that it uses. */
   #rowsAhead(): number {
     const { jobName, maxOutstandingRequests = MOST_ROWS_AHEAD } = this.session.args;
-    const wanted = jobName === undefined ? Math.max(LEAST_ROWS_AHEAD, 4 * this.consumed) : Math.max(1, Math.floor(this.consumed / 4));
+    const wanted =
+      jobName === undefined
+        ? Math.max(LEAST_ROWS_AHEAD, 4 * this.consumed)
+        : Math.max(1, Math.floor(this.consumed / 4));
     return Math.min(maxOutstandingRequests, wanted);
   }
 

@@ -7,8 +7,10 @@ const ADDRESS = /^(?:(\w+):\/\/)?(\[[\da-fA-F:.]+\]|[\w.-]+):(\d{1,5})\/?$/;
 export function anAddress(value: unknown, subject: string): string {
   const match = typeof value === 'string' ? ADDRESS.exec(value) : null;
   const [, scheme = 'grpc', host = '', port = ''] = match ?? [];
-  if (scheme === 'grpcs') throw new FeedError('UNIMPLEMENTED', `TLS is not supported, so ${subject} cannot start with grpcs://`);
-  if (scheme !== 'grpc' || Number(port) < 1 || Number(port) > 65535) throw invalid('host:port or grpc://host:port', subject, value);
+  if (scheme === 'grpcs')
+    throw new FeedError('UNIMPLEMENTED', `TLS is not supported, so ${subject} cannot start with grpcs://`);
+  if (scheme !== 'grpc' || Number(port) < 1 || Number(port) > 65535)
+    throw invalid('host:port or grpc://host:port', subject, value);
   return `${host}:${port}`;
 }
 
@@ -31,5 +33,7 @@ export async function explainListenFailure(role: string, host: string, port: num
   });
   const inUse = !cause || cause.code === 'EADDRINUSE';
   const reason = inUse ? 'the port is in use. Choose another, or 0 for any free port' : messageOf(cause);
-  return new FeedError('UNAVAILABLE', `The ${role} could not listen on ${joinAddress(host, port)}: ${reason}`, { cause });
+  return new FeedError('UNAVAILABLE', `The ${role} could not listen on ${joinAddress(host, port)}: ${reason}`, {
+    cause,
+  });
 }

@@ -17,7 +17,12 @@ export function isTransient(error: unknown): boolean {
 }
 
 /** The caller closes the stream. */
-export function openStream<M extends Method>(network: Network, address: string, method: M, windowBytes?: number): ClientStream<M> {
+export function openStream<M extends Method>(
+  network: Network,
+  address: string,
+  method: M,
+  windowBytes?: number,
+): ClientStream<M> {
   const call = network.open(address, pathOf(method), readingFor(method.output, windowBytes));
   return new Stream(call, method.output, method.input);
 }
@@ -61,7 +66,10 @@ export function streamRoute<M extends Method>(method: M, handler: (stream: Serve
   };
 }
 
-export function requestRoute<M extends Method>(method: M, handler: (message: Received<M['input']>) => Sent<M['output']>): Route {
+export function requestRoute<M extends Method>(
+  method: M,
+  handler: (message: Received<M['input']>) => Sent<M['output']>,
+): Route {
   return streamRoute(method, async (stream) => {
     stream.send(handler(await stream.expect()));
   });

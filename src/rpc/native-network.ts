@@ -72,7 +72,8 @@ export function nativeEnvironment(livenessTimeoutMs = DEFAULT_LIVENESS_TIMEOUT_M
     clock: systemClock,
     newId: randomUUID,
     network: {
-      open: (address, method, { framed, windowBytes }) => new NativeCall(native.openCall(address, method, timeoutMs, framed, windowBytes)),
+      open: (address, method, { framed, windowBytes }) =>
+        new NativeCall(native.openCall(address, method, timeoutMs, framed, windowBytes)),
       listen: (address, onCall) => listen(address, timeoutMs, onCall),
     },
   };

@@ -33,7 +33,13 @@ export interface Split {
   skip: number;
 }
 
-export const plainWorker = ({ id, address, threads, draining, drained }: WorkerInfo): WorkerInfo => ({ id, address, threads, draining, drained });
+export const plainWorker = ({ id, address, threads, draining, drained }: WorkerInfo): WorkerInfo => ({
+  id,
+  address,
+  threads,
+  draining,
+  drained,
+});
 export const plainSplit = ({ start, end, skip }: Split): Split => ({ start, end, skip });
 
 export function plainKeys(keys: Keys | undefined): Keys {

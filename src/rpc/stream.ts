@@ -1,4 +1,11 @@
-import { create, type DescMessage, fromBinary, type MessageInitShape, type MessageShape, toBinary } from '@bufbuild/protobuf';
+import {
+  create,
+  type DescMessage,
+  fromBinary,
+  type MessageInitShape,
+  type MessageShape,
+  toBinary,
+} from '@bufbuild/protobuf';
 import { FeedError, messageOf } from '../errors';
 import { ChunkSchema } from './generated/tensorfeed/v1/service_pb';
 import type { Call, CallEvent, Compression, Reading } from './network';
@@ -34,7 +41,9 @@ export class Stream<In extends DescMessage, Out extends DescMessage> {
     try {
       return fromBinary(this.incoming, received as Uint8Array) as Received<In>;
     } catch (cause) {
-      throw new FeedError('INVALID_ARGUMENT', `Expected a ${this.incoming.name} message: ${messageOf(cause)}`, { cause });
+      throw new FeedError('INVALID_ARGUMENT', `Expected a ${this.incoming.name} message: ${messageOf(cause)}`, {
+        cause,
+      });
     }
   }
 

@@ -71,7 +71,10 @@ export class Vigil {
     this.#absentMs = absent ? wasAbsentMs + this.#unjudgedMs : 0;
     this.#unjudgedMs = 0;
     if (this.#absentMs >= connectTimeoutMs) {
-      throw new FeedError('UNAVAILABLE', `Gave up after ${connectTimeoutMs} ms (connectTimeoutMs) of waiting for ${subject}`);
+      throw new FeedError(
+        'UNAVAILABLE',
+        `Gave up after ${connectTimeoutMs} ms (connectTimeoutMs) of waiting for ${subject}`,
+      );
     }
     const newlyAbsent = wasAbsentMs < ABSENT_NOTICE_MS && this.#absentMs >= ABSENT_NOTICE_MS;
     if (newlyAbsent || this.#waitedMs - this.#noticedAtMs >= NOTICE_EVERY_MS) {
@@ -84,7 +87,10 @@ export class Vigil {
 export function dispatcherDiagnosis(address: string, failure: string | undefined, answering = false): Diagnosis {
   const subject = `the dispatcher at ${address}`;
   if (answering) return { subject: `${subject} to answer`, absent: false };
-  return { subject: `${subject}, which does not answer${failure ? ` (${failure})` : ''}. Is it running there?`, absent: true };
+  return {
+    subject: `${subject}, which does not answer${failure ? ` (${failure})` : ''}. Is it running there?`,
+    absent: true,
+  };
 }
 
 /** Tries a call to the dispatcher until it gets through. A long one calls `onAnswer` to show that someone is there. */
@@ -93,13 +99,18 @@ export async function persistently<T>(
   address: string,
   attempt: (signal: AbortSignal, onAnswer: () => void) => Promise<T>,
 ): Promise<T> {
-  const now: { failure?: string; answering: boolean; outcome?: { value: T } | { error: unknown } } = { answering: false };
+  const now: { failure?: string; answering: boolean; outcome?: { value: T } | { error: unknown } } = {
+    answering: false,
+  };
   const scope = new Scope(patience.signal);
   const vigil = new Vigil(patience, () => dispatcherDiagnosis(address, now.failure, now.answering));
   const outcomeOf = async (): Promise<{ value: T } | { error: unknown }> => {
     now.outcome = undefined;
     attempt(scope.signal, () => (now.answering = true))
-      .then((value) => (now.outcome = { value }), (error: unknown) => (now.outcome = { error }))
+      .then(
+        (value) => (now.outcome = { value }),
+        (error: unknown) => (now.outcome = { error }),
+      )
       .finally(vigil.wake);
     for (;;) {
       await vigil.wait();
@@ -113,7 +124,7 @@ export async function persistently<T>(
       if ('value' in outcome) return outcome.value;
       if (!isTransient(outcome.error)) throw outcome.error;
       [now.failure, now.answering] = [briefly(outcome.error), false];
-      for (let waitedMs = 0; waitedMs < backoffMs(failures); ) waitedMs += await vigil.wait();
+      for (let waitedMs = 0; waitedMs < backoffMs(failures);) waitedMs += await vigil.wait();
     }
   } finally {
     scope.close();

@@ -14,12 +14,17 @@ const MAX_READ_BYTES = 1 << 30;
 
 function matchesOf(pattern: unknown, owner: string): string[] {
   const text = pattern instanceof URL ? pattern.href : pattern;
-  if (typeof text !== 'string' || text === '') throw invalid('a path, a glob, a file URL or a list of them', `the paths of ${owner}`, pattern);
-  if (/^(?!file:)[a-z][\w+.-]+:\/\//i.test(text)) throw new FeedError('UNIMPLEMENTED', `${owner} reads only local files, and ${text} is not one`);
+  if (typeof text !== 'string' || text === '')
+    throw invalid('a path, a glob, a file URL or a list of them', `the paths of ${owner}`, pattern);
+  if (/^(?!file:)[a-z][\w+.-]+:\/\//i.test(text))
+    throw new FeedError('UNIMPLEMENTED', `${owner} reads only local files, and ${text} is not one`);
   const path = text.startsWith('file:') ? fileURLToPath(text) : text;
   if (existsSync(path)) {
     if (!statSync(path).isDirectory()) return [resolve(path)];
-    throw new FeedError('INVALID_ARGUMENT', `Expected files for ${owner}, received the folder ${path}. Name its files, as in ${resolve(path, '*')}`);
+    throw new FeedError(
+      'INVALID_ARGUMENT',
+      `Expected files for ${owner}, received the folder ${path}. Name its files, as in ${resolve(path, '*')}`,
+    );
   }
   // eslint-disable-next-line @typescript-eslint/no-require-imports -- Most threads never match a glob.
   const { globSync } = require('tinyglobby') as typeof Tinyglobby;
@@ -55,9 +60,13 @@ export function withFile<T>(path: string, use: (file: ByteReader) => T): T {
     return use({
       bytes: fstatSync(opened).size,
       readInto(target, offset) {
-        for (let done = 0; done < target.length; ) {
+        for (let done = 0; done < target.length;) {
           const count = readSync(opened, target, done, Math.min(target.length - done, MAX_READ_BYTES), offset + done);
-          if (count === 0) throw new FeedError('DATA_LOSS', `${path} ends at byte ${offset + done}: it was cut short while being read`);
+          if (count === 0)
+            throw new FeedError(
+              'DATA_LOSS',
+              `${path} ends at byte ${offset + done}: it was cut short while being read`,
+            );
           done += count;
         }
       },
@@ -82,6 +91,10 @@ export function freeze(path: string, file: ByteReader): FrozenFile {
 /** Throws unless the file is as it was when the dataset was built. Its size alone is checked unless `thorough`. */
 export function checkUnchanged(frozen: FrozenFile, file: ByteReader, thorough: boolean): void {
   if (file.bytes === frozen.bytes && (!thorough || freeze(frozen.path, file).digest === frozen.digest)) return;
-  const difference = file.bytes === frozen.bytes ? 'its contents differ' : `it had ${frozen.bytes} bytes and has ${file.bytes}`;
-  throw new FeedError('FAILED_PRECONDITION', `${frozen.path} has changed since the dataset was built: ${difference}. Build the dataset again`);
+  const difference =
+    file.bytes === frozen.bytes ? 'its contents differ' : `it had ${frozen.bytes} bytes and has ${file.bytes}`;
+  throw new FeedError(
+    'FAILED_PRECONDITION',
+    `${frozen.path} has changed since the dataset was built: ${difference}. Build the dataset again`,
+  );
 }

@@ -19,13 +19,18 @@ async function inflate({ path }: FrozenFile, bytes: number): Promise<Uint8Array>
   const whole = allocate('uint8', bytes);
   let filled = 0;
   try {
-    await pipeline(createReadStream(path, { highWaterMark: 1 << 20 }), createGunzip({ chunkSize: 1 << 20 }), async (chunks: AsyncIterable<Buffer>) => {
-      for await (const chunk of chunks) {
-        if (filled + chunk.length > bytes) throw damaged(path, `it holds more than the ${bytes} bytes that its header says`);
-        whole.set(chunk, filled);
-        filled += chunk.length;
-      }
-    });
+    await pipeline(
+      createReadStream(path, { highWaterMark: 1 << 20 }),
+      createGunzip({ chunkSize: 1 << 20 }),
+      async (chunks: AsyncIterable<Buffer>) => {
+        for await (const chunk of chunks) {
+          if (filled + chunk.length > bytes)
+            throw damaged(path, `it holds more than the ${bytes} bytes that its header says`);
+          whole.set(chunk, filled);
+          filled += chunk.length;
+        }
+      },
+    );
   } catch (cause) {
     throw cause instanceof FeedError ? cause : damaged(path, `gzip says "${messageOf(cause)}"`, cause);
   }
@@ -34,7 +39,13 @@ async function inflate({ path }: FrozenFile, bytes: number): Promise<Uint8Array>
 }
 
 /** Gzip allows no seeking, so such a file is held in memory, once for all threads. */
-async function gzippedRows(file: FrozenFile, first: number, rowBytes: number, count: number, space: string): Promise<RowReader> {
+async function gzippedRows(
+  file: FrozenFile,
+  first: number,
+  rowBytes: number,
+  count: number,
+  space: string,
+): Promise<RowReader> {
   if (native.findShared(space, file.path) === undefined) {
     const whole = await inflate(file, first + count * rowBytes);
     native.share(space, file.path, new NDArray('uint8', [whole.length], whole));
@@ -75,7 +86,9 @@ export function idxSource({ args: { shape, counts, ...args }, files }: NodeOf<'i
         checkUnchanged(frozen, file, true);
         return isGzipped(file);
       });
-      readers.push(gzipped ? await gzippedRows(frozen, first, rowBytes, counts[at], space) : plainRows(frozen, first, rowBytes));
+      readers.push(
+        gzipped ? await gzippedRows(frozen, first, rowBytes, counts[at], space) : plainRows(frozen, first, rowBytes),
+      );
     }
     return readers;
   };
@@ -97,7 +110,10 @@ export function idxSource({ args: { shape, counts, ...args }, files }: NodeOf<'i
             const file = starts.findLastIndex((start) => start <= positions[at]);
             const start = starts[file];
             while (positions[end] >= start && positions[end] < start + counts[file]) end++;
-            readers[file](positions.subarray(at, end).map((position) => position - start), out.subarray(at * rowBytes, end * rowBytes));
+            readers[file](
+              positions.subarray(at, end).map((position) => position - start),
+              out.subarray(at * rowBytes, end * rowBytes),
+            );
           }
           fromBigEndian(out, ARRAY_TYPES[dtype].BYTES_PER_ELEMENT);
           return { content: singleColumn(new NDArray(dtype, [positions.length, ...shape], data)), shared: false };

@@ -11,7 +11,8 @@ export function columnsSource(columns: Columns, size: number): OpenSource {
     read(positions) {
       const [first] = positions;
       // A large element can go to the network straight from where it lies.
-      if (positions.length === 1 && bytesPerRow >= MIN_POOLED_BYTES) return { content: sliceColumns(columns, first, first + 1), shared: true };
+      if (positions.length === 1 && bytesPerRow >= MIN_POOLED_BYTES)
+        return { content: sliceColumns(columns, first, first + 1), shared: true };
       return { content: gatherColumns(columns, positions), shared: false };
     },
   };

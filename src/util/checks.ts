@@ -24,9 +24,15 @@ export const aSize = integerIn(1);
 export const aPort = integerIn(0, 65535);
 export const aFiniteNumber = satisfying('a finite number', (value): value is number => Number.isFinite(value));
 export const aBoolean = satisfying('true or false', (value) => typeof value === 'boolean');
-export const aName = satisfying('a non-empty string', (value): value is string => typeof value === 'string' && value !== '');
+export const aName = satisfying(
+  'a non-empty string',
+  (value): value is string => typeof value === 'string' && value !== '',
+);
 export const aSignal = satisfying('an AbortSignal', (value) => value instanceof AbortSignal);
-export const aFunction = satisfying('a function', (value): value is (...args: unknown[]) => unknown => typeof value === 'function');
+export const aFunction = satisfying(
+  'a function',
+  (value): value is (...args: unknown[]) => unknown => typeof value === 'function',
+);
 export const aDuration = satisfying(
   'a positive number of milliseconds',
   (value): value is number => typeof value === 'number' && value > 0,

@@ -20,6 +20,7 @@ export function fromErrorData({ code, message, cause }: ErrorData, place?: strin
   if (!cause) return new FeedError(code, text);
   const error = new FeedError(code, text, { cause: Object.assign(new Error(cause.message), cause) });
   // Many loggers print the stack alone, and the frames that matter are the far side's.
-  if (cause.stack !== '') error.stack = `FeedError: ${text}\n${cause.stack.slice(cause.stack.indexOf('\n    at ') + 1)}`;
+  if (cause.stack !== '')
+    error.stack = `FeedError: ${text}\n${cause.stack.slice(cause.stack.indexOf('\n    at ') + 1)}`;
   return error;
 }

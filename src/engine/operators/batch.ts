@@ -1,5 +1,5 @@
 import { groupColumns } from '../../element/columns';
-import { type Padding, paddingStacker } from '../../element/pad';
+import { checkPaddedFields, type Padding, paddingStacker } from '../../element/pad';
 import { mapLeaves } from '../../element/nest';
 import { stack } from '../../element/stack';
 import type { Element } from '../../element/types';
@@ -14,11 +14,17 @@ import { type Indexed, isDense, type Operator, type Run } from '../stage';
 /** Makes a batch of every `size` elements, which must divide the block. A failed element fails its batch. */
 export function toBatches(node: GraphNode, block: Block, size: number, padding?: Padding): Block {
   const count = block.length / size;
-  const firsts = (numbers: Float64Array): Float64Array => Float64Array.from({ length: count }, (_, at) => numbers[at * size]);
+  const firsts = (numbers: Float64Array): Float64Array =>
+    Float64Array.from({ length: count }, (_, at) => numbers[at * size]);
   const positions = { index: firsts(block.index), pass: firsts(block.pass) };
   const { columns } = block;
   // Whether bigints need uint64 is for each batch to say.
-  if (columns && !block.gaps && !padding && !columns.arrays.some(({ dtype }, at) => dtype === 'uint64' && columns.primitive[at])) {
+  if (
+    columns &&
+    !block.gaps &&
+    !padding &&
+    !columns.arrays.some(({ dtype }, at) => dtype === 'uint64' && columns.primitive[at])
+  ) {
     return new Block(groupColumns(columns, count, size), positions, undefined, block.shared);
   }
 
@@ -30,6 +36,7 @@ export function toBatches(node: GraphNode, block: Block, size: number, padding?:
     const gap = inside?.find((found) => found?.kind === 'fatal') ?? inside?.find(Boolean);
     try {
       if (!gap) {
+        if (padding) checkPaddedFields(rows[start], padding);
         const { layout, arrays } = stack(rows.slice(start, end), padding && paddingStacker(padding));
         return mapLeaves(layout, (column) => arrays[column]);
       }
@@ -55,14 +62,20 @@ function gatherBatches(node: NodeOf<'batch'>, input: Indexed, wanted: Positions,
   const total = sizes.reduce((sum, length) => sum + length, 0);
   const members = { index: new Float64Array(total), pass: new Float64Array(total) };
   for (let at = 0, filled = 0; at < sizes.length; filled += sizes[at++]) {
-    for (let member = 0; member < sizes[at]; member++) members.index[filled + member] = wanted.index[at] * size + member;
+    for (let member = 0; member < sizes[at]; member++)
+      members.index[filled + member] = wanted.index[at] * size + member;
     members.pass.fill(wanted.pass[at], filled, filled + sizes[at]);
   }
   const reader = new BlockReader(input.gather(members, run));
   return reading([reader], async function* () {
-    for (let at = 0, alikeUntil = 0; at < sizes.length; ) {
+    for (let at = 0, alikeUntil = 0; at < sizes.length;) {
       while (alikeUntil < sizes.length && sizes[alikeUntil] === sizes[at]) alikeUntil++;
-      const batches = toBatches(node, (await takeBatches(reader, sizes[at], alikeUntil - at)) as Block, sizes[at], padding);
+      const batches = toBatches(
+        node,
+        (await takeBatches(reader, sizes[at], alikeUntil - at)) as Block,
+        sizes[at],
+        padding,
+      );
       at += batches.length;
       yield batches;
     }
@@ -84,7 +97,12 @@ export const batch: Operator<'batch'> = (node, [input]) => {
       cardinality: count(input.units),
       async *gather({ index, pass }, run) {
         for (let at = 0; at < index.length; at += step) {
-          yield* gatherBatches(node, input, { index: index.subarray(at, at + step), pass: pass.subarray(at, at + step) }, run);
+          yield* gatherBatches(
+            node,
+            input,
+            { index: index.subarray(at, at + step), pass: pass.subarray(at, at + step) },
+            run,
+          );
         }
       },
     };

@@ -1,5 +1,5 @@
 import { NDArray } from '../../element/ndarray';
-import { childPath, isBranch } from '../../element/nest';
+import { leavesByPath } from '../../element/nest';
 import type { Padding } from '../../element/pad';
 import type { Element } from '../../element/types';
 import { FeedError, invalid } from '../../errors';
@@ -17,17 +17,24 @@ import { gapAt } from './flat-map';
 type Node = NodeOf<'bucketByLength'>;
 
 /** The arrays of rank 1 or more in an element, by path. */
-function sequencesOf(element: Element, path = ''): [string, NDArray][] {
-  if (!isBranch(element)) return element instanceof NDArray && element.shape.length > 0 ? [[path, element]] : [];
-  return Object.entries(element).flatMap(([key, item]) => sequencesOf(item, childPath(path, Array.isArray(element) ? Number(key) : key)));
+function sequencesOf(element: Element): [string, NDArray][] {
+  return leavesByPath(element).filter(
+    (entry): entry is [string, NDArray] => entry[1] instanceof NDArray && entry[1].shape.length > 0,
+  );
 }
 
 function lengthOf(element: Element, field: string | undefined): number {
   const sequences = sequencesOf(element);
   const found = sequences.find(([path]) => field === undefined || path === field);
   if (found) return found[1].shape[0];
-  const has = sequences.length > 0 ? `Its arrays are: ${sequences.map(([path]) => path).join(', ')}` : 'Return a typed array or an NDArray from map()';
-  throw new FeedError('INVALID_ARGUMENT', `The element has no array ${field === undefined ? '' : `"${field}" `}to take a length from. ${has}`);
+  const has =
+    sequences.length > 0
+      ? `Its arrays are: ${sequences.map(([path]) => path).join(', ')}`
+      : 'Return a typed array or an NDArray from map()';
+  throw new FeedError(
+    'INVALID_ARGUMENT',
+    `The element has no array ${field === undefined ? '' : `"${field}" `}to take a length from. ${has}`,
+  );
 }
 
 /** Gives each element's bucket, or the gap that stands for it. */
@@ -42,7 +49,9 @@ function classifierOf(node: Node): (block: Block, run: Run) => Promise<(number |
   return async (block, run) => {
     if (invoker) {
       const buckets: (number | Gap)[] = [];
-      for await (const [, results] of invoker.results(block, run, (length) => bucketOf(aCount(length, "the function's result")))) {
+      for await (const [, results] of invoker.results(block, run, (length) =>
+        bucketOf(aCount(length, "the function's result")),
+      )) {
         results.views().forEach((bucket, at) => buckets.push(results.gaps?.[at] ?? (bucket as number)));
       }
       return buckets;
@@ -63,10 +72,17 @@ function paddingFor({ args }: Node, bucket: number, members: Block): Padding {
   const sequences = sequencesOf(first);
   const measured = (sequences.find(([path]) => path === args.field) ?? sequences.at(0))?.[1].shape[0];
   // Arrays that run along the measured one, such as a mask, are known by sharing its length in every element.
-  const lengths = members.views().map((member) => new Map(sequencesOf(member).map(([path, { shape }]) => [path, shape[0]])));
+  const lengths = members
+    .views()
+    .map((member) => new Map(sequencesOf(member).map(([path, { shape }]) => [path, shape[0]])));
   const measuredPath = args.field ?? sequences.at(0)?.[0] ?? '';
-  const along = sequences.filter(([path, { shape }]) => shape[0] === measured && lengths.every((found) => found.get(path) === found.get(measuredPath)));
-  const padTo = along.map(([path, { shape }]) => [path, shape.map((_, axis) => (axis === 0 ? args.boundaries[bucket] - 1 : null))] as const);
+  const along = sequences.filter(
+    ([path, { shape }]) =>
+      shape[0] === measured && lengths.every((found) => found.get(path) === found.get(measuredPath)),
+  );
+  const padTo = along.map(
+    ([path, { shape }]) => [path, shape.map((_, axis) => (axis === 0 ? args.boundaries[bucket] - 1 : null))] as const,
+  );
   return { ...args.padding, padTo: Object.fromEntries(padTo) };
 }
 
@@ -85,35 +101,45 @@ export const bucketByLength: Operator<'bucketByLength'> = (node, [input]) => {
   const { sizes, dropRemainder } = node.args;
   const classify = classifierOf(node);
 
-  return gathered<State>(input.cardinality === Infinity ? Infinity : null, [START, 0, []], async function* (run, [from, firstNumber, starts]) {
-    // Under coordinated reads a bucket fills a whole round, so that every consumer gets the same one.
-    const batchesAtOnce = run.roundSize ?? 1;
-    const buckets = Array.from({ length: sizes.length + 1 }, (): Bucket => ({ members: [], firstNumber: 0 }));
-    const gapBucket = sizes.length;
-    let number = firstNumber;
+  return gathered<State>(
+    input.cardinality === Infinity ? Infinity : null,
+    [START, 0, []],
+    async function* (run, [from, firstNumber, starts]) {
+      // Under coordinated reads a bucket fills a whole round, so that every consumer gets the same one.
+      const batchesAtOnce = run.roundSize ?? 1;
+      const buckets = Array.from({ length: sizes.length + 1 }, (): Bucket => ({ members: [], firstNumber: 0 }));
+      const gapBucket = sizes.length;
+      let number = firstNumber;
 
-    const empty = (at: number): Block => {
-      const waiting = buckets.filter(({ members }) => members.length > 0);
-      const oldest = waiting.reduce((a, b) => (b.firstNumber < a.firstNumber ? b : a));
-      const state: State = [oldest.members[0].mark, oldest.firstNumber, buckets.map((bucket) => (bucket.members.length > 0 ? bucket.firstNumber : number))];
-      const members = Block.concat(buckets[at].members.splice(0));
-      if (at === gapBucket) return members.marked([state, 0]);
-      const size = Math.min(sizes[at], members.length);
-      return toBatches(node, members, size, paddingFor(node, at, members)).marked([state, 0]);
-    };
+      const empty = (at: number): Block => {
+        const waiting = buckets.filter(({ members }) => members.length > 0);
+        const oldest = waiting.reduce((a, b) => (b.firstNumber < a.firstNumber ? b : a));
+        const state: State = [
+          oldest.members[0].mark,
+          oldest.firstNumber,
+          buckets.map((bucket) => (bucket.members.length > 0 ? bucket.firstNumber : number)),
+        ];
+        const members = Block.concat(buckets[at].members.splice(0));
+        if (at === gapBucket) return members.marked([state, 0]);
+        const size = Math.min(sizes[at], members.length);
+        return toBatches(node, members, size, paddingFor(node, at, members)).marked([state, 0]);
+      };
 
-    for await (const block of openStage(input, run, from)) {
-      for (const [at, found] of (await classify(block, run)).entries()) {
-        const place = typeof found === 'number' ? found : gapBucket;
-        const bucket = buckets[place];
-        if (number++ < (starts.at(place) ?? 0)) continue;
-        if (bucket.members.length === 0) bucket.firstNumber = number - 1;
-        bucket.members.push(typeof found === 'number' ? block.slice(at, at + 1) : gapAt(block, at, found).marked(block.markAt(at)));
-        if (place === gapBucket || bucket.members.length === sizes[place] * batchesAtOnce) yield empty(place);
+      for await (const block of openStage(input, run, from)) {
+        for (const [at, found] of (await classify(block, run)).entries()) {
+          const place = typeof found === 'number' ? found : gapBucket;
+          const bucket = buckets[place];
+          if (number++ < (starts.at(place) ?? 0)) continue;
+          if (bucket.members.length === 0) bucket.firstNumber = number - 1;
+          bucket.members.push(
+            typeof found === 'number' ? block.slice(at, at + 1) : gapAt(block, at, found).marked(block.markAt(at)),
+          );
+          if (place === gapBucket || bucket.members.length === sizes[place] * batchesAtOnce) yield empty(place);
+        }
       }
-    }
-    // A part of a round would put every later round out of step.
-    if (dropRemainder || batchesAtOnce > 1) return;
-    for (const [at, { members }] of buckets.entries()) if (members.length > 0) yield empty(at);
-  });
+      // A part of a round would put every later round out of step.
+      if (dropRemainder || batchesAtOnce > 1) return;
+      for (const [at, { members }] of buckets.entries()) if (members.length > 0) yield empty(at);
+    },
+  );
 };

@@ -34,11 +34,19 @@ function runSteps(input: NDArray, steps: BuiltinStep[]): NDArray {
 }
 
 /** Gives the nest with `change` applied to each leaf that the tree has steps for. */
-function walk<T extends Leaf>(nest: Nest<T>, tree: BuiltinTree, change: (leaf: T, steps: BuiltinStep[]) => T, path = ''): Nest<T> {
+function walk<T extends Leaf>(
+  nest: Nest<T>,
+  tree: BuiltinTree,
+  change: (leaf: T, steps: BuiltinStep[]) => T,
+  path = '',
+): Nest<T> {
   if ('steps' in tree) {
     if (!isBranch(nest)) return change(nest, tree.steps);
     const fix = 'Name the field, as in map({ image: ops.scale(1 / 255) })';
-    throw new FeedError('INVALID_ARGUMENT', `Expected an array or a number for ${describePath(path)}, received ${describe(nest)}. ${fix}`);
+    throw new FeedError(
+      'INVALID_ARGUMENT',
+      `Expected an array or a number for ${describePath(path)}, received ${describe(nest)}. ${fix}`,
+    );
   }
   const copy = mapLeaves(nest, (leaf) => leaf) as Record<string, Nest<T>>;
   for (const [name, inner] of tree.fields) {
@@ -53,7 +61,8 @@ function walk<T extends Leaf>(nest: Nest<T>, tree: BuiltinTree, change: (leaf: T
 
 function toArray(leaf: Leaf): NDArray {
   if (leaf instanceof NDArray) return leaf;
-  if (leaf === null || leaf === undefined) throw new FeedError('INVALID_ARGUMENT', `Expected real numbers to convert, received ${describe(leaf)}`);
+  if (leaf === null || leaf === undefined)
+    throw new FeedError('INVALID_ARGUMENT', `Expected real numbers to convert, received ${describe(leaf)}`);
   return ndarray(leaf as number);
 }
 

@@ -50,7 +50,10 @@ function opener(node: NodeOf<'cache'>, input: GraphNode): (run: Run) => Opened {
 
 /** Later operators must draw anew on each visit. */
 function visited(block: Block, passOf: (at: number) => number): Block {
-  return block.withPositions({ index: block.index, pass: block.pass.map((pass, at) => (passOf(at) === 0 ? pass : mix(pass, passOf(at)))) });
+  return block.withPositions({
+    index: block.index,
+    pass: block.pass.map((pass, at) => (passOf(at) === 0 ? pass : mix(pass, passOf(at)))),
+  });
 }
 
 /** One entry for each position. */
@@ -59,9 +62,9 @@ async function* gatherCached(input: Indexed, { index, pass }: Positions, { store
     const data = store.get(String(index[at])) as BlockData | undefined;
     return data && fromBlockData(data, undefined, true);
   };
-  for (let at = 0; at < index.length; ) {
+  for (let at = 0; at < index.length;) {
     const hits: Block[] = [];
-    for (let bytes = 0; at + hits.length < index.length && bytes < BLOCK_BYTES && hits.length < MAX_PARTS; ) {
+    for (let bytes = 0; at + hits.length < index.length && bytes < BLOCK_BYTES && hits.length < MAX_PARTS;) {
       const hit = lookUp(at + hits.length);
       if (!hit) break;
       hits.push(hit);
@@ -75,8 +78,12 @@ async function* gatherCached(input: Indexed, { index, pass }: Positions, { store
     }
 
     const missing = new Set([index[at]]);
-    for (let next = at + 1; next < index.length && !missing.has(index[next]) && !lookUp(next); next++) missing.add(index[next]);
-    for await (const block of input.gather({ index: Float64Array.from(missing), pass: new Float64Array(missing.size) }, inner)) {
+    for (let next = at + 1; next < index.length && !missing.has(index[next]) && !lookUp(next); next++)
+      missing.add(index[next]);
+    for await (const block of input.gather(
+      { index: Float64Array.from(missing), pass: new Float64Array(missing.size) },
+      inner,
+    )) {
       const rows = Array.from(block.index, (_, row) => [String(index[at + row]), block.slice(row, row + 1)] as const);
       store.put(rows.filter(([, row]) => !hasFailure(row)).map(([key, row]) => [key, toBlockData(row)]));
       yield visited(block, (row) => pass[at + row]);
@@ -86,7 +93,12 @@ async function* gatherCached(input: Indexed, { index, pass }: Positions, { store
 }
 
 /** A chain of blocks, each under the offset of its first element, with null at the end. */
-async function* readChain({ store, inner }: Opened, name: string, compute: () => Blocks, onStored?: () => void): Blocks {
+async function* readChain(
+  { store, inner }: Opened,
+  name: string,
+  compute: () => Blocks,
+  onStored?: () => void,
+): Blocks {
   let offset = 0;
   for (let data = store.get(`${name}:0`); data !== undefined; data = store.get(`${name}:${offset}`)) {
     if (data === null) return;
@@ -112,11 +124,16 @@ function readWholeChain(opened: Opened, compute: () => Blocks): Blocks {
 
 export const cache: Operator<'cache'> = (node, [input], plan) => {
   const open = opener(node, input.node);
-  const visitedBy = (blocks: Blocks, run: Run): Blocks => changeBlocks(blocks, (block) => visited(block, () => run.keys.pass));
+  const visitedBy = (blocks: Blocks, run: Run): Blocks =>
+    changeBlocks(blocks, (block) => visited(block, () => run.keys.pass));
 
   switch (input.kind) {
     case 'indexed':
-      return { ...input, gather: (positions, run) => (run.probe ? input.gather(positions, run) : gatherCached(input, positions, open(run))) };
+      return {
+        ...input,
+        gather: (positions, run) =>
+          run.probe ? input.gather(positions, run) : gatherCached(input, positions, open(run)),
+      };
     case 'streamed':
       return {
         ...input,
@@ -124,7 +141,10 @@ export const cache: Operator<'cache'> = (node, [input], plan) => {
           if (run.probe) yield* input.read(start, end, run);
           const opened = open(run);
           for (let unit = start; unit < end; unit++) {
-            yield* visitedBy(readChain(opened, String(unit), () => input.read(unit, unit + 1, opened.inner)), run);
+            yield* visitedBy(
+              readChain(opened, String(unit), () => input.read(unit, unit + 1, opened.inner)),
+              run,
+            );
           }
         },
       };
@@ -132,10 +152,13 @@ export const cache: Operator<'cache'> = (node, [input], plan) => {
       return gathered(input.cardinality, null, (run) => {
         const opened = open(run);
         const compute = (): Blocks => openStage(input, opened.inner);
-        const varies = whyUnrepeatable(input.node, plan, run.deterministic) !== undefined || nodesOf(input.node).some(({ op }) => op === 'generator');
+        const varies =
+          whyUnrepeatable(input.node, plan, run.deterministic) !== undefined ||
+          nodesOf(input.node).some(({ op }) => op === 'generator');
         let position = 0;
-        return changeBlocks(visitedBy(varies ? readWholeChain(opened, compute) : readChain(opened, 'all', compute), run), (block) =>
-          block.marked([null, (position += block.length) - block.length]),
+        return changeBlocks(
+          visitedBy(varies ? readWholeChain(opened, compute) : readChain(opened, 'all', compute), run),
+          (block) => block.marked([null, (position += block.length) - block.length]),
         );
       });
   }

@@ -10,7 +10,9 @@ type State = [side: number, input: Mark];
 
 /** Two inputs may have the same source positions, and later operators must still draw differently for them. */
 export function fromSide(key: OperatorKey, block: Block, side: number): Block {
-  return side === 0 ? block : block.withPositions({ index: block.index, pass: block.pass.map((pass) => key.vary(pass, side)) });
+  return side === 0
+    ? block
+    : block.withPositions({ index: block.index, pass: block.pass.map((pass) => key.vary(pass, side)) });
 }
 
 function gatherSides(key: OperatorKey, sides: Indexed[], { index, pass }: Positions, run: Run): Blocks {
@@ -18,13 +20,15 @@ function gatherSides(key: OperatorKey, sides: Indexed[], { index, pass }: Positi
   const sideOf = (at: number): number => (index[at] < boundary ? 0 : 1);
   const readers = sides.map((input, side) => {
     const positions = {
-      index: index.filter((_, at) => sideOf(at) === side).map((position) => (side === 0 ? position : position - boundary)),
+      index: index
+        .filter((_, at) => sideOf(at) === side)
+        .map((position) => (side === 0 ? position : position - boundary)),
       pass: pass.filter((_, at) => sideOf(at) === side),
     };
     return new BlockReader(input.gather(positions, branchRun(key, run, side)));
   });
   return reading(readers, async function* () {
-    for (let at = 0, sameUntil = 0; at < index.length; ) {
+    for (let at = 0, sameUntil = 0; at < index.length;) {
       const side = sideOf(at);
       while (sameUntil < index.length && sideOf(sameUntil) === side) sameUntil++;
       await readers[side].fill();
@@ -39,7 +43,11 @@ export const concatenate: Operator<'concatenate'> = (node, inputs) => {
   const key = new OperatorKey(node);
   const [first, second] = inputs;
   const counts = [first.cardinality, second.cardinality];
-  const cardinality = counts.includes(Infinity) ? Infinity : first.cardinality === null || second.cardinality === null ? null : first.cardinality + second.cardinality;
+  const cardinality = counts.includes(Infinity)
+    ? Infinity
+    : first.cardinality === null || second.cardinality === null
+      ? null
+      : first.cardinality + second.cardinality;
 
   if (first.kind === 'indexed' && second.kind === 'indexed' && (first.passUnits ?? second.passUnits) === undefined) {
     return {

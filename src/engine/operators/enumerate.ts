@@ -21,7 +21,10 @@ export const enumerate: Operator<'enumerate'> = ({ args: { start } }, [input]) =
       gather(positions, run) {
         let done = 0;
         return changeBlocks(input.gather(positions, run), (block) =>
-          numbered(block, positions.index.subarray(done, (done += block.length)).map((at) => start + at)),
+          numbered(
+            block,
+            positions.index.subarray(done, (done += block.length)).map((at) => start + at),
+          ),
         );
       },
     };

@@ -16,7 +16,11 @@ function thinning(input: Stage, punch: (block: Block, run: Run) => Blocks): Stag
   const stage = wrap(input, async function* (read, run) {
     for await (const block of read(run)) yield* punch(block, run);
   });
-  return { ...stage, cardinality: input.cardinality === 0 ? 0 : null, ...(stage.kind === 'indexed' && { sparse: true }) };
+  return {
+    ...stage,
+    cardinality: input.cardinality === 0 ? 0 : null,
+    ...(stage.kind === 'indexed' && { sparse: true }),
+  };
 }
 
 function toVerdict(result: unknown): boolean {
@@ -35,7 +39,8 @@ export const filter: Operator<'filter'> = (node, [input]) => {
   });
 };
 
-const forgive = (gap: Gap | undefined): Gap | undefined => (gap?.kind === 'failed' ? { kind: 'hole', error: gap.error } : gap);
+const forgive = (gap: Gap | undefined): Gap | undefined =>
+  gap?.kind === 'failed' ? { kind: 'hole', error: gap.error } : gap;
 
 export const ignoreErrors: Operator<'ignoreErrors'> = (_node, [input]) =>
   // eslint-disable-next-line @typescript-eslint/require-await -- Blocks are always asynchronous.

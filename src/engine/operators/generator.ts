@@ -11,7 +11,10 @@ export const generator: Operator<'generator'> = (node) => {
     const generate = await node.fn.load();
     let items;
     try {
-      items = anIterable(await generate(contextOf(key.ofEpoch(run.keys), epoch, 0, pass)), 'an iterable or an async iterable');
+      items = anIterable(
+        await generate(contextOf(key.ofEpoch(run.keys), epoch, 0, pass)),
+        'an iterable or an async iterable',
+      );
     } catch (error) {
       throw failureOf(node, 0, error).error;
     }

@@ -13,7 +13,11 @@ type Slot = [parent: Mark, taken: number];
 type InterleaveState = [input: Mark, turn: number, takenInTurn: number, slots: (Slot | null)[]];
 
 /** For an input that has no positions to split by. It gives the same order as a cycle of splits. */
-function interleaveGathered(input: Stage, expand: Expander, { cycleLength, blockLength }: NodeOf<'interleave'>['args']): StageBody {
+function interleaveGathered(
+  input: Stage,
+  expand: Expander,
+  { cycleLength, blockLength }: NodeOf<'interleave'>['args'],
+): StageBody {
   return gathered<InterleaveState>(null, [START, 0, 0, []], (run, [from, firstTurn, firstTaken, saved]) => {
     const parents = new BlockReader(openStage(input, run, from), from);
     const readers = [parents];
@@ -32,13 +36,18 @@ function interleaveGathered(input: Stage, expand: Expander, { cycleLength, block
           break;
         }
       }
-      for (let [turn, takenInTurn] = [firstTurn, firstTaken]; ; ) {
+      for (let [turn, takenInTurn] = [firstTurn, firstTaken]; ;) {
         const parent = slots[turn] ? undefined : await parents.take(1);
         if (parent) slots[turn] = open(parent, 0);
         else if (!slots.some(Boolean)) return;
         const current = slots[turn];
         if (current && (await current.children.fill())) {
-          const state: InterleaveState = [parents.mark, turn, takenInTurn, Array.from(slots, (open) => open?.slot ?? null)];
+          const state: InterleaveState = [
+            parents.mark,
+            turn,
+            takenInTurn,
+            Array.from(slots, (open) => open?.slot ?? null),
+          ];
           const part = current.children.takeBuffered(blockLength - takenInTurn);
           current.slot = [current.slot[0], current.slot[1] + part.length];
           takenInTurn += part.length;

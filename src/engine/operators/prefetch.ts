@@ -19,8 +19,9 @@ export async function* readAhead(read: (run: Run) => Blocks, run: Run, count: nu
     }
   } finally {
     scope.close();
-    pump.close();
+    void pump.close();
   }
 }
 
-export const prefetch: Operator<'prefetch'> = ({ args: { count } }, [input]) => wrap(input, (read, run) => readAhead(read, run, count));
+export const prefetch: Operator<'prefetch'> = ({ args: { count } }, [input]) =>
+  wrap(input, (read, run) => readAhead(read, run, count));

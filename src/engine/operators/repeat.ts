@@ -46,7 +46,7 @@ export const repeat: Operator<'repeat'> = (node, [input]) => {
     cardinality,
     passUnits,
     async *read(start, end, run) {
-      for (let at = start; at < end; ) {
+      for (let at = start; at < end;) {
         const first = at % units;
         const length = Math.min(end - at, units - first);
         yield* input.read(first, first + length, runOf(run, Math.floor(at / units)));

@@ -27,15 +27,20 @@ function cardinalityOf(counts: Cardinality[], stopOnEmpty: boolean): Cardinality
 export const sample: Operator<'sample'> = (node, inputs) => {
   const { weights, seed, stopOnEmpty } = node.args;
   const key = new OperatorKey(node, seed);
-  const cardinality = cardinalityOf(inputs.filter((_, at) => weights[at] > 0).map((input) => input.cardinality), stopOnEmpty);
+  const cardinality = cardinalityOf(
+    inputs.filter((_, at) => weights[at] > 0).map((input) => input.cardinality),
+    stopOnEmpty,
+  );
 
   return gathered<State>(cardinality, [0, inputs.map(() => START)], (run, [firstDraw, marks]) => {
     const drawKey = mix(key.ofEpoch(run.keys), run.keys.pass);
     const live = weights.map((weight, at) => (marks[at] ? weight : 0));
-    const readers = inputs.map((input, at) => new BlockReader(openStage(input, branchRun(key, run, at), marks[at] ?? START), marks[at] ?? START));
+    const readers = inputs.map(
+      (input, at) => new BlockReader(openStage(input, branchRun(key, run, at), marks[at] ?? START), marks[at] ?? START),
+    );
 
     return reading(readers, async function* () {
-      for (let draws = firstDraw; live.some((weight) => weight > 0); ) {
+      for (let draws = firstDraw; live.some((weight) => weight > 0);) {
         let side = choose(live, uniform(drawKey, draws));
         if (!(await readers[side].fill())) {
           if (stopOnEmpty) return;
@@ -45,7 +50,7 @@ export const sample: Operator<'sample'> = (node, inputs) => {
         }
         const state: State = [draws, readers.map((reader, at) => (live[at] > 0 ? reader.mark : null))];
         const parts: Block[] = [];
-        for (let bytes = 0; readers[side].run > 0 && bytes < BLOCK_BYTES && parts.length < MAX_PARTS; ) {
+        for (let bytes = 0; readers[side].run > 0 && bytes < BLOCK_BYTES && parts.length < MAX_PARTS;) {
           const part = fromSide(key, readers[side].takeBuffered(1), side);
           parts.push(part);
           bytes += part.bytes;

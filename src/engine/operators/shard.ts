@@ -5,9 +5,13 @@ import { openStage } from '../open';
 import { isDense, type Operator } from '../stage';
 
 export const shard: Operator<'shard'> = ({ args: { count, index: own, dropRemainder } }, [input]) => {
-  const shareOf = (size: number): number => (dropRemainder ? Math.floor(size / count) : Math.max(0, Math.ceil((size - own) / count)));
+  const shareOf = (size: number): number =>
+    dropRemainder ? Math.floor(size / count) : Math.max(0, Math.ceil((size - own) / count));
   if (isDense(input)) {
-    return reindex(input, shareOf(input.units), ({ index, pass }) => ({ index: index.map((at) => at * count + own), pass }));
+    return reindex(input, shareOf(input.units), ({ index, pass }) => ({
+      index: index.map((at) => at * count + own),
+      pass,
+    }));
   }
   return gathered<Mark>(input.cardinality === null ? null : shareOf(input.cardinality), START, (run, from) => {
     const reader = new BlockReader(openStage(input, run, from));

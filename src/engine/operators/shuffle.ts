@@ -21,7 +21,7 @@ function shuffleStream(blocks: Blocks, width: number, key: number, first = 0): B
   const reader = new BlockReader(blocks);
   return reading([reader], async function* () {
     const whole = first === 0 && !(await reader.fill(width + 1));
-    for (let position = first; ; ) {
+    for (let position = first; ;) {
       const window = await reader.take(whole ? Infinity : windowAt(position, width, key).end - position);
       if (!window) return;
       const order = permutation(window.length, whole ? key : mix(key, position));
@@ -70,14 +70,19 @@ function shuffleSplits(input: Streamed, width: number, keyOf: KeyOf): Streamed {
 
 function keysOf(node: NodeOf<'shuffle'>): KeyOf {
   const key = new OperatorKey(node, node.args.seed);
-  return node.args.reshuffleEachIteration ? (run, pass) => mix(key.ofEpoch(run.keys), pass) : (run) => key.fixed(run.keys);
+  return node.args.reshuffleEachIteration
+    ? (run, pass) => mix(key.ofEpoch(run.keys), pass)
+    : (run) => key.fixed(run.keys);
 }
 
 export const shuffle: Operator<'shuffle'> = (node, [input]): StageBody => {
   const width = node.args.bufferSize ?? Infinity;
   const endless = input.cardinality === Infinity || (input.kind !== 'gathered' && input.units === Infinity);
   if (endless && width === Infinity) {
-    throw new FeedError('INVALID_ARGUMENT', 'An infinite dataset cannot be fully shuffled. Give shuffle() a bufferSize, or put it before repeat()');
+    throw new FeedError(
+      'INVALID_ARGUMENT',
+      'An infinite dataset cannot be fully shuffled. Give shuffle() a bufferSize, or put it before repeat()',
+    );
   }
   const keyOf = keysOf(node);
   if (input.kind === 'indexed') return shufflePositions(input, width, keyOf);

@@ -24,7 +24,10 @@ export const take: Operator<'take'> = ({ args: { count } }, [input]) => {
 
 export const skip: Operator<'skip'> = ({ args: { count } }, [input]) => {
   if (isDense(input)) {
-    return reindex(input, Math.max(0, input.units - count), ({ index, pass }) => ({ index: index.map((at) => at + count), pass }));
+    return reindex(input, Math.max(0, input.units - count), ({ index, pass }) => ({
+      index: index.map((at) => at + count),
+      pass,
+    }));
   }
   const cardinality = input.cardinality === null ? null : Math.max(0, input.cardinality - count);
   return gathered<Mark | null>(cardinality, null, async function* (run, from) {

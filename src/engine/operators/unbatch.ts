@@ -22,7 +22,9 @@ function columnsOf(batch: Element): Columns {
     throw new FeedError('INVALID_ARGUMENT', `Expected arrays with equal first axes, received shapes ${shapes}`);
   }
   // What batch() makes of numbers, booleans and strings turns back into them.
-  const primitive = arrays.map(({ dtype, shape }) => shape.length === 1 && ['float64', 'bool', 'string', 'int64'].includes(dtype));
+  const primitive = arrays.map(
+    ({ dtype, shape }) => shape.length === 1 && ['float64', 'bool', 'string', 'int64', 'uint64'].includes(dtype),
+  );
   return { layout, arrays, primitive };
 }
 
@@ -38,7 +40,8 @@ export const unbatch: Operator<'unbatch'> = (node, [input]) =>
       }
       if (gap) yield gapAt(block, at, gap);
       const places = new Float64Array(columns?.arrays.at(0)?.shape[0] ?? 0);
-      if (columns && places.length > 0) yield asChildren(new Block(columns, { index: places, pass: places }, undefined, true), block, at, 0);
+      if (columns && places.length > 0)
+        yield asChildren(new Block(columns, { index: places, pass: places }, undefined, true), block, at, 0);
     }
     await breathe(run);
   });

@@ -37,7 +37,14 @@ export function zipBlocks(layout: Nest<number>, parts: Block[], lead = 0): Block
   const gaps = parts.some((part) => part.gaps) ? Array.from(parts[0].index, (_, at) => gapAt(at)) : undefined;
   const shared = parts.some((part) => part.shared);
   if (parts.every((part) => part.columns)) {
-    return parts[lead].withContent(joinSideways(layout, parts.map((part) => part.content as Columns)), gaps, shared);
+    return parts[lead].withContent(
+      joinSideways(
+        layout,
+        parts.map((part) => part.content as Columns),
+      ),
+      gaps,
+      shared,
+    );
   }
   const sides = parts.map((part) => (shared ? part.views() : Array.from(part.index, (_, at) => part.row(at))));
   const rows = sides[0].map((_, at) => mapLeaves(layout, (side) => sides[side][at]));
@@ -60,7 +67,11 @@ export const zip: Operator<'zip'> = (node, inputs) => {
   const { layout } = node.args;
   const key = new OperatorKey(node);
   const counts = inputs.map((input) => input.cardinality);
-  const cardinality: Cardinality = counts.includes(0) ? 0 : counts.includes(null) ? null : Math.min(...(counts as number[]));
+  const cardinality: Cardinality = counts.includes(0)
+    ? 0
+    : counts.includes(null)
+      ? null
+      : Math.min(...(counts as number[]));
 
   if (inputs.every(isDense)) {
     const sides = inputs as Indexed[];
@@ -69,10 +80,20 @@ export const zip: Operator<'zip'> = (node, inputs) => {
       sparse: false,
       cardinality,
       units: cardinality ?? 0,
-      gather: (positions, run) => zipStreams(layout, sides.map((side, at) => side.gather(positions, branchRun(key, run, at)))),
+      gather: (positions, run) =>
+        zipStreams(
+          layout,
+          sides.map((side, at) => side.gather(positions, branchRun(key, run, at))),
+        ),
     };
   }
-  return gathered<Mark[]>(cardinality, inputs.map(() => START), (run, marks) =>
-    zipStreams(layout, inputs.map((input, at) => openStage(input, branchRun(key, run, at), marks[at]))),
+  return gathered<Mark[]>(
+    cardinality,
+    inputs.map(() => START),
+    (run, marks) =>
+      zipStreams(
+        layout,
+        inputs.map((input, at) => openStage(input, branchRun(key, run, at), marks[at])),
+      ),
   );
 };

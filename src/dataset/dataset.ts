@@ -1,0 +1,293 @@
+import { randomInt } from 'node:crypto';
+import type { NDArray } from '../element/ndarray';
+import type { ElementSpec } from '../element/spec';
+import type { Batched, Element, ElementOf, SliceOf, Unbatched } from '../element/types';
+import { explain } from '../engine/explain';
+import type { ElementContext } from '../engine/invoke';
+import { plan } from '../engine/plan';
+import { FeedError } from '../errors';
+import { isModuleExport, type ModuleExport } from '../graph/module-export';
+import { bindGraph, type GraphNode, type NodeOf, type Op, type PipelineOptions } from '../graph/node';
+import { userFunction } from '../graph/user-function';
+import { pinsItsSeed } from '../graph/walk';
+import { expandPaths, type Paths } from '../sources/files';
+import { describeIdx } from '../sources/idx-header';
+import { type TfjsDataset, type TfjsOptions, toTfjsDataset } from '../tfjs/dataset';
+import { aBoolean, aCount, aFunction, anInteger, anything, aSize, checkOptions } from '../util/checks';
+import { keepingAlive } from '../util/event-loop';
+import { inferSpec } from './element-spec';
+import { DatasetIterator, type Progress } from './iterator';
+import * as args from './operator-args';
+import { type AfterBuiltins, type BuiltinsFor, toBuiltinTree } from './ops';
+import { type IteratorState, loadState } from './saved-state';
+import { checkServiceOptions, type DistributeOptions } from './service-options';
+import { aDataset, itemsNode, rangeNode, sampleNode, type SampleOptions, slicesNode, zipNode } from './source-nodes';
+
+/** An inline function, sync or async, or a module's export. */
+export type ElementFunction<T, Result> =
+  ((element: T, context: ElementContext) => Result | PromiseLike<Result>) | ModuleExport<Result>;
+
+/** A Dataset is an AsyncIterable. */
+export type Items<T> = Iterable<T> | AsyncIterable<T>;
+
+export type Zipped<D> = D extends Dataset<infer T> ? T : { -readonly [K in keyof D]: Zipped<D[K]> };
+type DatasetNest = Dataset<unknown> | readonly DatasetNest[] | { readonly [key: string]: DatasetNest };
+type FieldOf<T> = T extends readonly unknown[] ? number : keyof T & string;
+
+export interface IteratorOptions {
+  /** The epoch to read. Default: the one after the last that this dataset began. */
+  epoch?: number;
+  /** What `state()` gave: go on from there. */
+  resume?: IteratorState;
+}
+
+/** A seed that a shuffle keeps for ever is kept by all that derives from it, so `take` and `skip` split it cleanly. */
+const pinnedSeeds = new WeakMap<GraphNode, Progress['drawn']>();
+
+function drawnSeedOf(node: GraphNode): Progress['drawn'] {
+  const inherited = node.inputs.map((input) => pinnedSeeds.get(input)).find(Boolean);
+  const drawn = inherited ?? { seed: randomInt(2 ** 47) };
+  if (inherited ?? pinsItsSeed(node)) pinnedSeeds.set(node, drawn);
+  return drawn;
+}
+
+/** An immutable, lazy pipeline. It runs in this process until `distribute()`. Each iteration is the next epoch. */
+export class Dataset<T = Element> implements AsyncIterable<T> {
+  readonly #node: GraphNode;
+  readonly #progress: Progress;
+
+  private constructor(node: GraphNode) {
+    // Planning refuses what cannot run, at the call that asks for it.
+    plan(node);
+    this.#node = node;
+    this.#progress = { nextEpoch: 0, drawn: drawnSeedOf(node) };
+    bindGraph(this, node);
+  }
+
+  /** @internal */
+  static fromGraph<T>(node: GraphNode): Dataset<T> {
+    return new Dataset(node);
+  }
+
+  /** The numbers from `start`, or 0, up to but not including `stop`, which may be Infinity. */
+  static range(start: number, stop?: number, step = 1): Dataset<number> {
+    return new Dataset(rangeNode(start, stop, step));
+  }
+
+  /** One element: a copy of `value`. */
+  static fromTensors<V>(value: V): Dataset<ElementOf<V>> {
+    return new Dataset(itemsNode([value]));
+  }
+
+  /** A plain array's items, an NDArray's or tensor's slices along its first axis, or an object of those side by side. */
+  static fromTensorSlices<V extends object>(data: V): Dataset<SliceOf<V>> {
+    return new Dataset(slicesNode(data));
+  }
+
+  /** What the iterable that `generate` returns gives. It is called anew for each epoch. */
+  static fromGenerator<V>(
+    generate: ((context: ElementContext) => Items<V> | PromiseLike<Items<V>>) | ModuleExport<Items<V>>,
+  ): Dataset<ElementOf<V>> {
+    return new Dataset({
+      op: 'generator',
+      inputs: [],
+      args: {},
+      fn: userFunction(generate, 'the function of fromGenerator()'),
+    });
+  }
+
+  /** The absolute paths of the files that match now, sorted. */
+  static listFiles(patterns: Paths): Dataset<string> {
+    return new Dataset(itemsNode(expandPaths(patterns, 'listFiles()')));
+  }
+
+  /** The slices along the first axis of IDX files, such as MNIST's. They may be gzipped. */
+  static idx(paths: Paths): Dataset<NDArray> {
+    return new Dataset({ op: 'idx', inputs: [], ...describeIdx(expandPaths(paths, 'idx()')) });
+  }
+
+  /** An element of each dataset, in the shape of the array or object that holds them. It ends with the shortest. */
+  static zip<const D extends DatasetNest>(datasets: D): Dataset<Zipped<D>>;
+  static zip<const D extends readonly DatasetNest[]>(...datasets: D): Dataset<Zipped<D>>;
+  static zip(...datasets: unknown[]): Dataset<unknown> {
+    return new Dataset(zipNode(datasets.length === 1 ? datasets[0] : datasets));
+  }
+
+  /** Takes each element from one of the datasets, chosen at random. */
+  static sample<D extends Dataset<unknown>>(
+    datasets: readonly D[],
+    options?: SampleOptions | readonly number[],
+  ): Dataset<Zipped<D>> {
+    return new Dataset(sampleNode(datasets, options));
+  }
+
+  /** Changes each element with a function, or with built-ins: one, a list, or an object of those by field. */
+  map<R>(fn: ElementFunction<T, R>): Dataset<ElementOf<R>>;
+  map<const B extends BuiltinsFor<T>>(builtins: B): Dataset<AfterBuiltins<T, B>>;
+  map(how: unknown): Dataset<unknown> {
+    if (typeof how !== 'function' && !isModuleExport(how))
+      return this.#then('builtin', { args: { tree: toBuiltinTree(how) } });
+    return this.#then('map', { args: {}, fn: userFunction(how, 'the function given to map()') });
+  }
+
+  filter<S extends T>(keep: (element: T, context: ElementContext) => element is S): Dataset<S>;
+  filter(keep: ElementFunction<T, unknown>): Dataset<T>;
+  filter(keep: unknown): Dataset<unknown> {
+    return this.#then('filter', { args: {}, fn: userFunction(keep, 'the function given to filter()') });
+  }
+
+  /** Replaces each element by those of the Dataset, array or other iterable that `fn` returns. */
+  flatMap<R>(fn: ElementFunction<T, Items<R>>): Dataset<ElementOf<R>> {
+    return this.#then('flatMap', { args: {}, fn: userFunction(fn, 'the function given to flatMap()') });
+  }
+
+  /** As `flatMap`, but several of the results run at once and give their elements in turn. */
+  interleave<R>(fn: ElementFunction<T, Items<R>>, options?: args.InterleaveOptions | number): Dataset<ElementOf<R>> {
+    return this.#then('interleave', {
+      args: args.interleaveArgs(options),
+      fn: userFunction(fn, 'the function given to interleave()'),
+    });
+  }
+
+  /** Stacks every `size` elements, field by field, along a new first axis. */
+  batch(size: number, options?: args.BatchOptions): Dataset<Batched<T>> {
+    return this.#then('batch', { args: args.batchArgs(size, options) });
+  }
+
+  /** As `batch`, but pads arrays to one shape first. */
+  paddedBatch(size: number, options?: args.PaddedBatchOptions): Dataset<Batched<T>> {
+    return this.#then('batch', { args: args.paddedBatchArgs(size, options) });
+  }
+
+  /** Makes padded batches of elements of about one length. Under coordinated reads, each round is of one bucket. */
+  bucketByLength(options: args.BucketOptions<ElementFunction<T, number>>): Dataset<Batched<T>> {
+    return this.#then('bucketByLength', args.bucketParts(options));
+  }
+
+  /** Cuts each element along its first axis. */
+  unbatch(): Dataset<Unbatched<T>> {
+    return this.#then('unbatch', { args: {} });
+  }
+
+  /** A full shuffle, in no time or memory on a sized source. `shuffle(n)` means `{ bufferSize: n }`. */
+  shuffle(options?: args.ShuffleOptions | number): Dataset<T> {
+    return this.#then('shuffle', { args: args.shuffleArgs(options) });
+  }
+
+  /** Repeats `count` times, or for ever. Each repetition draws anew. */
+  repeat(count = Infinity): Dataset<T> {
+    return this.#then('repeat', {
+      args: { count: count === Infinity ? undefined : aCount(count, 'the count of repeat()') },
+    });
+  }
+
+  take(count: number): Dataset<T> {
+    return this.#then('take', {
+      args: { count: aCount(count === Infinity ? Number.MAX_SAFE_INTEGER : count, 'the count of take()') },
+    });
+  }
+
+  skip(count: number): Dataset<T> {
+    return this.#then('skip', { args: { count: aCount(count, 'the count of skip()') } });
+  }
+
+  /** Every `count`th element, from `index` on. With `dropRemainder`, all shards are of one size. */
+  shard(count: number, index: number, options?: args.BatchOptions): Dataset<T> {
+    return this.#then('shard', { args: args.shardArgs(count, index, options) });
+  }
+
+  concatenate<U>(other: Dataset<U>): Dataset<T | U> {
+    return new Dataset({ op: 'concatenate', inputs: [this.#node, aDataset(other, 'concatenate()')], args: {} });
+  }
+
+  /** Pairs each element with its number. */
+  enumerate(start = 0): Dataset<[number, T]> {
+    return this.#then('enumerate', { args: { start: anInteger(start, 'the start of enumerate()') } });
+  }
+
+  /** Keeps the first epoch's elements, and gives them again in later ones. `cache(path)` means `{ directory: path }`. */
+  cache(options?: args.CacheOptions | string): Dataset<T> {
+    return this.#then('cache', { args: args.cacheArgs(options) });
+  }
+
+  /** Makes elements ahead of their use. `distribute()` does so already. */
+  prefetch(count = 2): Dataset<T> {
+    return this.#then('prefetch', { args: { count: aSize(count, 'the count of prefetch()') } });
+  }
+
+  /** Drops the elements on which earlier operators failed, and reports them. An I/O error is never dropped. */
+  ignoreErrors(): Dataset<T> {
+    return this.#then('ignoreErrors', { args: {} });
+  }
+
+  /** Sets options for the whole pipeline. A later call overrides an earlier one. */
+  withOptions(options: PipelineOptions): Dataset<T> {
+    return this.#then('options', {
+      args: checkOptions(options, 'withOptions()', { seed: anInteger, deterministic: aBoolean }),
+    });
+  }
+
+  /** Runs everything so far on a service. */
+  distribute(options: DistributeOptions): Dataset<T> {
+    return this.#then('distribute', checkServiceOptions(options, 'distribute()', {}));
+  }
+
+  /** `transform(this)`, to keep a chain going. */
+  apply<R>(transform: (dataset: Dataset<T>) => R): R {
+    aFunction(transform, 'apply()');
+    return transform(this);
+  }
+
+  /** An iterator that can save its state. It starts nothing before its first `next()`. */
+  iterator(options?: IteratorOptions): DatasetIterator<T> {
+    const { epoch, resume } = checkOptions(options, 'iterator()', { epoch: aCount, resume: anything });
+    const position = resume === undefined ? undefined : loadState(resume, this.#node, this.#progress.fingerprint);
+    if (position && epoch !== undefined && epoch !== position.epoch) {
+      throw new FeedError(
+        'INVALID_ARGUMENT',
+        `The state is of epoch ${position.epoch}, but option "epoch" of iterator() is ${epoch}. Give only one of them`,
+      );
+    }
+    return new DatasetIterator(this.#node, this.#progress, { epoch, position });
+  }
+
+  [Symbol.asyncIterator](): DatasetIterator<T> {
+    return this.iterator();
+  }
+
+  /** All elements of the next epoch. */
+  async toArray(): Promise<T[]> {
+    if (this.cardinality() === Infinity)
+      throw new FeedError(
+        'FAILED_PRECONDITION',
+        'toArray() would never end, as this dataset is infinite. Use take(n) first',
+      );
+    const elements: T[] = [];
+    for await (const element of this) elements.push(element);
+    return elements;
+  }
+
+  /** For `fitDataset` and `evaluateDataset`: the fields that `options` name, or whole elements, as tensors. */
+  toTfjs(options?: TfjsOptions<FieldOf<T>>): TfjsDataset {
+    return toTfjsDataset(() => this.iterator() as DatasetIterator<Element>, this.cardinality(), options);
+  }
+
+  /** The number of elements: Infinity for an endless dataset, and null where only reading it can tell. */
+  cardinality(): number | null {
+    return plan(this.#node).cardinality;
+  }
+
+  /** The structure, dtypes and shapes of the first elements. An axis that varies is null. It advances no epoch. */
+  elementSpec(): Promise<ElementSpec> {
+    return keepingAlive(inferSpec(this.#node));
+  }
+
+  /** A table of the operators: the stage of each, where it runs, and how many elements it gives. */
+  explain(): string {
+    return explain(this.#node);
+  }
+
+  #then<U, O extends Op>(op: O, parts: Omit<NodeOf<O>, 'op' | 'inputs'>): Dataset<U> {
+    return new Dataset({ op, inputs: [this.#node], ...parts } as unknown as GraphNode);
+  }
+}

@@ -1,0 +1,83 @@
+import { type ElementSpec, mergeSpecs, specOf, withUnknownFirstAxis } from '../element/spec';
+import { openStage } from '../engine/open';
+import { plan } from '../engine/plan';
+import type { Host, Run } from '../engine/stage';
+import { FeedError } from '../errors';
+import type { GraphNode, NodeOf, Op } from '../graph/node';
+import { ServiceReader } from '../reader/service-reader';
+import { nativeEnvironment } from '../rpc/native-network';
+import { systemClock } from '../util/clock';
+import { Scope } from '../util/signals';
+
+const SAMPLE_ROWS = 32;
+const SAMPLE_BYTES = 8 << 20;
+
+/** These pass their input's elements on as they are, or with the same shapes. */
+const KEEP_SHAPES = new Set<Op>([
+  'builtin',
+  'filter',
+  'shuffle',
+  'repeat',
+  'take',
+  'skip',
+  'shard',
+  'cache',
+  'prefetch',
+  'ignoreErrors',
+  'options',
+  'distribute',
+]);
+
+/** Whether the last batch may be short, which the first few do not show. */
+function endsInPartialBatch(node: GraphNode): boolean {
+  if (KEEP_SHAPES.has(node.op)) return endsInPartialBatch(node.inputs[0]);
+  if (node.op !== 'batch' && node.op !== 'bucketByLength') return false;
+  const { cardinality } = plan(node.inputs[0]);
+  if (node.args.dropRemainder || cardinality === Infinity) return false;
+  return node.op === 'bucketByLength' || cardinality === null || cardinality % node.args.size !== 0;
+}
+
+/** Looking must take nothing from a shared job. */
+function alone(node: NodeOf<'registered'>): NodeOf<'registered'> {
+  return { ...node, args: { ...node.args, jobName: undefined, consumerIndex: undefined, numConsumers: undefined } };
+}
+
+/** The narrowest spec that holds a pipeline's first elements. It runs here, whatever the pipeline distributes. */
+export async function inferSpec(root: GraphNode): Promise<ElementSpec> {
+  const scope = new Scope();
+  const services = new ServiceReader(nativeEnvironment);
+  const host: Host = {
+    clock: systemClock,
+    readService: (node, run, mark) =>
+      node.op === 'distribute' ? openStage(plan(node.inputs[0]), run, mark) : services.read(alone(node), run, mark),
+    onIgnored: () => undefined,
+  };
+  const run: Run = { host, keys: { seed: 0, seeded: false, branch: 0, epoch: 0, pass: 0 }, signal: scope.signal };
+  try {
+    const declared =
+      root.op === 'registered'
+        ? (root.args.elementSpec ?? (await services.registeredSpec(alone(root), run)))
+        : undefined;
+    if (declared !== undefined) return declared;
+
+    const specs: ElementSpec[] = [];
+    let bytes = 0;
+    for await (const block of openStage(plan(root), run)) {
+      const rows = block.slice(0, Math.min(block.length, SAMPLE_ROWS - specs.length));
+      const failure = rows.gaps?.find(Boolean)?.error;
+      if (failure) throw failure;
+      specs.push(...rows.views().map(specOf));
+      bytes += rows.bytes;
+      if (specs.length >= SAMPLE_ROWS || bytes >= SAMPLE_BYTES) break;
+    }
+    if (specs.length === 0)
+      throw new FeedError(
+        'FAILED_PRECONDITION',
+        'elementSpec() looks at the first elements, and this dataset has none',
+      );
+    const spec = specs.reduce((a, b) => mergeSpecs(a, b));
+    return endsInPartialBatch(root) ? withUnknownFirstAxis(spec) : spec;
+  } finally {
+    scope.close();
+  }
+}

@@ -1,0 +1,198 @@
+import type { Element } from '../element/types';
+import { type Block, type Blocks, START } from '../engine/block';
+import { openStage } from '../engine/open';
+import { plan } from '../engine/plan';
+import type { Host } from '../engine/stage';
+import { checkSharding } from '../engine/validate';
+import { type FeedError, toFeedError } from '../errors';
+import { attachmentsOf, type GraphNode } from '../graph/node';
+import { nodesOf } from '../graph/walk';
+import { ServiceReader } from '../reader/service-reader';
+import { nativeEnvironment } from '../rpc/native-network';
+import { systemClock } from '../util/clock';
+import { keepingAlive, nextTurn, turnIsOver } from '../util/event-loop';
+import { notice } from '../util/notice';
+import { Scope, throwIfCancelled, unlessCancelled } from '../util/signals';
+import { checkResumable, type Identity, identityOf, type IteratorState, type Position, saveState } from './saved-state';
+
+export interface IteratorStats {
+  /** How many elements this iterator has returned. */
+  elements: number;
+  /** How many errors `ignoreErrors()` has dropped. */
+  ignoredErrors: number;
+  /** Time that `next()` has spent waiting for input. */
+  waitedMs: number;
+}
+
+/** What a dataset keeps from one iteration to the next. */
+export interface Progress {
+  nextEpoch: number;
+  /** Stands in for a seed that the user left out. */
+  drawn: { seed: number };
+  /** That of the last state saved, which is this dataset's even if its functions have since changed what they capture. */
+  fingerprint?: string;
+}
+
+const DONE: IteratorReturnResult<undefined> = Object.freeze({ done: true, value: undefined });
+
+/** One epoch of a dataset. */
+export class DatasetIterator<T> implements AsyncIterableIterator<T> {
+  readonly #stats: IteratorStats = { elements: 0, ignoredErrors: 0, waitedMs: 0 };
+  readonly #scope = new Scope();
+  readonly #signals: AbortSignal[];
+  readonly #services: ServiceReader;
+  readonly #onNotice: (message: string) => void;
+  #position: Position | undefined;
+  #blocks: Blocks | undefined;
+  #block: Block | undefined;
+  #at = 0;
+  #pending: Promise<unknown> | undefined;
+  #closing: Promise<void> | undefined;
+  #identity: Identity | undefined;
+
+  /** @internal */
+  constructor(
+    private readonly root: GraphNode,
+    private readonly progress: Progress,
+    private readonly from: { epoch?: number; position?: Position },
+  ) {
+    const links = nodesOf(root).flatMap((node) => attachmentsOf(node).link ?? []);
+    this.#signals = links.flatMap((link) => link.signal ?? []);
+    this.#services = new ServiceReader(nativeEnvironment, from.epoch);
+    this.#onNotice = links.findLast((link) => link.onNotice)?.onNotice ?? notice;
+  }
+
+  [Symbol.asyncIterator](): this {
+    return this;
+  }
+
+  next(): Promise<IteratorResult<T, undefined>> {
+    if (!this.#pending && this.#hasElement() && !turnIsOver()) return Promise.resolve(this.#deliver());
+    const result: Promise<IteratorResult<T, undefined>> = this.#advance(this.#pending).finally(() => {
+      if (this.#pending === result) this.#pending = undefined;
+    });
+    this.#pending = result;
+    return result;
+  }
+
+  /** Ends the iteration, and the work on it. `state()` still says where it stood. */
+  async return(): Promise<IteratorReturnResult<undefined>> {
+    await keepingAlive(this.#close());
+    return DONE;
+  }
+
+  /** The place after the last element that `next()` returned, for `iterator({ resume })`. */
+  state(): IteratorState {
+    checkResumable(this.root);
+    this.#identity ??= identityOf(this.root);
+    this.progress.fingerprint = this.#identity.fingerprint;
+    const position = this.#position ?? this.#firstPosition();
+    const mark = this.#block?.markAt(this.#at) ?? position.mark;
+    return saveState(this.#identity, { ...position, mark, delivered: position.delivered + this.#stats.elements });
+  }
+
+  stats(): IteratorStats {
+    return { ...this.#stats };
+  }
+
+  #firstPosition(): Position {
+    const { epoch = this.progress.nextEpoch, position } = this.from;
+    return position
+      ? { ...position }
+      : { epoch, seed: this.progress.drawn.seed, delivered: 0, done: false, mark: START };
+  }
+
+  #hasElement(): boolean {
+    const block = this.#block;
+    return (
+      block !== undefined &&
+      this.#at < block.length &&
+      !block.gaps?.[this.#at] &&
+      !this.#closing &&
+      !this.#signals.some(isAborted)
+    );
+  }
+
+  #deliver(): IteratorYieldResult<T> {
+    const block = this.#block as Block;
+    const value: Element = block.row(this.#at++);
+    // These elements were copies.
+    if (this.#at === block.length && block.length > 1 && block.columns) block.recycle();
+    this.#stats.elements++;
+    return { done: false, value: value as T };
+  }
+
+  async #advance(before: Promise<unknown> | undefined): Promise<IteratorResult<T, undefined>> {
+    if (before) await before.catch(() => undefined);
+    try {
+      if (turnIsOver()) await nextTurn();
+      while (!this.#hasElement()) {
+        if (this.#closing) return DONE;
+        this.#signals.forEach(throwIfCancelled);
+        const failure = this.#block?.gaps?.[this.#at]?.error;
+        if (failure) throw failure;
+        if (!(await this.#fetch())) return await this.return();
+      }
+      return this.#deliver();
+    } catch (error) {
+      if (this.#closing) return DONE;
+      await this.return();
+      throw toFeedError(error);
+    }
+  }
+
+  /** Gives false at the end of the epoch. */
+  async #fetch(): Promise<boolean> {
+    const position = (this.#position ??= this.#begin());
+    if (position.done) return false;
+    const since = performance.now();
+    const next = await keepingAlive(
+      unlessCancelled((this.#blocks ??= this.#open(position)).next(), this.#scope.signal),
+    );
+    this.#stats.waitedMs += performance.now() - since;
+    if (next.done) position.done = true;
+    else [this.#block, this.#at] = [next.value, 0];
+    return !position.done;
+  }
+
+  #begin(): Position {
+    const position = this.#firstPosition();
+    this.progress.nextEpoch = position.epoch + 1;
+    this.progress.drawn.seed = position.seed;
+    return position;
+  }
+
+  #open({ epoch, seed, mark }: Position): Blocks {
+    checkSharding(this.root);
+    const host: Host = {
+      clock: systemClock,
+      readService: (node, run, from) => this.#services.read(node, run, from),
+      onIgnored: (error) => this.#countIgnored(error),
+    };
+    const keys = { seed, seeded: false, branch: 0, epoch, pass: 0 };
+    return openStage(plan(this.root), { host, keys, signal: this.#scope.signal }, mark);
+  }
+
+  #countIgnored(error: FeedError): void {
+    const count = ++this.#stats.ignoredErrors;
+    if (!Number.isInteger(Math.log10(count))) return;
+    const dropped = count === 1 ? 'an element' : `${count} elements so far; the latest`;
+    this.#onNotice(`ignoreErrors() dropped ${dropped}: ${error.message}`);
+  }
+
+  #close(): Promise<void> {
+    const close = async (): Promise<void> => {
+      this.#scope.close();
+      const returned = this.#blocks?.return().catch(() => undefined);
+      // It lets a user's generator clean up, but cannot wait for a function that is still running.
+      await Promise.race([returned, nextTurn()]);
+      await this.#services.settled();
+      const { ignoredErrors } = this.#stats;
+      if (ignoredErrors > 1 && !Number.isInteger(Math.log10(ignoredErrors)))
+        this.#onNotice(`ignoreErrors() dropped ${ignoredErrors} elements in all`);
+    };
+    return (this.#closing ??= close());
+  }
+}
+
+const isAborted = (signal: AbortSignal): boolean => signal.aborted;

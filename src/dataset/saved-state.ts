@@ -1,0 +1,162 @@
+import type { Mark } from '../engine/block';
+import { plan } from '../engine/plan';
+import { whyUnrepeatable } from '../engine/repeatable';
+import { cycleOf, isDense, type Stage } from '../engine/stage';
+import { FeedError, invalid } from '../errors';
+import type { FrozenFile, GraphNode } from '../graph/node';
+import { fingerprintOf, type OperatorSignature, shortHash, signaturesOf } from '../graph/signature';
+import { isPlainObject } from '../util/checks';
+
+export const STATE_VERSION = 1;
+const MAX_STATE_BYTES = 4000;
+const MAX_FILES_NAMED = 16;
+
+/** Where an iteration stands, as plain JSON of under 4 KB. Only `version`, `epoch` and `delivered` are for users to read. */
+export interface IteratorState {
+  version: number;
+  epoch: number;
+  /** How many elements of the epoch have been returned. */
+  delivered: number;
+  [detail: string]: unknown;
+}
+
+export interface Position {
+  epoch: number;
+  seed: number;
+  delivered: number;
+  done: boolean;
+  mark: Mark;
+}
+
+/** What a state says of the pipeline that it belongs to. */
+export interface Identity {
+  fingerprint: string;
+  /** For each operator: its name, and hashes of its arguments, its function or data, and its files. */
+  operators?: string[][];
+  /** Of how each operator runs. A mark means something only to the same plan. */
+  plan: string;
+  /** Of how each shuffle runs, which decides its order. */
+  shuffles: string;
+}
+
+const hashOfFile = ({ bytes, digest }: FrozenFile): string => shortHash([bytes, digest]);
+
+function entryOf({ name, args, content, files }: OperatorSignature): string[] {
+  const hashes = files.map(hashOfFile);
+  return [name, args, content.slice(0, 8), ...(hashes.length > MAX_FILES_NAMED ? [shortHash(hashes)] : hashes)];
+}
+
+function mannerOf(stage: Stage): string {
+  if (stage.kind === 'gathered') return 'gathered';
+  return isDense(stage) ? 'indexed' : cycleOf(stage) ? 'cyclic' : 'streamed';
+}
+
+export function identityOf(root: GraphNode): Identity {
+  const signatures = signaturesOf(root);
+  const manners = signatures.map(({ node }) => mannerOf(plan(node)));
+  // A shuffle of a whole stream gives the order that a shuffle of its positions does.
+  const shuffles = manners
+    .filter((_, at) => signatures[at].name === 'shuffle')
+    .map((manner) => (manner === 'indexed' ? 'gathered' : manner));
+  return {
+    fingerprint: fingerprintOf(signatures),
+    operators: signatures.map(entryOf),
+    plan: shortHash(manners),
+    shuffles: shortHash(shuffles),
+  };
+}
+
+export function checkResumable(root: GraphNode): void {
+  const reason = whyUnrepeatable(root, plan);
+  if (reason) {
+    const fix = 'For a state, give each trainer its own job under distributed_epoch, with shard() before distribute()';
+    throw new FeedError('FAILED_PRECONDITION', `This iteration has no state to save or resume: ${reason}. ${fix}`);
+  }
+}
+
+export function saveState(identity: Identity, position: Position): IteratorState {
+  const state: Record<string, unknown> = { version: STATE_VERSION, ...position, ...identity };
+  const tooLarge = (): boolean => Buffer.byteLength(JSON.stringify(state)) > MAX_STATE_BYTES;
+  // Without the operators a refusal is vaguer. Without the mark, resuming replays the epoch.
+  if (tooLarge()) delete state.operators;
+  if (tooLarge()) Object.assign(state, { mark: [null, position.delivered], operators: identity.operators });
+  if (tooLarge()) delete state.operators;
+  return JSON.parse(JSON.stringify({ ...state, checksum: shortHash(sealedParts(state)) })) as IteratorState;
+}
+
+/** In a fixed order, because a store such as a jsonb column may reorder keys. */
+function sealedParts({
+  epoch,
+  seed,
+  delivered,
+  done,
+  mark,
+  fingerprint,
+  plan: manners,
+  shuffles,
+}: Record<string, unknown>): unknown[] {
+  return [epoch, seed, delivered, done, mark, fingerprint, manners, shuffles];
+}
+
+function differenceOf(saved: string[][] | undefined, signatures: OperatorSignature[]): string {
+  if (!saved) return 'an operator, a function or an input file differs';
+  const names = [saved.map(([name]) => name).join(', '), signatures.map(({ name }) => name).join(', ')];
+  if (names[0] !== names[1]) return `it was saved from the operators ${names[0]}, and this dataset has ${names[1]}`;
+  for (const [at, signature] of signatures.entries()) {
+    const [, args, content, ...files] = saved[at];
+    const [, ownArgs, ownContent, ...ownFiles] = entryOf(signature);
+    const operator = `${signature.name}() (operator ${at + 1} of ${signatures.length})`;
+    if (files.join() !== ownFiles.join()) {
+      const named = files.length === ownFiles.length && ownFiles.length === signature.files.length;
+      const changed = named ? signature.files.filter((_, file) => files[file] !== ownFiles[file]) : [];
+      return changed.length > 0
+        ? `the input file ${changed.map(({ path }) => path).join(', ')} has changed`
+        : `the input files of ${operator} have changed`;
+    }
+    if (content !== ownContent) {
+      return signature.node.op === 'slices'
+        ? `the data or list of files of ${operator} differs`
+        : `the function of ${operator}, or a value that it captures, differs`;
+    }
+    if (args !== ownArgs)
+      return `the arguments of ${operator} differ; they are now ${JSON.stringify(signature.node.args).slice(0, 200)}`;
+  }
+  return 'a function or its data differs';
+}
+
+/** Checks that a state belongs to this pipeline, or to one whose fingerprint is `alsoKnownAs`. */
+export function loadState(state: unknown, root: GraphNode, alsoKnownAs: string | undefined): Position {
+  const subject = 'option "resume" of iterator()';
+  if (!isPlainObject(state) || typeof state.version !== 'number') {
+    throw invalid(
+      typeof state === 'string' ? 'an object, so parse the JSON first,' : 'what iterator.state() gave',
+      subject,
+      state,
+    );
+  }
+  if (state.version !== STATE_VERSION) {
+    throw new FeedError(
+      'FAILED_PRECONDITION',
+      `The state has version ${state.version}, and this tensorfeed reads version ${STATE_VERSION}. Upgrade tensorfeed`,
+    );
+  }
+  if (state.checksum !== shortHash(sealedParts(state))) {
+    throw new FeedError(
+      'DATA_LOSS',
+      'The state has been changed or damaged since iterator.state() gave it. Resume from another, or start the epoch with iterator({ epoch })',
+    );
+  }
+  checkResumable(root);
+  const saved = state as unknown as Position & Identity;
+  const own = identityOf(root);
+  const refuse = (difference: string): never => {
+    const fix = `Resume on the pipeline that saved it, or start the epoch over with iterator({ epoch: ${saved.epoch} })`;
+    throw new FeedError('FAILED_PRECONDITION', `The state belongs to another pipeline: ${difference}. ${fix}`);
+  };
+  if (saved.fingerprint !== own.fingerprint && saved.fingerprint !== alsoKnownAs)
+    refuse(differenceOf(saved.operators, signaturesOf(root)));
+  if (saved.shuffles !== own.shuffles)
+    refuse('a shuffle() is on the other side of distribute(), where it gives another order');
+  const { epoch, seed, delivered, done, mark } = saved;
+  return { epoch, seed, delivered, done, mark: saved.plan === own.plan ? mark : [null, delivered] };
+}

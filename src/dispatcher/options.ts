@@ -1,0 +1,35 @@
+import { FeedError } from '../errors';
+import { checkExposure, ENDPOINT_CHECKS, type EndpointOptions } from '../rpc/endpoint';
+import { aBoolean, aDuration, aName, checkOptions } from '../util/checks';
+
+export interface DispatcherOptions extends EndpointOptions {
+  /** A folder in which datasets and shared jobs outlast the dispatcher. It is made if need be. */
+  workDir?: string;
+  /** False keeps everything in memory, and leaves `workDir` untouched. Default: true with a `workDir`. */
+  faultTolerantMode?: boolean;
+  /** How long a reader of a shared job may be disconnected before its share goes to others. Default: 10,000. */
+  readerTimeoutMs?: number;
+  /** How long a shared job outlasts its last reader, and a dataset its last job. Default: 300,000. */
+  jobTimeoutMs?: number;
+  /** How long a dataset from `registerDataset` may go unused. Default: a week. */
+  datasetTimeoutMs?: number;
+}
+
+export function checkDispatcherOptions(given: unknown, owner = 'DispatchServer'): DispatcherOptions {
+  const options = checkOptions(given, owner, {
+    ...ENDPOINT_CHECKS,
+    workDir: aName,
+    faultTolerantMode: aBoolean,
+    readerTimeoutMs: aDuration,
+    jobTimeoutMs: aDuration,
+    datasetTimeoutMs: aDuration,
+  });
+  checkExposure(options, 'dispatcher');
+  if (options.faultTolerantMode && options.workDir === undefined) {
+    throw new FeedError(
+      'INVALID_ARGUMENT',
+      'faultTolerantMode needs a workDir to keep the state in. Give one, or leave faultTolerantMode out',
+    );
+  }
+  return options;
+}

@@ -1,0 +1,25 @@
+import { listenAt, publicAddress, type RunningServer } from '../rpc/endpoint';
+import { nativeEnvironment } from '../rpc/native-network';
+import { notice } from '../util/notice';
+import { DEFAULT_TIMEOUTS } from './expiry';
+import type { DispatcherOptions } from './options';
+import { serveDispatcher } from './service';
+import { memoryStorage } from './storage';
+import { WorkDir } from './work-dir';
+
+/** Runs a dispatcher on this thread. */
+export async function runDispatcher(options: DispatcherOptions): Promise<RunningServer> {
+  const { workDir, faultTolerantMode = true, livenessTimeoutMs } = options;
+  const storage = workDir !== undefined && faultTolerantMode ? new WorkDir(workDir) : memoryStorage();
+  try {
+    const env = nativeEnvironment(livenessTimeoutMs);
+    const timeouts = { ...DEFAULT_TIMEOUTS, ...options };
+    const listener = await listenAt(options, 'dispatcher', (address) =>
+      serveDispatcher(env, address, storage, timeouts, notice),
+    );
+    return { address: publicAddress(options, listener.port), stop: () => Promise.resolve(listener.stop()) };
+  } catch (error) {
+    storage.close();
+    throw error;
+  }
+}

@@ -1,0 +1,36 @@
+import type { RunningServer } from '../rpc/endpoint';
+import type { ServerOrder, ServerReport } from '../rpc/threaded-server';
+import { toErrorData } from '../util/error-data';
+import { keepingAlive } from '../util/event-loop';
+import { onAbort } from '../util/signals';
+import type { WorkerOptions } from '../worker/options';
+
+/** Loads only the code of the role, which halves the time to start. */
+async function start({ role, options }: ServerOrder, signal: AbortSignal): Promise<RunningServer> {
+  /* eslint-disable @typescript-eslint/no-require-imports */
+  if (role === 'dispatcher')
+    return (require('../dispatcher/run') as typeof import('../dispatcher/run')).runDispatcher(options);
+  return (require('../worker/run') as typeof import('../worker/run')).runWorker(options as WorkerOptions, signal);
+  /* eslint-enable @typescript-eslint/no-require-imports */
+}
+
+/** Runs a server on this thread until `stop` aborts. It reports once: its address, or why it did not start. */
+export function runServer(
+  order: ServerOrder,
+  stop: AbortSignal,
+  report: (report: ServerReport) => void,
+): Promise<void> {
+  const run = async (): Promise<void> => {
+    let server: RunningServer;
+    try {
+      server = await start(order, stop);
+    } catch (error) {
+      if (!stop.aborted) report({ error: toErrorData(error) });
+      return;
+    }
+    report({ address: server.address });
+    await new Promise<void>((resolve) => onAbort(stop, resolve));
+    await server.stop();
+  };
+  return keepingAlive(run());
+}

@@ -1,0 +1,43 @@
+import { localService } from './cluster/local-cluster';
+import { provideLocalService } from './dataset/service-options';
+import { provideModule } from './graph/capture';
+
+export { LocalCluster, type LocalClusterOptions } from './cluster/local-cluster';
+export { Dataset, type IteratorOptions } from './dataset/dataset';
+export type { DatasetIterator, IteratorStats } from './dataset/iterator';
+export type {
+  BatchOptions,
+  BucketOptions,
+  CacheOptions,
+  InterleaveOptions,
+  PaddedBatchOptions,
+  ShuffleOptions,
+} from './dataset/operator-args';
+export { type Builtin, ops } from './dataset/ops';
+export type { IteratorState } from './dataset/saved-state';
+export {
+  distribute,
+  fromDatasetId,
+  type FromDatasetIdOptions,
+  registerDataset,
+  type RegisterOptions,
+} from './dataset/service';
+export type { DistributeOptions } from './dataset/service-options';
+export type { SampleOptions } from './dataset/source-nodes';
+export type { DispatcherOptions } from './dispatcher/options';
+export { DispatchServer } from './dispatcher/server';
+export { ndarray } from './element/create';
+export type { DType } from './element/dtype';
+export { NDArray } from './element/ndarray';
+export { release } from './element/release';
+export type { ElementSpec } from './element/spec';
+export type { Batched, Element } from './element/types';
+export type { ElementContext } from './engine/invoke';
+export { type ErrorCode, FeedError } from './errors';
+export { fromModule, type ModuleExport } from './graph/module-export';
+export type { PipelineOptions } from './graph/node';
+export type { WorkerOptions } from './worker/options';
+export { WorkerServer } from './worker/server';
+
+provideLocalService(localService);
+provideModule('tensorfeed', () => module.exports);

@@ -1,0 +1,88 @@
+import { join } from 'node:path';
+import { Worker } from 'node:worker_threads';
+import { FeedError, toFeedError } from '../errors';
+import { type ErrorData, fromErrorData } from '../util/error-data';
+import { loaderFlags } from '../util/exec-args';
+import { type EndpointOptions, publicAddress } from './endpoint';
+
+export type Role = 'dispatcher' | 'worker';
+
+/** What a server's thread or process is started with, and what it answers. Any message to it means "stop". */
+export interface ServerOrder {
+  role: Role;
+  options: EndpointOptions;
+}
+export type ServerReport = { address: string } | { error: ErrorData };
+
+const ENTRY = join(__dirname, '../entry/server-thread.js');
+
+/** The life cycle of a server. It runs on a thread of its own, so a busy trainer in the same process cannot stall it. */
+export abstract class ThreadedServer {
+  readonly #order: ServerOrder;
+  #thread: Worker | undefined;
+  #starting: Promise<void> | undefined;
+  #address: string | undefined;
+  #stopped = false;
+  #crash: FeedError | undefined;
+  #end!: () => void;
+  readonly #ended = new Promise<void>((resolve) => (this.#end = resolve));
+
+  /** @internal */
+  protected constructor(order: ServerOrder) {
+    this.#order = order;
+    if (order.options.port) this.#address = publicAddress(order.options, order.options.port);
+  }
+
+  /** `host:port`. Known from the start if a port was given, and otherwise once the server has started. */
+  get address(): string {
+    if (this.#address !== undefined) return this.#address;
+    throw new FeedError(
+      'FAILED_PRECONDITION',
+      `The ${this.#order.role} has no port until it has started. Await start() first, or give it a port`,
+    );
+  }
+
+  /** `grpc://host:port`. */
+  get target(): string {
+    return `grpc://${this.address}`;
+  }
+
+  /** Resolves when the server serves. From then on it keeps the process alive, until it is stopped. */
+  start(): Promise<void> {
+    if (this.#stopped)
+      return Promise.reject(new FeedError('FAILED_PRECONDITION', 'Server cannot be started after it has been stopped'));
+    return (this.#starting ??= new Promise((resolve, reject) => {
+      let failure: FeedError | undefined;
+      let serving = false;
+      const thread = (this.#thread = new Worker(ENTRY, { workerData: this.#order, execArgv: loaderFlags() }));
+      thread.on('message', (report: ServerReport) => {
+        if ('error' in report) failure = fromErrorData(report.error);
+        else {
+          [this.#address, serving] = [report.address, true];
+          resolve();
+        }
+      });
+      thread.on('error', (error) => (failure = toFeedError(error)));
+      thread.on('exit', () => {
+        this.#thread = this.#starting = undefined;
+        if (serving) [this.#stopped, this.#crash] = [true, failure];
+        if (this.#stopped) this.#end();
+        reject(failure ?? new FeedError('CANCELLED', `The ${this.#order.role} was stopped before it had started`));
+      });
+    }));
+  }
+
+  /** Resolves when the port is free. */
+  stop(): Promise<void> {
+    this.#stopped = true;
+    if (this.#thread) this.#thread.postMessage('stop');
+    else this.#end();
+    return this.#ended;
+  }
+
+  /** Resolves when the server has stopped, and rejects if it failed. */
+  async join(): Promise<void> {
+    await this.#ended;
+    if (this.#crash) throw this.#crash;
+  }
+}

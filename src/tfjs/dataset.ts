@@ -1,0 +1,74 @@
+import { isBranch } from '../element/nest';
+import type { Element } from '../element/types';
+import { FeedError, invalid } from '../errors';
+import { checkOptions, isPlainObject } from '../util/checks';
+import { loadTfjs } from './runtime';
+import { toTensors } from './tensors';
+
+/** A field's name or index, or several as a list or an object, for a model with several inputs or outputs. */
+export type FieldChoice<Key = string | number> = Key | readonly Key[] | Readonly<Record<string, Key>>;
+
+export interface TfjsOptions<Key = string | number> {
+  xs: FieldChoice<Key>;
+  ys?: FieldChoice<Key>;
+}
+
+/** What `fitDataset` and `evaluateDataset` take. */
+export interface TfjsDataset {
+  /** Null at run time where the number of elements is unknown, as in tfjs's own datasets. */
+  size: number;
+  // eslint-disable-next-line @typescript-eslint/no-explicit-any -- Naming tfjs's types would make it a required dependency.
+  iterator(): Promise<{ next(): Promise<IteratorResult<any>> }>;
+}
+
+const isKey = (value: unknown): value is string | number => typeof value === 'string' || typeof value === 'number';
+
+function aFieldChoice(value: unknown, subject: string): FieldChoice {
+  const keys: unknown[] = Array.isArray(value) || isPlainObject(value) ? Object.values(value) : [value];
+  if (keys.length === 0 || !keys.every(isKey))
+    throw invalid("a field's name or index, or a list or an object of them", subject, value);
+  return value as FieldChoice;
+}
+
+function choose(element: Element, choice: FieldChoice): Element {
+  if (Array.isArray(choice)) return choice.map((key: string | number) => choose(element, key));
+  if (!isKey(choice))
+    return Object.fromEntries(Object.entries(choice).map(([name, key]) => [name, choose(element, key)]));
+  if (isBranch(element) && Object.hasOwn(element, choice)) return (element as Record<string, Element>)[choice];
+  const has = isBranch(element) ? `It has: ${Object.keys(element).join(', ')}` : 'It is a single value';
+  throw new FeedError('INVALID_ARGUMENT', `toTfjs() found no field "${choice}" in the element. ${has}`);
+}
+
+export function toTfjsDataset(open: () => AsyncIterator<Element>, size: number | null, options: unknown): TfjsDataset {
+  const fields =
+    options === undefined
+      ? undefined
+      : checkOptions(options, 'toTfjs()', { xs: aFieldChoice, ys: aFieldChoice }, ['xs']);
+  const select = (element: Element): Element =>
+    fields
+      ? Object.fromEntries(Object.entries(fields).map(([name, choice]) => [name, choose(element, choice)]))
+      : element;
+  // tfjs never closes an iterator, so each is closed when the next is first read.
+  let latest: AsyncIterator<Element> | undefined;
+
+  return {
+    size: size as number,
+    iterator() {
+      const tf = loadTfjs();
+      let elements: AsyncIterator<Element> | undefined;
+      return Promise.resolve({
+        async next() {
+          if (!elements) {
+            const previous = latest;
+            latest = elements = open();
+            await previous?.return?.();
+          }
+          const result = await elements.next();
+          return result.done
+            ? { done: true, value: null }
+            : { done: false, value: toTensors(tf, select(result.value)) };
+        },
+      });
+    },
+  };
+}

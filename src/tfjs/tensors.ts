@@ -1,0 +1,73 @@
+import { convert } from '../element/convert';
+import { ndarray } from '../element/create';
+import { NDArray } from '../element/ndarray';
+import { childPath, describePath, isBranch, setKey } from '../element/nest';
+import type { Element } from '../element/types';
+import { describe, FeedError } from '../errors';
+import type { Tensor, Tfjs } from './runtime';
+
+function refuse(path: string, reason: string): never {
+  throw new FeedError('INVALID_ARGUMENT', `Cannot make a tensor of ${describePath(path)}: ${reason}`);
+}
+
+/** tfjs has only float32 and int32, and would change an integer that does not fit without a word. */
+function narrow(array: NDArray, to: 'float32' | 'int32', path: string): NDArray {
+  if (array.dtype === to) return array;
+  const narrowed = convert(array, to);
+  if (['float64', 'uint32', 'int64', 'uint64'].includes(array.dtype)) {
+    const values = array.data as ArrayLike<number | bigint>;
+    for (let at = 0; at < values.length; at++) {
+      const value = Number(values[at]);
+      if (value !== narrowed.data[at] && (to === 'int32' || Number.isSafeInteger(value))) {
+        refuse(
+          path,
+          `${to} cannot hold the integer ${values[at]}. To round it on purpose, use map(ops.cast('float32'))`,
+        );
+      }
+    }
+  }
+  return narrowed;
+}
+
+function toTensor(tf: Tfjs, array: NDArray, path: string): Tensor {
+  const { dtype, shape, data } = array;
+  if (dtype === 'bytes')
+    refuse(path, 'tfjs has no dtype that keeps bytes whole. Decode them with map(), or leave the field out');
+  if (dtype === 'string' || dtype === 'bool') return tf.tensor(shape.length === 0 ? data[0] : data, shape, dtype);
+  if (dtype === 'complex64') {
+    const parts = [0, 1].map((part) =>
+      tf.tensor(
+        (data as Float32Array).filter((_, at) => at % 2 === part),
+        shape,
+        'float32',
+      ),
+    );
+    const tensor = tf.complex(parts[0], parts[1]);
+    for (const part of parts) part.dispose();
+    return tensor;
+  }
+  const to = dtype.includes('float') ? 'float32' : 'int32';
+  return tf.tensor(narrow(array, to, path).data, shape, to);
+}
+
+/** The same structure with a tensor at each leaf. A float32 or int32 array is adopted, not copied. */
+export function toTensors(tf: Tfjs, element: Element): unknown {
+  const made: Tensor[] = [];
+  const visit = (nest: Element, path: string): unknown => {
+    if (Array.isArray(nest)) return nest.map((item, at) => visit(item, childPath(path, at)));
+    if (isBranch(nest)) {
+      const record: Record<string, unknown> = {};
+      for (const [key, item] of Object.entries(nest)) setKey(record, key, visit(item, childPath(path, key)));
+      return record;
+    }
+    if (nest === null || nest === undefined) refuse(path, `it is ${describe(nest)}`);
+    made.push(toTensor(tf, nest instanceof NDArray ? nest : ndarray(nest as number), path));
+    return made.at(-1);
+  };
+  try {
+    return visit(element, '');
+  } catch (error) {
+    for (const tensor of made) tensor.dispose();
+    throw error;
+  }
+}

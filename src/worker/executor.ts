@@ -1,0 +1,188 @@
+import type { Blocks } from '../engine/block';
+import { openStage } from '../engine/open';
+import { readAhead } from '../engine/operators/prefetch';
+import { plan } from '../engine/plan';
+import { hashText, mix } from '../engine/random';
+import { readSplit } from '../engine/read';
+import type { Host, Run } from '../engine/stage';
+import { FeedError, invalid } from '../errors';
+import { deserializeGraph } from '../graph/manifest';
+import { native } from '../native/addon';
+import { ServiceReader } from '../reader/service-reader';
+import { type Call, COMPRESSIONS, type Environment } from '../rpc/network';
+import { plainKeys, type Wire, workerMethods } from '../rpc/protocol';
+import { Stream } from '../rpc/stream';
+import { aCount, integerIn, oneOf } from '../util/checks';
+import { type ErrorData, toErrorData } from '../util/error-data';
+import { Scope, unlessCancelled } from '../util/signals';
+import { blobSpace, CONTENT_KEY, type Executors, graphSpace, type Order } from './orders';
+import { Outbox } from './outbox';
+import { feedsOnOwnThreads } from './own-threads';
+import { Rounds } from './rounds';
+import { Task } from './task';
+
+type LoadedGraph = ReturnType<typeof deserializeGraph>;
+
+/** As long as the dispatcher gives the readers of a shared job by default. */
+const READER_TIMEOUT_MS = 10_000;
+
+interface Held {
+  scope: Scope;
+  ignored: ErrorData[];
+  runner: Task | Rounds;
+}
+
+/** Answers orders on the current thread. */
+export class Executor implements Executors {
+  readonly #graphs = new Map<string, LoadedGraph>();
+  readonly #tasks = new Map<string, Held>();
+  #draining = false;
+
+  constructor(
+    private readonly environmentFor: (livenessTimeoutMs?: number) => Environment,
+    private readonly activity?: Float64Array,
+  ) {}
+
+  async answer(order: Order, call: Call): Promise<void> {
+    const scope = new Scope();
+    call.watch('done', () => scope.close());
+    let outbox: Outbox | undefined;
+    try {
+      const held = order.method === 'split' ? undefined : this.#taskFor(order);
+      const ignored = held?.ignored ?? [];
+      const compression = oneOf(COMPRESSIONS)(order.work.compression, 'the compression');
+      outbox = new Outbox(call, compression, this.environmentFor().clock, ignored, !held);
+      outbox.flush({ started: true });
+      if (order.method === 'split')
+        await this.#sendSplit(order, call, outbox, this.#runOf(order, scope.signal, ignored));
+      else if (order.method === 'task' && held?.runner instanceof Task) {
+        const { input, output } = workerMethods.readTask;
+        await held.runner.serve(order.request, new Stream(call, input, output), outbox, scope.signal);
+      } else if (order.method === 'round' && held?.runner instanceof Rounds)
+        await this.#sendRound(order, held.runner, call, outbox, scope.signal);
+      else
+        throw new FeedError('FAILED_PRECONDITION', 'The readers of this job disagree on whether reads are coordinated');
+    } catch (error) {
+      const frame = { error: toErrorData(error) };
+      if (outbox) outbox.flush(frame);
+      else call.sendFrame(frame, 'none');
+    } finally {
+      scope.close();
+    }
+  }
+
+  leave({ jobId, readerId, consumed, consumerIndex }: Wire.LeaveTaskRequest): void {
+    const runner = this.#tasks.get(jobId)?.runner;
+    if (runner instanceof Task) runner.leave(readerId, consumed);
+    else if (consumerIndex !== undefined) runner?.leave(consumerIndex);
+  }
+
+  async dropTask(jobId: string): Promise<void> {
+    const held = this.#tasks.get(jobId);
+    this.#tasks.delete(jobId);
+    held?.scope.close();
+    await held?.runner.close();
+  }
+
+  forgetGraph(graphId: string): void {
+    this.#graphs.delete(graphId);
+  }
+
+  finishRounds(): boolean {
+    this.#draining = true;
+    return [...this.#tasks.values()].every(({ runner }) => !(runner instanceof Rounds) || runner.whole);
+  }
+
+  #graphOf({ self, work: { graphId } }: Order): LoadedGraph {
+    let graph = this.#graphs.get(graphId);
+    if (!graph) {
+      const manifest = native.findShared(graphSpace(self.id, graphId), CONTENT_KEY) as string;
+      graph = deserializeGraph(manifest, (blobId) => native.findShared(blobSpace(self.id, blobId), CONTENT_KEY));
+      this.#graphs.set(graphId, graph);
+    }
+    return graph;
+  }
+
+  #runOf(order: Order, signal: AbortSignal, ignored: ErrorData[]): Run {
+    const { self, work } = order;
+    const graph = this.#graphOf(order);
+    const keys = plainKeys(work.keys);
+    const services = new ServiceReader(this.environmentFor, keys.epoch);
+    const host: Host = {
+      clock: this.environmentFor().clock,
+      activity: this.activity,
+      readService: (node, run, mark) => services.read(node, run, mark),
+      spaceFor: (node) =>
+        graph.placeOf.has(node) ? `${graphSpace(self.id, graph.id)}${graph.placeOf.get(node) ?? 0}/` : undefined,
+      onIgnored: (error) => ignored.push(toErrorData(error)),
+    };
+    return { host, keys, signal, deterministic: work.deterministic };
+  }
+
+  #taskFor(order: Order): Held {
+    const known = this.#tasks.get(order.work.jobId);
+    if (known) return known;
+    const env = this.environmentFor();
+    const graph = this.#graphOf(order);
+    const [scope, ignored] = [new Scope(), [] as ErrorData[]];
+    const base = this.#runOf(order, scope.signal, ignored);
+    const roundSize = order.method === 'round' ? integerIn(1)(order.request.numConsumers, 'numConsumers') : undefined;
+    // Unless the user has set a seed, each worker draws its own order.
+    const keys = base.keys.seeded
+      ? base.keys
+      : { ...base.keys, branch: mix(base.keys.branch, hashText(order.self.id)) };
+    const run: Run = { ...base, keys, roundSize, openFeed: feedsOnOwnThreads(env, order, graph) };
+    const open = (inner: Run): Blocks => openStage(plan(graph.root), inner);
+    const runner = roundSize
+      ? new Rounds(readAhead(open, run, roundSize), roundSize)
+      : new Task(open(run), env.clock, order.work.jobName === '' ? Infinity : READER_TIMEOUT_MS);
+    const held = { scope, ignored, runner };
+    this.#tasks.set(order.work.jobId, held);
+    return held;
+  }
+
+  async #sendSplit(order: Order & { method: 'split' }, call: Call, outbox: Outbox, run: Run): Promise<void> {
+    const { node, split, handshake } = order.request;
+    const last = this.#graphOf(order).nodes.at(node);
+    const stage = last && plan(last);
+    if (!split || !stage || stage.kind === 'gathered')
+      throw invalid('a stage that can be split, and a split', 'the node of a request', node);
+    const start = aCount(split.start, 'the start of a split');
+    const end = integerIn(start, Math.min(stage.units, Number.MAX_SAFE_INTEGER))(split.end, 'the end of a split');
+    const skip = aCount(split.skip, 'the offset in a split');
+    if (handshake) await readerHasEnded(call);
+
+    const { clock } = run.host;
+    const startedAt = clock.now();
+    let rows = 0;
+    for await (const block of readSplit(stage, { start, end, skip }, run, (count) => (rows += count)))
+      await outbox.send(block);
+    outbox.flush({ end: { rows, busyMs: clock.now() - startedAt - outbox.blockedMs } });
+  }
+
+  async #sendRound(
+    order: Order & { method: 'round' },
+    rounds: Rounds,
+    call: Call,
+    outbox: Outbox,
+    signal: AbortSignal,
+  ): Promise<void> {
+    const { round, consumerIndex } = order.request;
+    const element = await unlessCancelled(
+      rounds.elementOf(order.request, !this.#draining && !order.self.draining),
+      signal,
+    );
+    if (element) await outbox.send(element);
+    outbox.flush(element ? undefined : { stopping: true });
+    if (!element) return;
+    // The consumer hangs up once it has the element.
+    await new Promise<void>((resolve) => call.watch('done', resolve));
+    rounds.served(round, consumerIndex);
+  }
+}
+
+async function readerHasEnded(call: Call): Promise<void> {
+  const { input, output } = workerMethods.readSplit;
+  const stream = new Stream(call, input, output);
+  while (await stream.read());
+}

@@ -1,0 +1,69 @@
+import { Block } from '../engine/block';
+import { toBlockData } from '../engine/block-wire';
+import type { Call, Compression } from '../rpc/network';
+import type { WorkerFrame } from '../rpc/protocol';
+import type { Clock } from '../util/clock';
+import { type ErrorData, toErrorData } from '../util/error-data';
+
+const FRAME_BYTES = 256 << 10;
+const LINGER_MS = 2;
+
+/** Sends blocks on a call. Small ones that come in quick succession share a frame; a slow source's go at once. */
+export class Outbox {
+  /** Time spent waiting for the reader. */
+  blockedMs = 0;
+  #pending: Block[] = [];
+  #pendingBytes = 0;
+  #flushedAt: number;
+  #cancelTimer: (() => void) | undefined;
+  #writable = true;
+
+  /** `ignored` is emptied into each frame. If the outbox `owns` its blocks, it recycles them once they are sent. */
+  constructor(
+    private readonly call: Call,
+    private readonly compression: Compression,
+    private readonly clock: Clock,
+    private readonly ignored: ErrorData[],
+    private readonly owns: boolean,
+  ) {
+    this.#flushedAt = clock.now();
+  }
+
+  /** Resolves when there is room for more. */
+  async send(block: Block): Promise<void> {
+    if (block.bytes >= FRAME_BYTES && this.#pending.length > 0) this.flush();
+    this.#pending.push(block);
+    this.#pendingBytes += block.bytes;
+    if (this.#pendingBytes >= FRAME_BYTES || this.clock.now() - this.#flushedAt >= LINGER_MS) this.flush();
+    else this.#cancelTimer ??= this.clock.after(LINGER_MS, () => this.#flushOrFail());
+    if (this.#writable) return;
+    const since = this.clock.now();
+    await new Promise<void>((resolve) => this.call.watch('writable', resolve));
+    this.blockedMs += this.clock.now() - since;
+    this.#writable = true;
+  }
+
+  /** Sends what is pending, in one frame with `news`. */
+  flush(news?: WorkerFrame): void {
+    this.#cancelTimer?.();
+    this.#cancelTimer = undefined;
+    const parts = this.#pending;
+    if (parts.length === 0 && !news) return;
+    [this.#pending, this.#pendingBytes, this.#flushedAt] = [[], 0, this.clock.now()];
+    const frame: WorkerFrame = { ...news };
+    const block = parts.length > 0 ? Block.concat(parts) : undefined;
+    if (block) frame.block = toBlockData(block);
+    if (this.ignored.length > 0) frame.ignored = this.ignored.splice(0);
+    this.#writable = this.call.sendFrame(frame, this.compression);
+    if (this.owns) for (const part of parts) part.recycle();
+    if (parts.length > 1 && block?.columns) block.recycle();
+  }
+
+  #flushOrFail(): void {
+    try {
+      this.flush();
+    } catch (error) {
+      this.flush({ error: toErrorData(error) });
+    }
+  }
+}

@@ -1,0 +1,33 @@
+import { LocalFeed } from '../engine/local-feed';
+import type { Run } from '../engine/stage';
+import type { NumberedGraph } from '../graph/manifest';
+import { hasFunctions } from '../graph/walk';
+import type { Job } from '../reader/job';
+import { Roster } from '../reader/roster';
+import { SplitFeed } from '../reader/split-feed';
+import { ownCursor } from '../reader/split-source';
+import type { Environment } from '../rpc/network';
+import type { Order } from './orders';
+
+/** Spreads a task's functions over the worker's threads, by reading its splits as a reader with this one worker would. */
+export function feedsOnOwnThreads(env: Environment, { self, work }: Order, graph: NumberedGraph): Run['openFeed'] {
+  if (self.threads === 1) return undefined;
+  return (stage, run, first) => {
+    if (!hasFunctions(stage.node)) return new LocalFeed(stage, run, first);
+    const roster = new Roster(env.clock);
+    roster.add({ ...self, draining: false });
+    const job: Job = {
+      env,
+      args: { processingMode: 'distributed_epoch' },
+      // The task's own readers give the notices.
+      patience: { clock: env.clock, signal: run.signal, onNotice: () => undefined },
+      roster,
+      dispatcherAway: false,
+      work: { jobId: work.jobId, jobName: work.jobName, graphId: work.graphId, compression: 'none' },
+      absence: () => roster.absence(),
+      onChange: () => () => undefined,
+      placeOf: () => undefined,
+    };
+    return new SplitFeed(job, stage, graph.placeOf.get(stage.node) ?? 0, run, ownCursor(first, stage.units));
+  };
+}

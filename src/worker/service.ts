@@ -1,0 +1,176 @@
+import { FeedError, hasCode, toFeedError } from '../errors';
+import { request, serve, type Route, type ServerStream, streamRoute } from '../rpc/calls';
+import type { Call, Environment, Listener } from '../rpc/network';
+import { dispatcherMethods, type Wire, workerMethods as methods } from '../rpc/protocol';
+import { sleep } from '../util/clock';
+import { toErrorData } from '../util/error-data';
+import { Scope } from '../util/signals';
+import { GraphStore } from './graph-store';
+import { Membership } from './membership';
+import type { Executors, Order } from './orders';
+import { Usage } from './usage';
+
+const DRAIN_POLL_MS = 10;
+/** Beyond the quiet period, how long a stopping worker waits for consumers and for readers that keep asking. */
+const LONGEST_DRAIN_MS = 10_000;
+
+export interface WorkerSettings {
+  dispatcherAddress: string;
+  threads: number;
+  shutdownQuietPeriodMs?: number;
+  connectTimeoutMs?: number;
+  onNotice: (message: string) => void;
+}
+
+type ReadMethod = typeof methods.readSplit | typeof methods.readTask | typeof methods.readRound;
+
+/** Answers the Worker service: it finds each request's graph, and hands the call to an executor. */
+export class WorkerService {
+  readonly #id: string;
+  readonly #scope = new Scope();
+  readonly #graphs: GraphStore;
+  readonly #graphUsage = new Usage();
+  readonly #taskUsage = new Usage();
+  /** Each task holds on to its graph. */
+  readonly #tasks = new Map<string, { shared: boolean; releaseGraph: () => void }>();
+  readonly #calls = new Set<Call>();
+  #listener: Listener | undefined;
+  #membership: Membership | undefined;
+  #lastRequestAt = -Infinity;
+
+  constructor(
+    private readonly env: Environment,
+    private readonly executors: Executors,
+    private readonly settings: WorkerSettings,
+  ) {
+    this.#id = env.newId();
+    this.#graphs = new GraphStore(env.network, settings.dispatcherAddress, this.#id, this.#scope.signal);
+  }
+
+  listen(address: string): Listener {
+    const read = (name: Order['method'], method: ReadMethod): Route =>
+      streamRoute(method, (stream) => this.#read(name, stream));
+    return (this.#listener = serve(this.env.network, address, 'worker', [
+      read('split', methods.readSplit),
+      read('task', methods.readTask),
+      read('round', methods.readRound),
+      streamRoute(methods.leaveTask, async (stream) => {
+        await this.#leave(await stream.expect());
+        stream.send({});
+      }),
+    ]));
+  }
+
+  /** Resolves once the dispatcher has counted this worker, which readers reach at `address`. */
+  async join(address: string, signal: AbortSignal): Promise<void> {
+    const { env, settings } = this;
+    const { dispatcherAddress, threads, connectTimeoutMs, onNotice } = settings;
+    const membership = new Membership(
+      env,
+      dispatcherAddress,
+      { id: this.#id, address, threads, draining: false, drained: false },
+      onNotice,
+    );
+    this.#membership = membership;
+    await membership.join({ clock: env.clock, signal, connectTimeoutMs, onNotice });
+    void this.#sweepForEver(membership);
+  }
+
+  /** Leaves the pool without breaking a round, and tells readers that this is no crash. */
+  async stop(): Promise<void> {
+    const membership = this.#membership;
+    membership?.update({ draining: true });
+    if (await this.#drain()) membership?.update({ drained: true });
+    await membership?.leave();
+    this.#scope.close();
+    for (const call of this.#calls) call.sendFrame({ stopping: true }, 'none');
+    this.#listener?.stop();
+    this.#graphs.dropAll();
+  }
+
+  async #drain(): Promise<boolean> {
+    const { clock } = this.env;
+    const { shutdownQuietPeriodMs = 0 } = this.settings;
+    const deadline = clock.now() + shutdownQuietPeriodMs + LONGEST_DRAIN_MS;
+    const now = { asking: false, whole: false };
+    for (;;) {
+      // A thread that is inside a long function does not answer, and must not hold up the deadline.
+      if (!now.asking && !now.whole) {
+        now.asking = true;
+        void Promise.resolve(this.executors.finishRounds()).then((whole) =>
+          Object.assign(now, { asking: false, whole }),
+        );
+      }
+      await sleep(clock, DRAIN_POLL_MS);
+      const quiet = clock.now() - this.#lastRequestAt >= shutdownQuietPeriodMs;
+      if ((quiet && now.whole) || clock.now() >= deadline) return now.whole;
+    }
+  }
+
+  async #read(method: Order['method'], stream: ServerStream<ReadMethod>): Promise<void> {
+    const { call } = stream;
+    const message = await stream.expect();
+    const { work } = message;
+    if (work?.workerId !== this.#id || !this.#membership)
+      throw new FeedError('UNAVAILABLE', 'another worker has taken its address');
+    this.#lastRequestAt = this.env.clock.now();
+    this.#calls.add(call);
+    const releases = [this.#graphUsage.use(work.graphId)];
+    try {
+      const modules = await this.#graphs.load(work.graphId);
+      if (call.outcome() !== undefined) return;
+      if (method !== 'split') releases.push(this.#useTask(work));
+      await this.executors.answer(
+        { method, request: message, work, modules, self: this.#membership.info } as Order,
+        call,
+      );
+    } catch (error) {
+      if (hasCode(error, 'UNAVAILABLE')) throw error;
+      call.sendFrame({ error: toErrorData(toFeedError(error)) }, 'none');
+    } finally {
+      this.#calls.delete(call);
+      for (const release of releases) release();
+    }
+  }
+
+  #useTask({ jobId, jobName, graphId }: Wire.Work): () => void {
+    if (!this.#tasks.has(jobId))
+      this.#tasks.set(jobId, { shared: jobName !== '', releaseGraph: this.#graphUsage.use(graphId) });
+    return this.#taskUsage.use(jobId);
+  }
+
+  async #leave(message: Wire.LeaveTaskRequest): Promise<void> {
+    if (this.#tasks.get(message.jobId)?.shared) await this.executors.leave(message);
+    else this.#dropTask(message.jobId);
+  }
+
+  #dropTask(jobId: string): void {
+    this.#tasks.get(jobId)?.releaseGraph();
+    this.#taskUsage.forget(jobId);
+    if (this.#tasks.delete(jobId)) void this.executors.dropTask(jobId);
+  }
+
+  async #sweepForEver(membership: Membership): Promise<void> {
+    const { env, settings } = this;
+    const { signal } = this.#scope;
+    while (!signal.aborted) {
+      await sleep(env.clock, membership.sweepIntervalMs, signal);
+      const idle = { graphIds: this.#graphUsage.sweep(), jobIds: this.#taskUsage.sweep() };
+      if (idle.graphIds.length + idle.jobIds.length === 0) continue;
+      // While the dispatcher is away, everything stays.
+      const expired = await request(
+        env.network,
+        settings.dispatcherAddress,
+        dispatcherMethods.findExpired,
+        idle,
+        signal,
+      ).catch(() => undefined);
+      for (const jobId of expired?.jobIds ?? []) if (this.#taskUsage.takeIfIdle(jobId)) this.#dropTask(jobId);
+      for (const graphId of expired?.graphIds ?? []) {
+        if (!this.#graphUsage.takeIfIdle(graphId)) continue;
+        this.#graphs.drop(graphId);
+        this.executors.forgetGraph(graphId);
+      }
+    }
+  }
+}

@@ -1,0 +1,33 @@
+import type { Wire } from '../rpc/protocol';
+import type { Order } from './orders';
+
+/** What a worker's server asks of an executor's thread. */
+export type Command =
+  | { name: 'answer'; order: Order; callId: number }
+  | { name: 'leave'; request: Wire.LeaveTaskRequest }
+  | { name: 'dropTask'; jobId: string }
+  | { name: 'forgetGraph'; graphId: string }
+  | { name: 'finishRounds' }
+  | { name: 'ping' };
+
+export interface Envelope {
+  id: number;
+  command: Command;
+}
+
+export interface Reply {
+  id: number;
+  result?: boolean;
+}
+
+export interface ThreadSetup {
+  livenessTimeoutMs?: number;
+  /** Shared memory, which the server can read while the thread is held. Its slots follow. */
+  activity: Float64Array;
+}
+
+/** The position of the element that a function last started on. The engine writes this one. */
+export const POSITION_SLOT = 0;
+/** Rises while the thread's event loop runs. */
+export const PULSE_SLOT = 1;
+export const PULSE_MS = 100;

@@ -1,0 +1,164 @@
+import { FeedError } from '../errors';
+import { native } from '../native/addon';
+import type { NativeCall } from '../rpc/native-network';
+import type { Call } from '../rpc/network';
+import type { Wire } from '../rpc/protocol';
+import type { Executors, Order } from './orders';
+import { Thread, type ThreadLimits } from './thread';
+import { type Command, PULSE_MS } from './thread-messages';
+
+/** Threads that are started ahead of any job, and kept when idle. */
+const WARM_THREADS = 2;
+const IDLE_THREAD_MS = 60_000;
+
+/** Memory that functions may have taken: that of the process, less what holds elements and constants. */
+function functionMemory(): number {
+  const { liveBytes, idleBytes } = native.poolStats();
+  return process.memoryUsage.rss() - liveBytes - idleBytes;
+}
+
+/** Runs each job on threads of its own, and ends those that loop, leak or outlive their readers. */
+export class ThreadPool implements Executors {
+  readonly #threads = new Set<Thread>();
+  /** A task that was lost with its thread stays failed, because starting over would repeat its elements. */
+  readonly #lostTasks = new Map<string, FeedError>();
+  readonly #retirement = setInterval(() => this.#retireIdle(), IDLE_THREAD_MS / 4).unref();
+  #watch: NodeJS.Timeout | undefined;
+  #stopped = false;
+
+  constructor(
+    private readonly threadsPerJob: number,
+    private readonly limits: ThreadLimits,
+  ) {}
+
+  async start(): Promise<void> {
+    await this.#spawn().ready;
+    this.#keepWarm();
+  }
+
+  stop(): void {
+    this.#stopped = true;
+    clearInterval(this.#retirement);
+    for (const thread of this.#threads) thread.end(new FeedError('UNAVAILABLE', 'The worker is stopping'));
+  }
+
+  async answer(order: Order, call: Call): Promise<void> {
+    const { jobId, graphId } = order.work;
+    const isTask = order.method !== 'split';
+    const lost = isTask && this.#lostTasks.get(jobId);
+    if (lost) throw lost;
+    const thread = (isTask ? this.#holderOf(jobId) : undefined) ?? this.#threadFor(order);
+    if (isTask) thread.taskIds.add(jobId);
+    thread.graphIds.add(graphId);
+    thread.modules ||= order.modules;
+    thread.calls++;
+    try {
+      await thread.ask({ name: 'answer', order, callId: (call as NativeCall).id }, () => call.outcome() === undefined);
+    } finally {
+      thread.calls--;
+      this.#releaseIfIdle(thread);
+    }
+  }
+
+  async leave(request: Wire.LeaveTaskRequest): Promise<void> {
+    await this.#tell(this.#holderOf(request.jobId), { name: 'leave', request });
+  }
+
+  async dropTask(jobId: string): Promise<void> {
+    const thread = this.#holderOf(jobId);
+    thread?.taskIds.delete(jobId);
+    this.#lostTasks.delete(jobId);
+    await this.#tell(thread, { name: 'dropTask', jobId });
+  }
+
+  forgetGraph(graphId: string): void {
+    for (const thread of [...this.#threads]) {
+      if (!thread.graphIds.delete(graphId)) continue;
+      // An idle thread would never collect the graph's constants.
+      if (thread.lease === undefined) thread.end(new FeedError('CANCELLED', 'The thread was idle'));
+      else void this.#tell(thread, { name: 'forgetGraph', graphId });
+    }
+  }
+
+  async finishRounds(): Promise<boolean> {
+    const holders = [...this.#threads].filter((thread) => thread.taskIds.size > 0);
+    return !(await Promise.all(holders.map((thread) => this.#tell(thread, { name: 'finishRounds' })))).includes(false);
+  }
+
+  /** For a command that is no reason to keep a thread, and whose loss with the thread is no failure. */
+  async #tell(thread: Thread | undefined, command: Command): Promise<boolean | undefined> {
+    const result = await thread?.ask(command, () => false).catch(() => undefined);
+    if (thread) this.#releaseIfIdle(thread);
+    return result;
+  }
+
+  #holderOf(jobId: string): Thread | undefined {
+    return [...this.#threads].find((thread) => thread.taskIds.has(jobId));
+  }
+
+  #threadFor({ work, modules }: Order): Thread {
+    // All epochs of a named job share threads, or those that wait to expire would each hold their own.
+    const lease = work.jobName === '' ? `job ${work.jobId}` : `name ${work.graphId} ${work.jobName}`;
+    const all = [...this.#threads];
+    const loadOf = (thread: Thread): number => thread.calls + (thread.heldMs > PULSE_MS ? 0.5 : 0);
+    const own = all.filter((thread) => thread.lease === lease).sort((a, b) => loadOf(a) - loadOf(b));
+    if (own.length >= this.threadsPerJob || own.at(0)?.calls === 0) return own[0];
+
+    const fitness = (thread: Thread): number => 2 * Number(thread.graphIds.has(work.graphId)) + Number(thread.started);
+    const idle = all.filter(
+      (thread) => thread.lease === undefined && (thread.modules === '' || modules === '' || thread.modules === modules),
+    );
+    const thread = idle.sort((a, b) => fitness(b) - fitness(a)).at(0) ?? this.#spawn();
+    [thread.lease, thread.heldMs, thread.memoryWhenHeld] = [lease, 0, Infinity];
+    this.#watch ??= setInterval(() => this.#checkAll(), PULSE_MS).unref();
+    return thread;
+  }
+
+  #spawn(): Thread {
+    const thread: Thread = new Thread(this.limits, (failure) => {
+      this.#threads.delete(thread);
+      for (const jobId of thread.taskIds) this.#lostTasks.set(jobId, failure);
+      if (thread.started) this.#keepWarm();
+    });
+    thread.idleSince = performance.now();
+    this.#threads.add(thread);
+    return thread;
+  }
+
+  #keepWarm(): void {
+    while (!this.#stopped && this.#threads.size < Math.min(WARM_THREADS, this.threadsPerJob)) this.#spawn();
+  }
+
+  #releaseIfIdle(thread: Thread): void {
+    if (!thread.busy) [thread.lease, thread.idleSince] = [undefined, performance.now()];
+  }
+
+  #retireIdle(): void {
+    const idle = [...this.#threads]
+      .filter((thread) => thread.lease === undefined)
+      .sort((a, b) => b.idleSince - a.idleSince);
+    for (const thread of idle.slice(Math.min(WARM_THREADS, this.threadsPerJob))) {
+      if (performance.now() - thread.idleSince > IDLE_THREAD_MS)
+        thread.end(new FeedError('CANCELLED', 'The thread was idle'));
+    }
+  }
+
+  #checkAll(): void {
+    const leased = [...this.#threads].filter((thread) => thread.lease !== undefined);
+    if (leased.length === 0) {
+      clearInterval(this.#watch);
+      this.#watch = undefined;
+      return;
+    }
+    const memory = functionMemory();
+    for (const thread of leased) thread.check(memory);
+    // V8 limits only the heap. Of the threads that were held while buffers grew, the last to begin is to blame.
+    const greedy = leased.filter(
+      (thread) => thread.heldMs > 0 && memory - thread.memoryWhenHeld > this.limits.functionMemoryMb * 2 ** 20,
+    );
+    greedy
+      .sort((a, b) => a.heldMs - b.heldMs)
+      .at(0)
+      ?.endForMemory();
+  }
+}

@@ -1,0 +1,152 @@
+import { join } from 'node:path';
+import { Worker } from 'node:worker_threads';
+import { FeedError, messageOf } from '../errors';
+import { loaderFlags } from '../util/exec-args';
+import {
+  type Command,
+  type Envelope,
+  POSITION_SLOT,
+  PULSE_MS,
+  PULSE_SLOT,
+  type Reply,
+  type ThreadSetup,
+} from './thread-messages';
+
+const ENTRY = join(__dirname, '../entry/executor-thread.js');
+const MOST_HEAP_MB = 4096;
+/** How long work may go on after it was cancelled, before its thread is ended. */
+const CANCEL_GRACE_MS = 500;
+
+export interface ThreadLimits {
+  functionTimeoutMs: number;
+  functionMemoryMb: number;
+  livenessTimeoutMs?: number;
+}
+
+interface Pending {
+  resolve(result: boolean | undefined): void;
+  reject(error: FeedError): void;
+  /** Whether anyone still wants it done. */
+  wanted: () => boolean;
+}
+
+/** One executor's thread, as the worker's server sees it. */
+export class Thread {
+  /** The job that it runs for. A fault here can then harm no other. */
+  lease: string | undefined;
+  /** The modules that it has imported, which cannot be unloaded. */
+  modules = '';
+  readonly graphIds = new Set<string>();
+  readonly taskIds = new Set<string>();
+  calls = 0;
+  idleSince = 0;
+  /** For how long its event loop has not run, and the process's memory when that began. */
+  heldMs = 0;
+  memoryWhenHeld = 0;
+  readonly ready: Promise<unknown>;
+  started = false;
+
+  readonly #worker: Worker;
+  readonly #activity = new Float64Array(new SharedArrayBuffer(16));
+  readonly #pending = new Map<number, Pending>();
+  #lastId = 0;
+  #pulse = 0;
+  #unwantedMs = 0;
+  #failure: FeedError | undefined;
+
+  constructor(
+    private readonly limits: ThreadLimits,
+    private readonly onEnd: (failure: FeedError) => void,
+  ) {
+    const workerData: ThreadSetup = { activity: this.#activity, livenessTimeoutMs: limits.livenessTimeoutMs };
+    const resourceLimits = { maxOldGenerationSizeMb: Math.min(MOST_HEAP_MB, limits.functionMemoryMb) };
+    this.#worker = new Worker(ENTRY, { workerData, resourceLimits, execArgv: loaderFlags() });
+    this.#worker.on('message', ({ id, result }: Reply) => {
+      this.started = true;
+      this.#pending.get(id)?.resolve(result);
+      this.#pending.delete(id);
+    });
+    this.#worker.on('error', (cause: NodeJS.ErrnoException | undefined) => {
+      if (cause?.code === 'ERR_WORKER_OUT_OF_MEMORY') this.endForMemory();
+      else if (!this.started)
+        this.end(new FeedError('INTERNAL', `A worker's thread did not start: ${messageOf(cause)}`, { cause }));
+      else
+        this.end(
+          new FeedError('UNKNOWN', `A function threw outside any call, ${this.#where()}: ${messageOf(cause)}`, {
+            cause,
+          }),
+        );
+    });
+    this.#worker.on('exit', (status) =>
+      this.end(new FeedError('ABORTED', `A function called process.exit(${status}) ${this.#where()}`)),
+    );
+    this.ready = this.ask({ name: 'ping' });
+    this.ready.catch(() => undefined);
+  }
+
+  get busy(): boolean {
+    return this.#pending.size > 0 || this.taskIds.size > 0;
+  }
+
+  ask(command: Command, wanted = () => true): Promise<boolean | undefined> {
+    return new Promise((resolve, reject) => {
+      if (this.#failure) throw this.#failure;
+      const id = ++this.#lastId;
+      this.#pending.set(id, { resolve, reject, wanted });
+      this.#worker.postMessage({ id, command } satisfies Envelope);
+    });
+  }
+
+  /** Called every `PULSE_MS` while the thread is leased. Counting calls, not time, overlooks a frozen process. */
+  check(memory: number): void {
+    const pulse = this.#activity[PULSE_SLOT];
+    if (pulse !== this.#pulse || !this.started) [this.heldMs, this.memoryWhenHeld] = [0, memory];
+    else this.heldMs += PULSE_MS;
+    this.#pulse = pulse;
+
+    const unwanted =
+      this.started &&
+      this.busy &&
+      this.taskIds.size === 0 &&
+      ![...this.#pending.values()].some((entry) => entry.wanted());
+    this.#unwantedMs = unwanted ? this.#unwantedMs + PULSE_MS : 0;
+    const { functionTimeoutMs } = this.limits;
+    if (this.#unwantedMs >= CANCEL_GRACE_MS) this.end(new FeedError('CANCELLED', 'The work was cancelled'));
+    else if (this.heldMs >= Math.max(functionTimeoutMs, 3 * PULSE_MS)) {
+      const fix = "If it is only slow, raise the worker's functionTimeoutMs";
+      this.end(
+        new FeedError(
+          'DEADLINE_EXCEEDED',
+          `A function has not returned after ${functionTimeoutMs} ms ${this.#where()}, and may loop for ever. ${fix}`,
+        ),
+      );
+    }
+  }
+
+  endForMemory(): void {
+    const { functionMemoryMb } = this.limits;
+    const limit =
+      functionMemoryMb > MOST_HEAP_MB
+        ? `${functionMemoryMb} MB, of which ${MOST_HEAP_MB} for objects`
+        : `${functionMemoryMb} MB`;
+    this.end(
+      new FeedError(
+        'RESOURCE_EXHAUSTED',
+        `A function ran out of memory ${this.#where()}. The worker's functionMemoryMb allows ${limit}`,
+      ),
+    );
+  }
+
+  end(failure: FeedError): void {
+    if (this.#failure) return;
+    this.#failure = failure;
+    void this.#worker.terminate();
+    this.onEnd(failure);
+    for (const entry of this.#pending.values()) entry.reject(failure);
+    this.#pending.clear();
+  }
+
+  #where(): string {
+    return `at the element at position ${this.#activity[POSITION_SLOT]}`;
+  }
+}
