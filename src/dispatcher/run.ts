@@ -17,7 +17,7 @@ export async function runDispatcher(options: DispatcherOptions): Promise<Running
     const listener = await listenAt(options, 'dispatcher', (address) =>
       serveDispatcher(env, address, storage, timeouts, notice),
     );
-    return { address: publicAddress(options, listener.port), stop: () => Promise.resolve(listener.stop()) };
+    return { address: publicAddress(options, listener.port), stop: () => listener.stop() };
   } catch (error) {
     storage.close();
     throw error;

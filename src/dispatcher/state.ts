@@ -44,18 +44,23 @@ export class State {
     const { id } = change;
     switch (change.kind) {
       case 'dataset':
-        return assign(this.datasets, id, change.value);
+        assign(this.datasets, id, change.value);
+        break;
       case 'graph':
-        return assign(this.graphs, id, change.value);
+        assign(this.graphs, id, change.value);
+        break;
       case 'name':
-        return assign(this.names, id, change.value);
+        assign(this.names, id, change.value);
+        break;
       case 'schedule':
         if (!change.value) this.progress.delete(id);
-        return assign(this.schedules, id, change.value);
+        assign(this.schedules, id, change.value);
+        break;
       case 'job': {
         const job = change.value ?? this.jobs.get(id);
         if (job) assign(this.jobIdsByKey, jobKey(job.name, job.turn), change.value && id);
-        return assign(this.jobs, id, change.value);
+        assign(this.jobs, id, change.value);
+        break;
       }
       case 'reader': {
         const jobId = (change.value ?? this.readers.get(id))?.jobId ?? '';
@@ -63,7 +68,8 @@ export class State {
         if (change.value) ids.add(id);
         else ids.delete(id);
         assign(this.#readerIdsByJob, jobId, ids.size > 0 ? ids : undefined);
-        return assign(this.readers, id, change.value);
+        assign(this.readers, id, change.value);
+        break;
       }
     }
   }

@@ -1,5 +1,5 @@
 // The main file of a server that LocalCluster or TestCluster runs as a child process.
-import type { ServerOrder } from '../rpc/threaded-server';
+import type { ServerOrder, ServerReport } from '../rpc/threaded-server';
 import { runServer } from './run-server';
 
 // A plain exit would wait for a thread that is inside native code.
@@ -12,7 +12,10 @@ const stop = new AbortController();
 process.once('message', (order: ServerOrder) => {
   process.once('message', () => stop.abort());
   let reported = Promise.resolve<unknown>(undefined);
-  void runServer(order, stop.signal, (report) => (reported = new Promise((resolve) => process.send?.(report, resolve))))
+  const send = (report: ServerReport): void => {
+    reported = new Promise((resolve) => process.send?.(report, resolve));
+  };
+  void runServer(order, stop.signal, send)
     .then(() => reported)
     .then(die);
 });

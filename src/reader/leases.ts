@@ -1,4 +1,3 @@
-import type { Lane } from '../engine/stage';
 import { toFeedError } from '../errors';
 import { isTransient, request } from '../rpc/calls';
 import { dispatcherMethods, plainSplit, type Split } from '../rpc/protocol';
@@ -35,14 +34,12 @@ export class Leases implements SplitSource {
     private readonly dense: boolean,
   ) {}
 
-  next<L extends Lane>(wantedUnits: number, open: (split: Split) => L, onChange: () => void): L | undefined | null {
+  next(wantedUnits: number, open: (split: Split) => RemoteLane, onChange: () => void): RemoteLane | undefined | null {
     if (this.#state === 'exhausted') return null;
     const lease = this.#waiting;
     if (lease) {
       this.#waiting = undefined;
-      const lane = open(lease.split);
-      lease.lane = lane as Lane as RemoteLane;
-      return lane;
+      return (lease.lane = open(lease.split));
     }
     if (this.#state === 'idle' && !this.session.dispatcherAway) {
       const room = this.#room();

@@ -76,15 +76,11 @@ export class SplitFeed implements Feed, LaneOwner {
 
   next(needed: boolean): Lane | undefined | null {
     if (this.#scope.signal.aborted) return undefined;
-    if (this.#ahead.length === 0 && needed) {
-      this.#advance();
-      if (this.#ahead.length === 0) {
-        const lane = this.#draw();
-        if (lane) this.onLaneChanged(lane);
-        return lane;
-      }
-    }
-    return this.#ahead.shift();
+    if (this.#ahead.length === 0 && needed) this.#advance();
+    if (this.#ahead.length > 0 || !needed) return this.#ahead.shift();
+    const lane = this.#draw();
+    if (lane) this.onLaneChanged(lane);
+    return lane;
   }
 
   async wait(): Promise<void> {

@@ -1,12 +1,12 @@
-import type { Lane } from '../engine/stage';
 import type { Split } from '../rpc/protocol';
 import type { Diagnosis } from '../rpc/vigil';
+import type { RemoteLane } from './remote-lane';
 
 /** Says which units a reader runs next. */
 export interface SplitSource {
   readonly shared: boolean;
   /** Opens a lane for up to `wantedUnits`. Undefined for none yet, and null for none ever. */
-  next<L extends Lane>(wantedUnits: number, open: (split: Split) => L, onChange: () => void): L | undefined | null;
+  next(wantedUnits: number, open: (split: Split) => RemoteLane, onChange: () => void): RemoteLane | undefined | null;
   /** What it waits for, if it has nothing to give. */
   diagnose?(): Diagnosis;
 }

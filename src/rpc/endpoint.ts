@@ -58,5 +58,5 @@ export async function listenAt(
 /** A server that runs on the current thread. */
 export interface RunningServer {
   address: string;
-  stop(): Promise<void>;
+  stop(): void | Promise<void>;
 }

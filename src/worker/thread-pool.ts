@@ -1,6 +1,6 @@
 import { FeedError } from '../errors';
 import { native } from '../native/addon';
-import type { NativeCall } from '../rpc/native-network';
+import { NativeCall } from '../rpc/native-network';
 import type { Call } from '../rpc/network';
 import type { Wire } from '../rpc/protocol';
 import type { Executors, Order } from './orders';
@@ -43,6 +43,8 @@ export class ThreadPool implements Executors {
   }
 
   async answer(order: Order, call: Call): Promise<void> {
+    if (!(call instanceof NativeCall))
+      throw new FeedError('INTERNAL', 'Only a native call can cross to another thread');
     const { jobId, graphId } = order.work;
     const isTask = order.method !== 'split';
     const lost = isTask && this.#lostTasks.get(jobId);
@@ -53,7 +55,7 @@ export class ThreadPool implements Executors {
     thread.modules ||= order.modules;
     thread.calls++;
     try {
-      await thread.ask({ name: 'answer', order, callId: (call as NativeCall).id }, () => call.outcome() === undefined);
+      await thread.ask({ name: 'answer', order, callId: call.id }, () => call.outcome() === undefined);
     } finally {
       thread.calls--;
       this.#releaseIfIdle(thread);

@@ -12,7 +12,7 @@ import { asChildren, flattening, gapAt } from './flat-map';
 function columnsOf(batch: Element): Columns {
   const arrays: NDArray[] = [];
   const layout = mapLeaves(batch, (leaf) => {
-    if (leaf instanceof NDArray && leaf.shape.length > 0) return arrays.push(leaf as NDArray) - 1;
+    if (leaf instanceof NDArray && leaf.shape.length > 0) return arrays.push(leaf) - 1;
     const found = leaf instanceof NDArray ? 'an array of rank 0' : describe(leaf);
     throw new FeedError('INVALID_ARGUMENT', `Expected an array with a first axis at every leaf, received ${found}`);
   });

@@ -22,7 +22,7 @@ function joinSideways(layout: Nest<number>, parts: Columns[]): Columns {
     return mapLeaves(part.layout, (column) => first + column);
   });
   return {
-    layout: mapLeaves(layout, (part) => layouts[part]) as Nest<number>,
+    layout: mapLeaves(layout, (part) => layouts[part]),
     arrays: parts.flatMap((part) => part.arrays),
     primitive: parts.flatMap((part) => part.primitive),
   };
