@@ -52,6 +52,8 @@ export interface ReaderRecord {
 export interface ScheduleRecord {
   firstRound: number;
   workerIds: string[];
+  /** By worker id. */
+  addresses: Record<string, string>;
   /** How many rounds have been dealt, which says whose turn is next. */
   dealt: number;
   /** The consumers that have joined since they last started together. */

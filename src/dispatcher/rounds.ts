@@ -30,7 +30,7 @@ export function admitConsumer(
   if (numConsumers > MAX_CONSUMERS) throw invalid(`at most ${MAX_CONSUMERS}`, 'numConsumers', numConsumers);
   if (consumerIndex >= numConsumers)
     throw invalid(`an integer from 0 to ${numConsumers - 1}`, 'consumerIndex', consumerIndex);
-  const schedule = state.schedules.get(jobId) ?? { firstRound: 0, workerIds: [], dealt: 0, joined: [] };
+  const schedule = state.schedules.get(jobId) ?? { firstRound: 0, workerIds: [], addresses: {}, dealt: 0, joined: [] };
   const round = Math.max(schedule.firstRound, state.progress.get(jobId)?.at(consumerIndex) ?? 0);
   if (state.readers.has(readerId)) return { changes: [], reply: round };
 
@@ -80,12 +80,16 @@ export function reviseSchedule(
   const next = (): string => workers[dealt++ % workers.length].id;
   for (const { round } of stale) workerIds[round - firstRound] = next();
   while (workerIds.length < horizon) workerIds.push(next());
-  return [{ kind: 'schedule', id: jobId, value: { ...schedule, firstRound, workerIds, dealt } }];
+  const addresses = Object.fromEntries(
+    workerIds.map((id) => [id, state.workers.get(id)?.address ?? schedule.addresses[id]]),
+  );
+  return [{ kind: 'schedule', id: jobId, value: { ...schedule, firstRound, workerIds, addresses, dealt } }];
 }
 
 export interface ScheduleNews {
   firstRound: number;
   workerIds: string[];
+  addresses: Record<string, string>;
   absentConsumers: number[];
   slowestConsumers: number[];
 }
@@ -102,6 +106,7 @@ export function scheduleNews(state: State, jobId: string): ScheduleNews | undefi
   return {
     firstRound: schedule.firstRound,
     workerIds: schedule.workerIds,
+    addresses: schedule.addresses,
     absentConsumers: indices.filter((index) => !present.has(index)),
     slowestConsumers: indices.filter((index) => rounds[index] === least),
   };

@@ -16,7 +16,7 @@ export class Pace {
   #largestUnits = 0;
 
   record(units: number, busyMs: number, bytes: number, waitedMs: number): void {
-    this.#msPerUnit = blend(this.#msPerUnit, busyMs / units);
+    this.#msPerUnit = blend(this.#msPerUnit, Math.max(0, busyMs) / units);
     this.#bytesPerUnit = Math.max(bytes / units, blend(this.#bytesPerUnit, bytes / units));
     this.#waitedMs += (waitedMs - this.#waitedMs) / 8;
     this.#largestUnits = Math.max(this.#largestUnits, units);

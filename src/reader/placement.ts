@@ -58,7 +58,7 @@ export class Placement {
     if (lane.attempts.length !== 1) return undefined;
     const [{ peer: first, careful, started }] = lane.attempts;
     const standing = this.#standingOf(first);
-    const troubled = standing === Standing.Slow || (!started && first.failures > 0) || !this.job.roster.has(first);
+    const troubled = standing === Standing.Slow || (!started && first.failures > 0);
     if (careful || !(late || troubled)) return undefined;
     return this.#best((peer, other) => peer !== first && other === Standing.Well);
   }

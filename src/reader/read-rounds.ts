@@ -7,7 +7,7 @@ import { type Diagnosis, Vigil } from '../rpc/vigil';
 import { notice } from '../util/notice';
 import { onAbort, throwIfCancelled } from '../util/signals';
 import { bufferBudget, endedEarly, isWorkerLoss, unpackFrame } from './job';
-import type { Peer } from './roster';
+import { newPeer, type Peer } from './roster';
 import type { Session } from './session';
 
 /** One failure may be the connection's, and another try then keeps the round whole. */
@@ -25,12 +25,13 @@ class RoundReader {
   readonly vigil: Vigil;
   readonly #results = new Map<number, Block | FeedError>();
   /** One at a time for each worker, so that it deals its elements to rounds in their order. */
-  readonly #requests = new Map<Peer, Request>();
+  readonly #requests = new Map<string, Request>();
   /** Who was to give each round that has not arrived. */
-  readonly #promised = new Map<number, { workerId: string; address?: string }>();
+  readonly #promised = new Map<number, Peer>();
   /** Rounds that a worker declined to begin, as "round worker". */
   readonly #declined = new Set<string>();
-  readonly #called = new Set<Peer>();
+  /** Every worker that a round has been asked of. One may serve on while the dispatcher does not list it. */
+  readonly #peers = new Map<string, Peer>();
   readonly #mourned = new Set<string>();
   #bufferedBytes = 0;
   #lastReport = { text: '', at: 0 };
@@ -57,7 +58,7 @@ class RoundReader {
   advance(): void {
     if (this.run.signal.aborted) return;
     const { roster, schedule, args, env } = this.session;
-    for (const [peer, { round }] of this.#requests) if (this.#workerOf(round) !== peer.id) this.#hangUp(peer);
+    for (const [id, { round }] of this.#requests) if (this.#workerOf(round) !== id) this.#hangUp(id);
 
     const missed: { round: number; workerId: string }[] = [];
     const asked = new Set<string>();
@@ -65,17 +66,18 @@ class RoundReader {
     for (let round = this.round; round < end; round++) {
       const workerId = this.#workerOf(round);
       if (workerId === undefined || this.#results.has(round)) continue;
-      const peer = roster.peers.get(workerId);
-      this.#notePromise(round, workerId, peer);
+      const peer = this.#peerOf(workerId);
+      this.#notePromise(round, peer);
       const declined = this.#declined.has(`${round} ${workerId}`);
-      if (!peer || declined || peer.failures >= FAILURES_TO_GIVE_UP) missed.push({ round, workerId });
-      if (!peer || declined || asked.has(workerId)) continue;
+      if (declined || peer.failures >= (roster.has(peer) ? FAILURES_TO_GIVE_UP : FAILURES_TO_GIVE_UP - 1))
+        missed.push({ round, workerId });
+      if (declined || asked.has(workerId)) continue;
       asked.add(workerId);
       const hasRoom =
         this.#bufferedBytes < bufferBudget(this.session) &&
         round - this.round < (args.maxOutstandingRequests ?? Infinity);
       // A worker that is leaving waits for the rounds that other consumers have begun.
-      if ((hasRoom || round === this.round || peer.draining) && !this.#requests.has(peer) && roster.mayCall(peer))
+      if ((hasRoom || round === this.round || peer.draining) && !this.#requests.has(workerId) && roster.mayCall(peer))
         this.#ask(peer, round);
     }
 
@@ -88,10 +90,10 @@ class RoundReader {
   leave(): void {
     const { session } = this;
     const { readerId, work, args } = session;
-    for (const peer of this.#requests.keys()) this.#hangUp(peer);
+    for (const id of this.#requests.keys()) this.#hangUp(id);
     session.farewell(session.address, dispatcherMethods.leaveJob, { jobId: work.jobId, readerId, round: this.round });
-    for (const peer of this.#called) {
-      if (session.roster.has(peer))
+    for (const peer of this.#peers.values()) {
+      if (peer.failures === 0 && !peer.drained)
         session.farewell(peer.address, workerMethods.leaveTask, {
           jobId: work.jobId,
           readerId,
@@ -105,19 +107,29 @@ class RoundReader {
     return schedule?.workerIds[round - schedule.firstRound];
   }
 
+  #peerOf(id: string): Peer {
+    const { roster, schedule } = this.session;
+    const address = schedule?.addresses[id] ?? '';
+    const peer =
+      roster.peers.get(id) ??
+      this.#peers.get(id) ??
+      newPeer({ id, address, threads: 1, draining: false, drained: false });
+    this.#peers.set(id, peer);
+    return peer;
+  }
+
   /** Says so when a round moves to another worker, unless no consumer can have had it from the first. */
-  #notePromise(round: number, workerId: string, peer: Peer | undefined): void {
+  #notePromise(round: number, peer: Peer): void {
     const before = this.#promised.get(round);
-    if (before?.workerId === workerId) return;
-    this.#promised.set(round, { workerId, address: peer?.address });
-    if (!before) return;
-    const { roster, patience, args } = this.session;
-    const declined = this.#declined.delete(`${round} ${before.workerId}`);
-    const whole = declined || roster.drained.has(before.workerId) || roster.peers.get(before.workerId)?.draining;
-    if (whole || this.#mourned.has(before.workerId)) return;
-    this.#mourned.add(before.workerId);
+    this.#promised.set(round, peer);
+    if (!before || before.id === peer.id) return;
+    const { patience, args } = this.session;
+    const declined = this.#declined.delete(`${round} ${before.id}`);
+    const whole = declined || before.drained || (before.draining && before.failures === 0);
+    if (whole || this.#mourned.has(before.id)) return;
+    this.#mourned.add(before.id);
     (patience.onNotice ?? notice)(
-      `The worker at ${before.address ?? 'an unknown address'} was lost, so consumer ${args.consumerIndex ?? 0} takes a substitute ` +
+      `The worker at ${before.address} was lost, so consumer ${args.consumerIndex ?? 0} takes a substitute ` +
         `for its elements from round ${round} on. They may not match those of consumers that it had already served`,
     );
   }
@@ -136,14 +148,13 @@ class RoundReader {
     });
     stream.call.finish();
     const request = { round, stream };
-    this.#requests.set(peer, request);
-    this.#called.add(peer);
+    this.#requests.set(peer.id, request);
     void this.#follow(peer, request);
   }
 
   async #follow(peer: Peer, request: Request): Promise<void> {
     const { round, stream } = request;
-    const current = (): boolean => this.#requests.get(peer) === request;
+    const current = (): boolean => this.#requests.get(peer.id) === request;
     try {
       for (;;) {
         const frame: WorkerFrame | null = await stream.read();
@@ -161,7 +172,7 @@ class RoundReader {
       if (isWorkerLoss(error)) this.session.roster.failed(peer, error, this.session.dispatcherAway);
       else this.#store(round, toFeedError(error));
     }
-    this.#hangUp(peer);
+    this.#hangUp(peer.id);
     this.advance();
     this.vigil.wake();
   }
@@ -172,15 +183,15 @@ class RoundReader {
     if (!(result instanceof FeedError)) this.#bufferedBytes += result.bytes;
   }
 
-  #hangUp(peer: Peer): void {
-    this.#requests.get(peer)?.stream.close();
-    this.#requests.delete(peer);
+  #hangUp(workerId: string): void {
+    this.#requests.get(workerId)?.stream.close();
+    this.#requests.delete(workerId);
   }
 
   #diagnose(): Diagnosis {
     const { session, round } = this;
-    const { roster, schedule, address } = session;
-    const peer = roster.peers.get(this.#workerOf(round) ?? '');
+    const { schedule, address } = session;
+    const peer = this.#peers.get(this.#workerOf(round) ?? '');
     if (peer?.failures === 0 && !peer.draining)
       return { subject: `the worker at ${peer.address}, which is alive, to make round ${round}`, absent: false };
     if (session.dispatcherAway) return session.dispatcherWait();

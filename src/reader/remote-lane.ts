@@ -183,7 +183,8 @@ export class RemoteLane implements Lane {
       this.#advance();
     } else if (frame.end) {
       const { start, end, skip } = attempt.split;
-      if (skip === 0 && !attempt.careful) pace.record(end - start, frame.end.busyMs, attempt.bytes, this.waitedMs);
+      if (skip === 0 && end > start && !attempt.careful)
+        pace.record(end - start, frame.end.busyMs, attempt.bytes, this.waitedMs);
       if (attempt !== this.attempts[0]) job.roster.bench(this.attempts[0].peer);
       this.#endAttempts();
       [this.#unit, this.#rowsBefore] = [end, attempt.rowsBefore + frame.end.rows];
@@ -217,7 +218,7 @@ export class RemoteLane implements Lane {
     this.#advance();
     // A crash can outrun the first frame, except after a handshake.
     const ran = attempt.started || (attempt.peerWasWell && !attempt.careful);
-    if (!ran || this.attempts.length > 0 || this.#unit >= attempt.split.end) return;
+    if (!ran || this.#unit >= attempt.split.end) return;
     // A long unit that gets further each time is not what stops its workers.
     if (attempt.bytes >= BLOCK_BYTES && attempt.split.end - attempt.split.start === 1) this.suspicion.clear();
     this.suspicion.accuse(attempt.peer, this.#unit, attempt.split.end);

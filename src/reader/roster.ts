@@ -18,21 +18,29 @@ export interface Peer extends WorkerInfo {
   timesBenched: number;
 }
 
+export function newPeer(worker: WorkerInfo): Peer {
+  return {
+    ...plainWorker(worker),
+    listed: false,
+    failures: 0,
+    lastFailure: '',
+    retryAt: 0,
+    benchedUntil: 0,
+    timesBenched: 0,
+  };
+}
+
 /** The workers that a reader knows. It outlasts the dispatcher's absence. */
 export class Roster {
   readonly peers = new Map<string, Peer>();
-  /** Workers that left with all their rounds whole. */
-  readonly drained = new Set<string>();
   threads = 0;
 
   constructor(private readonly clock: Clock) {}
 
   add(worker: WorkerInfo, listed = true): void {
     const known = this.peers.get(worker.id);
-    const fresh = { failures: 0, lastFailure: '', retryAt: 0, benchedUntil: 0, timesBenched: 0 };
     this.threads += worker.threads - (known?.threads ?? 0);
-    this.peers.set(worker.id, Object.assign(known ?? fresh, plainWorker(worker), { listed }));
-    if (worker.drained) this.drained.add(worker.id);
+    this.peers.set(worker.id, Object.assign(known ?? newPeer(worker), plainWorker(worker), { listed }));
   }
 
   remove(id: string): void {

@@ -9,7 +9,9 @@ import type { Peer } from './roster';
 import type { Session } from './session';
 
 /** A worker that has failed this often in a row no longer keeps an epoch from ending. */
-const FAILURES_TO_GIVE_UP = 3;
+const FAILURES_TO_GIVE_UP = 4;
+/** Nor does one that the dispatcher has lost too, once a broken connection has had time to mend. */
+const SILENCE_TO_GIVE_UP_MS = 1000;
 const LEAST_ROWS_AHEAD = 64;
 const MOST_ROWS_AHEAD = 1 << 18;
 
@@ -23,6 +25,7 @@ export class TaskLink {
   readonly #queue = new BlockQueue();
   #stream: ClientStream<typeof workerMethods.readTask> | undefined;
   #started = false;
+  #disconnectedAt: number;
   #received = 0;
   #reported = 0;
   #failure: FeedError | undefined;
@@ -32,7 +35,9 @@ export class TaskLink {
     private readonly run: Run,
     public peer: Peer,
     private readonly onChange: () => void,
-  ) {}
+  ) {
+    this.#disconnectedAt = session.env.clock.now();
+  }
 
   get live(): boolean {
     return this.state === 'reading' && this.#started;
@@ -44,8 +49,9 @@ export class TaskLink {
 
   /** Whether there is nothing more to wait for. */
   get settled(): boolean {
-    const lost = !this.session.roster.has(this.peer) || this.peer.failures >= FAILURES_TO_GIVE_UP;
-    return this.state !== 'reading' || (!this.#started && lost);
+    const { roster, env } = this.session;
+    const silent = !roster.has(this.peer) && env.clock.now() - this.#disconnectedAt >= SILENCE_TO_GIVE_UP_MS;
+    return this.state !== 'reading' || (!this.#started && (silent || this.peer.failures >= FAILURES_TO_GIVE_UP));
   }
 
   take(most: number): Block | undefined {
@@ -62,14 +68,8 @@ export class TaskLink {
   connect(): void {
     const { env, roster, work, readerId } = this.session;
     this.peer = roster.peers.get(this.peer.id) ?? this.peer;
-    if (
-      this.#stream ||
-      this.state !== 'reading' ||
-      this.#failure ||
-      !roster.has(this.peer) ||
-      !roster.mayCall(this.peer)
-    )
-      return;
+    const gone = !roster.has(this.peer) && this.peer.failures >= FAILURES_TO_GIVE_UP;
+    if (this.#stream || this.state !== 'reading' || this.#failure || gone || !roster.mayCall(this.peer)) return;
     const credit = this.#credit();
     const { keys, deterministic } = this.run;
     this.#stream = openStream(env.network, this.peer.address, workerMethods.readTask, credit.windowBytes);
@@ -85,6 +85,7 @@ export class TaskLink {
   disconnect(): void {
     this.#stream?.close();
     this.#stream = undefined;
+    if (this.#started) this.#disconnectedAt = this.session.env.clock.now();
     this.#started = false;
   }
 
