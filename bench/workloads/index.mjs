@@ -1,0 +1,34 @@
+// A workload is an object:
+//   name, title  The title may be a function of the options.
+//   cases        By label: `(trial, options)` measures once, and gives a number for each column. See lib/trial.mjs.
+//   columns      Their headings, by key.
+//   peer         Optional: a request for tensorflow/driver.py, which adds the case 'TensorFlow'.
+//   targets      Each has `what`, `value({ median, worst })`, and optionally `unit` and `atLeast` or `atMost`.
+//   runs, once   Optional: fewer runs by default, or only ever one.
+//   skip         Optional: gives the reason why it cannot run with these options.
+import { backpressure } from './backpressure.mjs';
+import { compression } from './compression.mjs';
+import { huge, large } from './large-elements.mjs';
+import { epoch, newWorker } from './latency.mjs';
+import { limits } from './limits.mjs';
+import { dispatcherDown, recovery } from './recovery.mjs';
+import { resume } from './resume.mjs';
+import { scaling } from './scaling.mjs';
+import { batches, records, scalars } from './small-elements.mjs';
+
+export const WORKLOADS = [
+  scalars,
+  records,
+  batches,
+  large,
+  huge,
+  limits,
+  epoch,
+  newWorker,
+  scaling,
+  backpressure,
+  recovery,
+  dispatcherDown,
+  resume,
+  compression,
+];
