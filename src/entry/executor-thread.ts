@@ -7,13 +7,17 @@ import { Executor } from '../worker/executor';
 import {
   type Command,
   type Envelope,
+  EXCESS_SLOT,
   PULSE_MS,
   PULSE_SLOT,
   type Reply,
+  SYSTEM_ID_SLOT,
   type ThreadSetup,
 } from '../worker/thread-messages';
+import { checkMemory, hasLeftovers, systemThreadId } from './own-thread';
 
-const { activity, livenessTimeoutMs } = workerData as ThreadSetup;
+const { activity, livenessTimeoutMs, functionMemoryMb } = workerData as ThreadSetup;
+activity[SYSTEM_ID_SLOT] = systemThreadId();
 const port = parentPort as MessagePort;
 const executor = new Executor((timeoutMs) => nativeEnvironment(timeoutMs ?? livenessTimeoutMs), activity);
 
@@ -50,6 +54,7 @@ async function obey(command: Command): Promise<boolean | undefined> {
 
 function beat(): void {
   activity[PULSE_SLOT]++;
+  checkMemory(functionMemoryMb * 2 ** 20, () => (activity[EXCESS_SLOT] = 1));
   if (running > 0 || taskIds.size > 0) return;
   clearInterval(pulse);
   pulse = undefined;
@@ -58,9 +63,9 @@ function beat(): void {
 port.on('message', ({ id, command }: Envelope) => {
   running++;
   activity[PULSE_SLOT]++;
-  pulse ??= setInterval(beat, PULSE_MS / 2);
+  pulse ??= setInterval(beat, PULSE_MS / 2).unref();
   void obey(command).then((result) => {
-    running--;
-    port.postMessage({ id, result } satisfies Reply);
+    const leftovers = --running === 0 ? hasLeftovers() : undefined;
+    port.postMessage({ id, result, leftovers } satisfies Reply);
   });
 });

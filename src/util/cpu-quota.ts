@@ -24,11 +24,14 @@ function quotaIn(folder: string): number {
 export function cpuQuota(root = '/'): number {
   let cores = Infinity;
   for (const line of read(join(root, 'proc/self/cgroup')).split('\n')) {
-    const [, controllers = '', group = ''] = line.split(':');
+    const [, controllers = '', ...group] = line.split(':');
     if (controllers !== '' && !controllers.split(',').includes('cpu')) continue;
-    const steps = group.split('/');
-    for (let depth = steps.length; depth > 0; depth--) {
-      cores = Math.min(cores, quotaIn(join(root, 'sys/fs/cgroup', controllers, ...steps.slice(0, depth))));
+    const steps = group.join(':').split('/');
+    // Under version 1, the folder's name may list the controllers in another order, and "cpu" then links to it.
+    for (const mount of controllers === '' ? [''] : [controllers, 'cpu']) {
+      for (let depth = steps.length; depth > 0; depth--) {
+        cores = Math.min(cores, quotaIn(join(root, 'sys/fs/cgroup', mount, ...steps.slice(0, depth))));
+      }
     }
   }
   return cores;

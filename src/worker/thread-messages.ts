@@ -18,10 +18,13 @@ export interface Envelope {
 export interface Reply {
   id: number;
   result?: boolean;
+  /** Whether functions have left callbacks behind. Told only when nothing else runs. */
+  leftovers?: boolean;
 }
 
 export interface ThreadSetup {
   livenessTimeoutMs?: number;
+  functionMemoryMb: number;
   /** Shared memory, which the server can read while the thread is held. Its slots follow. */
   activity: Float64Array;
 }
@@ -30,4 +33,9 @@ export interface ThreadSetup {
 export const POSITION_SLOT = 0;
 /** Rises while the thread's event loop runs. */
 export const PULSE_SLOT = 1;
+/** The system's number for the thread. */
+export const SYSTEM_ID_SLOT = 2;
+/** Set once the thread has found that it holds too much memory. */
+export const EXCESS_SLOT = 3;
+export const SLOTS = 4;
 export const PULSE_MS = 100;

@@ -1,21 +1,19 @@
 import { FeedError } from '../errors';
-import { native } from '../native/addon';
 import { NativeCall } from '../rpc/native-network';
 import type { Call } from '../rpc/network';
 import type { Wire } from '../rpc/protocol';
 import type { Executors, Order } from './orders';
 import { Thread, type ThreadLimits } from './thread';
+import { MemoryMeter } from './thread-memory';
 import { type Command, PULSE_MS } from './thread-messages';
 
 /** Threads that are started ahead of any job, and kept when idle. */
 const WARM_THREADS = 2;
 const IDLE_THREAD_MS = 60_000;
+/** Beyond one job's worth, how many idle threads may wait for the only jobs that they fit. */
+const SPARE_THREADS = 3;
 
-/** Memory that functions may have taken: that of the process, less what holds elements and constants. */
-function functionMemory(): number {
-  const { liveBytes, idleBytes } = native.poolStats();
-  return process.memoryUsage.rss() - liveBytes - idleBytes;
-}
+const retire = (thread: Thread): void => thread.end(new FeedError('CANCELLED', 'The thread was idle'));
 
 /** Runs each job on threads of its own, and ends those that loop, leak or outlive their readers. */
 export class ThreadPool implements Executors {
@@ -23,6 +21,7 @@ export class ThreadPool implements Executors {
   /** A task that was lost with its thread stays failed, because starting over would repeat its elements. */
   readonly #lostTasks = new Map<string, FeedError>();
   readonly #retirement = setInterval(() => this.#retireIdle(), IDLE_THREAD_MS / 4).unref();
+  readonly #memory = new MemoryMeter();
   #watch: NodeJS.Timeout | undefined;
   #stopped = false;
 
@@ -51,7 +50,7 @@ export class ThreadPool implements Executors {
     if (lost) throw lost;
     const thread = (isTask ? this.#holderOf(jobId) : undefined) ?? this.#threadFor(order);
     if (isTask) thread.taskIds.add(jobId);
-    thread.graphIds.add(graphId);
+    thread.graphIds.add((thread.lastGraphId = graphId));
     thread.modules ||= order.modules;
     thread.calls++;
     try {
@@ -77,7 +76,7 @@ export class ThreadPool implements Executors {
     for (const thread of [...this.#threads]) {
       if (!thread.graphIds.delete(graphId)) continue;
       // An idle thread would never collect the graph's constants.
-      if (thread.lease === undefined) thread.end(new FeedError('CANCELLED', 'The thread was idle'));
+      if (thread.lease === undefined) retire(thread);
       else void this.#tell(thread, { name: 'forgetGraph', graphId });
     }
   }
@@ -107,11 +106,18 @@ export class ThreadPool implements Executors {
     if (own.length >= this.threadsPerJob || own.at(0)?.calls === 0) return own[0];
 
     const fitness = (thread: Thread): number => 2 * Number(thread.graphIds.has(work.graphId)) + Number(thread.started);
-    const idle = all.filter(
-      (thread) => thread.lease === undefined && (thread.modules === '' || modules === '' || thread.modules === modules),
-    );
-    const thread = idle.sort((a, b) => fitness(b) - fitness(a)).at(0) ?? this.#spawn();
-    [thread.lease, thread.heldMs, thread.memoryWhenHeld] = [lease, 0, Infinity];
+    const fits = (thread: Thread): boolean =>
+      (thread.modules === '' || modules === '' || thread.modules === modules) &&
+      (thread.reservedFor ?? work.graphId) === work.graphId &&
+      !thread.hasExcess;
+    const idle = this.#idle();
+    const fittest = idle
+      .filter(fits)
+      .sort((a, b) => fitness(b) - fitness(a))
+      .at(0);
+    const thread = fittest ?? this.#spawn();
+    [thread.lease, thread.heldMs, thread.memoryWhenHeld] = [lease, 0, undefined];
+    if (!fittest) idle.slice(this.threadsPerJob + SPARE_THREADS).forEach(retire);
     this.#watch ??= setInterval(() => this.#checkAll(), PULSE_MS).unref();
     return thread;
   }
@@ -135,14 +141,17 @@ export class ThreadPool implements Executors {
     if (!thread.busy) [thread.lease, thread.idleSince] = [undefined, performance.now()];
   }
 
+  /** The last used comes first. */
+  #idle(): Thread[] {
+    return [...this.#threads].filter((thread) => thread.lease === undefined).sort((a, b) => b.idleSince - a.idleSince);
+  }
+
   #retireIdle(): void {
-    const idle = [...this.#threads]
-      .filter((thread) => thread.lease === undefined)
-      .sort((a, b) => b.idleSince - a.idleSince);
-    for (const thread of idle.slice(Math.min(WARM_THREADS, this.threadsPerJob))) {
-      if (performance.now() - thread.idleSince > IDLE_THREAD_MS)
-        thread.end(new FeedError('CANCELLED', 'The thread was idle'));
-    }
+    this.#idle().forEach((thread, at) => {
+      const clean = thread.reservedFor === undefined && !thread.hasExcess;
+      const warm = clean && at < Math.min(WARM_THREADS, this.threadsPerJob);
+      if (!warm && performance.now() - thread.idleSince > IDLE_THREAD_MS) retire(thread);
+    });
   }
 
   #checkAll(): void {
@@ -152,11 +161,13 @@ export class ThreadPool implements Executors {
       this.#watch = undefined;
       return;
     }
-    const memory = functionMemory();
+    const memory = this.#memory;
+    memory.sample(leased.map((thread) => thread.systemId));
     for (const thread of leased) thread.check(memory);
-    // V8 limits only the heap. Of the threads that were held while buffers grew, the last to begin is to blame.
+    // A thread measures itself unless it is held. If several held ones seem greedy, the last to begin is to blame.
     const greedy = leased.filter(
-      (thread) => thread.heldMs > 0 && memory - thread.memoryWhenHeld > this.limits.functionMemoryMb * 2 ** 20,
+      ({ memoryWhenHeld, systemId }) =>
+        memoryWhenHeld && memory.bytesSince(memoryWhenHeld, systemId) > this.limits.functionMemoryMb * 2 ** 20,
     );
     greedy
       .sort((a, b) => a.heldMs - b.heldMs)

@@ -2,18 +2,23 @@ import { join } from 'node:path';
 import { Worker } from 'node:worker_threads';
 import { FeedError, messageOf } from '../errors';
 import { loaderFlags } from '../util/exec-args';
+import type { MemoryMark, MemoryMeter } from './thread-memory';
 import {
   type Command,
   type Envelope,
+  EXCESS_SLOT,
   POSITION_SLOT,
   PULSE_MS,
   PULSE_SLOT,
   type Reply,
+  SLOTS,
+  SYSTEM_ID_SLOT,
   type ThreadSetup,
 } from './thread-messages';
 
 const ENTRY = join(__dirname, '../entry/executor-thread.js');
-const MOST_HEAP_MB = 4096;
+/** V8 ends the whole process when one allocation passes its heap limit, so that lies well beyond the one we enforce. */
+const HEAP_HEADROOM_MB = 2048;
 /** How long work may go on after it was cancelled, before its thread is ended. */
 const CANCEL_GRACE_MS = 500;
 
@@ -36,18 +41,21 @@ export class Thread {
   lease: string | undefined;
   /** The modules that it has imported, which cannot be unloaded. */
   modules = '';
+  /** The graph whose functions left callbacks here. What those do must not harm the job of another. */
+  reservedFor: string | undefined;
+  lastGraphId = '';
   readonly graphIds = new Set<string>();
   readonly taskIds = new Set<string>();
   calls = 0;
   idleSince = 0;
-  /** For how long its event loop has not run, and the process's memory when that began. */
+  /** For how long its event loop has not run, and the state of memory when that began. */
   heldMs = 0;
-  memoryWhenHeld = 0;
+  memoryWhenHeld: MemoryMark | undefined;
   readonly ready: Promise<unknown>;
   started = false;
 
   readonly #worker: Worker;
-  readonly #activity = new Float64Array(new SharedArrayBuffer(16));
+  readonly #activity = new Float64Array(new SharedArrayBuffer(SLOTS * Float64Array.BYTES_PER_ELEMENT));
   readonly #pending = new Map<number, Pending>();
   #lastId = 0;
   #pulse = 0;
@@ -58,11 +66,13 @@ export class Thread {
     private readonly limits: ThreadLimits,
     private readonly onEnd: (failure: FeedError) => void,
   ) {
-    const workerData: ThreadSetup = { activity: this.#activity, livenessTimeoutMs: limits.livenessTimeoutMs };
-    const resourceLimits = { maxOldGenerationSizeMb: Math.min(MOST_HEAP_MB, limits.functionMemoryMb) };
+    const { livenessTimeoutMs, functionMemoryMb } = limits;
+    const workerData: ThreadSetup = { activity: this.#activity, livenessTimeoutMs, functionMemoryMb };
+    const resourceLimits = { maxOldGenerationSizeMb: functionMemoryMb + HEAP_HEADROOM_MB };
     this.#worker = new Worker(ENTRY, { workerData, resourceLimits, execArgv: loaderFlags() });
-    this.#worker.on('message', ({ id, result }: Reply) => {
+    this.#worker.on('message', ({ id, result, leftovers }: Reply) => {
       this.started = true;
+      if (leftovers !== undefined) this.reservedFor = (leftovers && this.lastGraphId) || undefined;
       this.#pending.get(id)?.resolve(result);
       this.#pending.delete(id);
     });
@@ -88,6 +98,15 @@ export class Thread {
     return this.#pending.size > 0 || this.taskIds.size > 0;
   }
 
+  get systemId(): number {
+    return this.#activity[SYSTEM_ID_SLOT];
+  }
+
+  /** A thread that is over its limit is of no use to the next job. */
+  get hasExcess(): boolean {
+    return this.#activity[EXCESS_SLOT] !== 0;
+  }
+
   ask(command: Command, wanted = () => true): Promise<boolean | undefined> {
     return new Promise((resolve, reject) => {
       if (this.#failure) throw this.#failure;
@@ -98,9 +117,10 @@ export class Thread {
   }
 
   /** Called every `PULSE_MS` while the thread is leased. Counting calls, not time, overlooks a frozen process. */
-  check(memory: number): void {
+  check(memory: MemoryMeter): void {
     const pulse = this.#activity[PULSE_SLOT];
-    if (pulse !== this.#pulse || !this.started) [this.heldMs, this.memoryWhenHeld] = [0, memory];
+    if (pulse !== this.#pulse || !this.started || !this.memoryWhenHeld)
+      [this.heldMs, this.memoryWhenHeld] = [0, memory.mark(this.systemId)];
     else this.heldMs += PULSE_MS;
     this.#pulse = pulse;
 
@@ -112,6 +132,7 @@ export class Thread {
     this.#unwantedMs = unwanted ? this.#unwantedMs + PULSE_MS : 0;
     const { functionTimeoutMs } = this.limits;
     if (this.#unwantedMs >= CANCEL_GRACE_MS) this.end(new FeedError('CANCELLED', 'The work was cancelled'));
+    else if (this.hasExcess) this.endForMemory();
     else if (this.heldMs >= Math.max(functionTimeoutMs, 3 * PULSE_MS)) {
       const fix = "If it is only slow, raise the worker's functionTimeoutMs";
       this.end(
@@ -125,14 +146,10 @@ export class Thread {
 
   endForMemory(): void {
     const { functionMemoryMb } = this.limits;
-    const limit =
-      functionMemoryMb > MOST_HEAP_MB
-        ? `${functionMemoryMb} MB, of which ${MOST_HEAP_MB} for objects`
-        : `${functionMemoryMb} MB`;
     this.end(
       new FeedError(
         'RESOURCE_EXHAUSTED',
-        `A function ran out of memory ${this.#where()}. The worker's functionMemoryMb allows ${limit}`,
+        `A function ran out of memory ${this.#where()}. The worker's functionMemoryMb allows ${functionMemoryMb} MB`,
       ),
     );
   }
