@@ -2,12 +2,17 @@
 import { readFileSync, writeSync } from 'node:fs';
 import { join } from 'node:path';
 import { Command, InvalidArgumentError } from 'commander';
-import { checkDispatcherOptions } from '../dispatcher/options';
+import { checkDispatcherOptions, DISPATCHER_CHECKS } from '../dispatcher/options';
 import { runServer } from '../entry/run-server';
 import { messageOf } from '../errors';
+import { anAddress } from '../rpc/address';
 import type { ServerOrder } from '../rpc/threaded-server';
+import type { Check } from '../util/checks';
 import { notice } from '../util/notice';
-import { checkWorkerOptions } from '../worker/options';
+import { checkWorkerOptions, WORKER_CHECKS } from '../worker/options';
+
+const EXIT_FAILURE = 1;
+const EXIT_USAGE = 2;
 
 function number(text: string): number {
   const value = Number(text);
@@ -15,9 +20,22 @@ function number(text: string): number {
   return value;
 }
 
-function fail(message: string): never {
+function fail(message: string, status = EXIT_FAILURE): never {
   notice(message);
-  process.exit(1);
+  process.exit(status);
+}
+
+/** Gives what `toOptions` makes of a command's flags. An error names the flag, not the option behind it. */
+function optionsOf<T>(command: Command, checks: Partial<Record<string, Check<unknown>>>, toOptions: () => T): T {
+  try {
+    for (const flag of command.options) {
+      const value: unknown = command.getOptionValue(flag.attributeName());
+      if (value !== undefined) checks[flag.attributeName()]?.(value, `--${flag.name()}`);
+    }
+    return toOptions();
+  } catch (error) {
+    return fail(messageOf(error), EXIT_USAGE);
+  }
 }
 
 /** Serves until SIGTERM or SIGINT, and then drains. A second signal ends the process at once. */
@@ -39,6 +57,7 @@ const { version } = JSON.parse(readFileSync(join(__dirname, '../../package.json'
 const program = new Command('tensorfeed')
   .description('Runs the servers of a tensorfeed service')
   .version(version)
+  .exitOverride(({ exitCode }) => process.exit(exitCode === 0 ? 0 : EXIT_USAGE))
   .showHelpAfterError('(add --help for the options)');
 
 function serverCommand(name: string, description: string): Command {
@@ -57,8 +76,8 @@ serverCommand('dispatcher', 'keep the datasets, the jobs and the list of workers
   .option('--reader-timeout-ms <ms>', 'how long a reader of a shared job may be disconnected (default: 10000)', number)
   .option('--job-timeout-ms <ms>', 'how long a shared job outlasts its last reader (default: 300000)', number)
   .option('--dataset-timeout-ms <ms>', 'how long a registered dataset may go unused (default: a week)', number)
-  .action((options: object) =>
-    serve({ role: 'dispatcher', options: checkDispatcherOptions(options, 'tensorfeed dispatcher') }),
+  .action((flags: object, command: Command) =>
+    serve({ role: 'dispatcher', options: optionsOf(command, DISPATCHER_CHECKS, () => checkDispatcherOptions(flags)) }),
   );
 
 serverCommand('worker', 'run pipelines for the readers of a service')
@@ -68,10 +87,9 @@ serverCommand('worker', 'run pipelines for the readers of a service')
   .option('--function-timeout-ms <ms>', 'how long a function may hold its thread (default: 600000)', number)
   .option('--function-memory-mb <mb>', 'how much memory the functions on one thread may take', number)
   .option('--connect-timeout-ms <ms>', 'how long to wait for the dispatcher at the start (default: for ever)', number)
-  .action(({ dispatcher, ...rest }: { dispatcher: string }) => {
-    const options = checkWorkerOptions(
-      { connectTimeoutMs: Infinity, ...rest, dispatcherAddress: dispatcher },
-      'tensorfeed worker',
+  .action(({ dispatcher, ...rest }: { dispatcher: string }, command: Command) => {
+    const options = optionsOf(command, { ...WORKER_CHECKS, dispatcher: anAddress }, () =>
+      checkWorkerOptions({ connectTimeoutMs: Infinity, ...rest, dispatcherAddress: dispatcher }),
     );
     return serve({ role: 'worker', options });
   });

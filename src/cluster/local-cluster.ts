@@ -1,11 +1,17 @@
 import { listWorkers } from '../dispatcher/server';
 import { messageOf } from '../errors';
+import type { ServerOrder } from '../rpc/threaded-server';
 import { aName, checkOptions, integerIn } from '../util/checks';
+import { sleep, systemClock } from '../util/clock';
 import { usableCores } from '../util/cpu-quota';
 import { keepingAlive } from '../util/event-loop';
 import { notice } from '../util/notice';
 import { WORKER_CHECKS, type WorkerOptions } from '../worker/options';
 import { ServerProcess } from './server-process';
+
+/** How often to try to replace a server, with a longer pause each time. */
+const REPLACEMENT_TRIES = 8;
+const FIRST_PAUSE_MS = 100;
 
 export interface LocalClusterOptions extends Pick<WorkerOptions, 'functionTimeoutMs' | 'functionMemoryMb'> {
   /** How many worker processes to start. Default: 2. */
@@ -16,7 +22,7 @@ export interface LocalClusterOptions extends Pick<WorkerOptions, 'functionTimeou
   workDir?: string;
 }
 
-/** A dispatcher and workers on this machine, in processes that end with this one. A worker that crashes is replaced. */
+/** A dispatcher and workers on this machine, in processes that end with this one. One that crashes is replaced. */
 export class LocalCluster {
   readonly #processes = new Set<ServerProcess>();
   #address = '';
@@ -32,15 +38,15 @@ export class LocalCluster {
     const { workers = 2, workDir, ...given } = checkOptions(options, 'LocalCluster.start()', checks);
     const cluster = new LocalCluster();
     const launch = async (): Promise<void> => {
-      const dispatcher = new ServerProcess({ role: 'dispatcher', options: { workDir } as object });
-      cluster.#processes.add(dispatcher);
-      cluster.#address = await dispatcher.ready;
-      const worker = {
+      cluster.#address = await cluster.#keepRunning({ role: 'dispatcher', options: { workDir } as object });
+      const worker: WorkerOptions = {
         threads: Math.ceil(usableCores() / Math.max(1, workers)),
         ...given,
         dispatcherAddress: cluster.#address,
       };
-      await Promise.all(Array.from({ length: workers }, () => cluster.#startWorker(worker)));
+      await Promise.all(
+        Array.from({ length: workers }, () => cluster.#keepRunning({ role: 'worker', options: worker })),
+      );
     };
     try {
       await keepingAlive(launch());
@@ -71,18 +77,35 @@ export class LocalCluster {
     await Promise.all([...this.#processes].map((child) => child.kill()));
   }
 
-  async #startWorker(options: WorkerOptions): Promise<void> {
-    const worker = new ServerProcess({ role: 'worker', options });
-    this.#processes.add(worker);
-    const address = await worker.ready;
-    void worker.ended.then(async (how) => {
-      this.#processes.delete(worker);
+  /** Starts a server, and gives its address. */
+  async #keepRunning(order: ServerOrder): Promise<string> {
+    const server = new ServerProcess(order);
+    this.#processes.add(server);
+    void server.ended.then(() => this.#processes.delete(server));
+    const address = await server.ready;
+    void server.ended.then((how) => {
       if (this.#stopped) return;
-      notice(`The local worker at ${address} ended (${how}). Starting another`);
-      await this.#startWorker(options).catch(
-        (error: unknown) => this.#stopped || notice(`No worker could take its place: ${messageOf(error)}`),
-      );
+      notice(`The local ${order.role} at ${address} ended (${how}). Starting another`);
+      // Workers and readers know the dispatcher by its port.
+      const port = order.role === 'dispatcher' ? Number(address.split(':').at(-1)) : undefined;
+      void this.#replace({ ...order, options: { ...order.options, port } });
     });
+    return address;
+  }
+
+  async #replace(order: ServerOrder): Promise<void> {
+    for (let tries = 1; !this.#stopped; tries++) {
+      try {
+        await this.#keepRunning(order);
+        return;
+      } catch (error) {
+        if (tries === REPLACEMENT_TRIES) {
+          notice(`No ${order.role} could take its place: ${messageOf(error)}`);
+          return;
+        }
+        await sleep(systemClock, FIRST_PAUSE_MS * 2 ** (tries - 1));
+      }
+    }
   }
 }
 

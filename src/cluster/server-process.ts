@@ -8,6 +8,13 @@ import { loaderFlags } from '../util/exec-args';
 
 const ENTRY = join(__dirname, '../entry/server-process.js');
 
+const children = new Set<ChildProcess>();
+
+/** A child ends itself when it loses its parent, but a frozen one cannot. */
+function killChildren(): void {
+  for (const child of children) child.kill('SIGKILL');
+}
+
 /** A server in a child process, which dies with this one and never keeps it alive. */
 export class ServerProcess {
   /** Resolves to `host:port` once it serves. */
@@ -23,15 +30,22 @@ export class ServerProcess {
       serialization: 'advanced',
       stdio: ['ignore', 'inherit', 'inherit', 'ipc'],
     }));
+    if (children.size === 0) process.on('exit', killChildren);
+    children.add(child);
     this.ended = new Promise<string>((resolve) => {
       child.on('exit', (status, signal) => resolve(signal ?? `exit status ${status ?? 0}`));
       child.on('error', (error) => child.pid ?? resolve(error.message));
-    }).finally(() => (this.running = false));
+    }).finally(() => {
+      this.running = false;
+      children.delete(child);
+      if (children.size === 0) process.off('exit', killChildren);
+    });
     this.ready = new Promise((resolve, reject) => {
       child.once('message', (report: ServerReport) =>
         'error' in report ? reject(fromErrorData(report.error)) : resolve(report.address),
       );
-      child.on('error', (error) => reject(toFeedError(error)));
+      // Once it has a process, an error is a message that it died too soon for, which 'disconnect' explains better.
+      child.on('error', (error) => child.pid ?? reject(toFeedError(error)));
       // Messages come before 'disconnect', but may come after 'exit'.
       child.on(
         'disconnect',

@@ -15,15 +15,17 @@ export interface DispatcherOptions extends EndpointOptions {
   datasetTimeoutMs?: number;
 }
 
+export const DISPATCHER_CHECKS = {
+  ...ENDPOINT_CHECKS,
+  workDir: aName,
+  faultTolerantMode: aBoolean,
+  readerTimeoutMs: aDuration,
+  jobTimeoutMs: aDuration,
+  datasetTimeoutMs: aDuration,
+};
+
 export function checkDispatcherOptions(given: unknown, owner = 'DispatchServer'): DispatcherOptions {
-  const options = checkOptions(given, owner, {
-    ...ENDPOINT_CHECKS,
-    workDir: aName,
-    faultTolerantMode: aBoolean,
-    readerTimeoutMs: aDuration,
-    jobTimeoutMs: aDuration,
-    datasetTimeoutMs: aDuration,
-  });
+  const options = checkOptions(given, owner, DISPATCHER_CHECKS);
   checkExposure(options, 'dispatcher');
   if (options.faultTolerantMode && options.workDir === undefined) {
     throw new FeedError(

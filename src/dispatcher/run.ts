@@ -1,4 +1,4 @@
-import { listenAt, publicAddress, type RunningServer } from '../rpc/endpoint';
+import { listenAt, type RunningServer } from '../rpc/endpoint';
 import { nativeEnvironment } from '../rpc/native-network';
 import { notice } from '../util/notice';
 import { DEFAULT_TIMEOUTS } from './expiry';
@@ -17,7 +17,7 @@ export async function runDispatcher(options: DispatcherOptions): Promise<Running
     const listener = await listenAt(options, 'dispatcher', (address) =>
       serveDispatcher(env, address, storage, timeouts, notice),
     );
-    return { address: publicAddress(options, listener.port), stop: () => listener.stop() };
+    return { port: listener.port, stop: () => listener.stop() };
   } catch (error) {
     storage.close();
     throw error;

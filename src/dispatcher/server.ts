@@ -34,6 +34,6 @@ export class DispatchServer extends ThreadedServer {
 
   /** How many workers are connected. */
   async numWorkers(): Promise<number> {
-    return (await listWorkers(this.address)).length;
+    return (await listWorkers(this.localAddress)).length;
   }
 }

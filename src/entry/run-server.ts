@@ -1,4 +1,4 @@
-import type { RunningServer } from '../rpc/endpoint';
+import { publicAddress, type RunningServer } from '../rpc/endpoint';
 import type { ServerOrder, ServerReport } from '../rpc/threaded-server';
 import { toErrorData } from '../util/error-data';
 import { keepingAlive } from '../util/event-loop';
@@ -28,7 +28,8 @@ export function runServer(
       if (!stop.aborted) report({ error: toErrorData(error) });
       return;
     }
-    report({ address: server.address });
+    const { port } = server;
+    if (!stop.aborted) report({ address: publicAddress(order.options, port), port });
     await new Promise<void>((resolve) => onAbort(stop, resolve));
     await server.stop();
   };

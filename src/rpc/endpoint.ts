@@ -40,6 +40,11 @@ export function publicAddress({ host = DEFAULT_HOST, advertise }: EndpointOption
   return advertise ?? joinAddress(host === '0.0.0.0' || host === '::' ? hostname() : host, port);
 }
 
+/** Where this machine reaches a server, whatever it advertises. */
+export function localAddress({ host = DEFAULT_HOST }: EndpointOptions, port: number): string {
+  return joinAddress(host === '0.0.0.0' || host === '::' ? DEFAULT_HOST : host, port);
+}
+
 /** Calls `listen` with the address to listen on, and explains why if that fails. */
 export async function listenAt(
   options: EndpointOptions,
@@ -57,6 +62,6 @@ export async function listenAt(
 
 /** A server that runs on the current thread. */
 export interface RunningServer {
-  address: string;
+  port: number;
   stop(): void | Promise<void>;
 }

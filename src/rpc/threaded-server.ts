@@ -3,7 +3,8 @@ import { Worker } from 'node:worker_threads';
 import { FeedError, toFeedError } from '../errors';
 import { type ErrorData, fromErrorData } from '../util/error-data';
 import { loaderFlags } from '../util/exec-args';
-import { type EndpointOptions, publicAddress } from './endpoint';
+import { notice } from '../util/notice';
+import { type EndpointOptions, localAddress, publicAddress } from './endpoint';
 
 export type Role = 'dispatcher' | 'worker';
 
@@ -12,7 +13,7 @@ export interface ServerOrder {
   role: Role;
   options: EndpointOptions;
 }
-export type ServerReport = { address: string } | { error: ErrorData };
+export type ServerReport = { address: string; port: number } | { error: ErrorData };
 
 const ENTRY = join(__dirname, '../entry/server-thread.js');
 
@@ -21,7 +22,7 @@ export abstract class ThreadedServer {
   readonly #order: ServerOrder;
   #thread: Worker | undefined;
   #starting: Promise<void> | undefined;
-  #address: string | undefined;
+  #port: number | undefined;
   #stopped = false;
   #crash: FeedError | undefined;
   #end!: () => void;
@@ -30,16 +31,17 @@ export abstract class ThreadedServer {
   /** @internal */
   protected constructor(order: ServerOrder) {
     this.#order = order;
-    if (order.options.port) this.#address = publicAddress(order.options, order.options.port);
+    this.#port = order.options.port || undefined;
   }
 
   /** `host:port`. Known from the start if a port was given, and otherwise once the server has started. */
   get address(): string {
-    if (this.#address !== undefined) return this.#address;
-    throw new FeedError(
-      'FAILED_PRECONDITION',
-      `The ${this.#order.role} has no port until it has started. Await start() first, or give it a port`,
-    );
+    return publicAddress(this.#order.options, this.#knownPort());
+  }
+
+  /** @internal */
+  protected get localAddress(): string {
+    return localAddress(this.#order.options, this.#knownPort());
   }
 
   /** `grpc://host:port`. */
@@ -57,8 +59,8 @@ export abstract class ThreadedServer {
       const thread = (this.#thread = new Worker(ENTRY, { workerData: this.#order, execArgv: loaderFlags() }));
       thread.on('message', (report: ServerReport) => {
         if ('error' in report) failure = fromErrorData(report.error);
-        else {
-          [this.#address, serving] = [report.address, true];
+        else if (!this.#stopped) {
+          [this.#port, serving] = [report.port, true];
           resolve();
         }
       });
@@ -66,6 +68,8 @@ export abstract class ThreadedServer {
       thread.on('exit', () => {
         this.#thread = this.#starting = undefined;
         if (serving) [this.#stopped, this.#crash] = [true, failure];
+        // No one may be waiting in join().
+        if (this.#crash) notice(`The ${this.#order.role} at ${this.address} has failed: ${this.#crash.message}`);
         if (this.#stopped) this.#end();
         reject(failure ?? new FeedError('CANCELLED', `The ${this.#order.role} was stopped before it had started`));
       });
@@ -84,5 +88,13 @@ export abstract class ThreadedServer {
   async join(): Promise<void> {
     await this.#ended;
     if (this.#crash) throw this.#crash;
+  }
+
+  #knownPort(): number {
+    if (this.#port !== undefined) return this.#port;
+    throw new FeedError(
+      'FAILED_PRECONDITION',
+      `The ${this.#order.role} has no port until it has started. Await start() first, or give it a port`,
+    );
   }
 }

@@ -18,6 +18,7 @@ export class TestServer {
   #process: ServerProcess | undefined;
   #port: number | undefined;
   #address = '';
+  #started: Promise<unknown> = Promise.resolve();
 
   /** @internal */
   constructor(
@@ -71,8 +72,11 @@ export class TestServer {
     await (kill ? this.kill() : this.stop());
     const given = this.options();
     this.#port = (samePort ? (this.#port ?? (given.port || undefined)) : undefined) ?? (await pickUnusedPort());
+    // Another restart may have overtaken this one.
+    while (this.running) await this.#started.then(() => this.kill());
     if (!this.mayStart()) throw new FeedError('FAILED_PRECONDITION', 'The TestCluster has been stopped');
     this.#process = new ServerProcess({ role: this.role, options: { ...given, port: this.#port } });
+    this.#started = this.#process.ready.catch(() => undefined);
     this.#address = await keepingAlive(this.#process.ready);
   }
 }

@@ -33,10 +33,9 @@ export async function runWorker(options: WorkerOptions, signal: AbortSignal): Pr
   };
   try {
     const { port } = await listenAt(options, 'worker', (address) => service.listen(address));
-    const address = publicAddress(options, port);
     await pool.start();
-    await service.join(address, signal);
-    return { address, stop };
+    await service.join(publicAddress(options, port), signal);
+    return { port, stop };
   } catch (error) {
     await stop();
     throw error;
