@@ -8,23 +8,14 @@
 #include <cerrno>
 #include <filesystem>
 #include <memory>
-#include <system_error>
 
 #include "common/error.h"
 #include "element/frame_decoder.h"
 #include "element/frame_encoder.h"
+#include "store/file_error.h"
 
 namespace tensorfeed {
 namespace {
-
-[[noreturn]] void ThrowFileError(const std::string& path) {
-  const int number = errno;
-  Code code = Code::kInternal;
-  if (number == ENOSPC || number == EDQUOT || number == EFBIG) code = Code::kResourceExhausted;
-  if (number == EACCES || number == EROFS) code = Code::kPermissionDenied;
-  if (number == ENOENT) code = Code::kNotFound;
-  throw Error(code, path + ": " + std::generic_category().message(number));
-}
 
 class File {
  public:

@@ -2,11 +2,15 @@
 
 #include <sqlite3.h>
 
+#include <array>
 #include <chrono>
+#include <filesystem>
+#include <fstream>
 #include <thread>
 #include <utility>
 
 #include "common/error.h"
+#include "store/file_error.h"
 
 namespace tensorfeed {
 namespace {
@@ -51,10 +55,23 @@ int BindKey(sqlite3_stmt* statement, const std::string& key) {
   return sqlite3_bind_text64(statement, 1, key.data(), key.size(), SQLITE_STATIC, SQLITE_UTF8);
 }
 
+// SQLite would take a file of one byte for an empty one, and other values in bytes 18 and 19 for a read-only file or
+// a write-ahead log.
+void CheckHeader(const std::string& path) {
+  std::array<char, 20> header{};
+  const auto size = std::ifstream(path, std::ios::binary).read(header.data(), header.size()).gcount();
+  if (size > 0 && (header[18] != 1 || header[19] != 1))
+    throw Error(Code::kDataLoss, path + ": its header is not that of a store");
+}
+
 }  // namespace
 
 KeyValueStore::KeyValueStore(std::string path, Mode mode)
     : path_(std::move(path)), database_(nullptr, sqlite3_close_v2), get_(nullptr, sqlite3_finalize) {
+  if (mode == Mode::kOwned) {
+    lock_ = std::make_unique<FileLock>(path_ + "-lock", std::chrono::milliseconds(kOwnedBusyTimeoutMs));
+    CheckHeader(path_);
+  }
   sqlite3* opened = nullptr;
   const int result = sqlite3_open_v2(path_.c_str(), &opened, SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE, nullptr);
   database_.reset(opened);
@@ -76,7 +93,9 @@ KeyValueStore::KeyValueStore(std::string path, Mode mode)
     }
     Execute("PRAGMA synchronous = NORMAL");
   }
-  Execute("CREATE TABLE IF NOT EXISTS entries (key TEXT PRIMARY KEY NOT NULL, value BLOB NOT NULL)");
+  // An owned file that holds anything else is damaged, and must not be written to.
+  if (mode == Mode::kShared || NumberFrom("SELECT count(*) FROM sqlite_master") == 0)
+    Execute("CREATE TABLE IF NOT EXISTS entries (key TEXT PRIMARY KEY NOT NULL, value BLOB NOT NULL)");
   get_ = Prepare("SELECT value FROM entries WHERE key = ?1");
 }
 
@@ -130,10 +149,29 @@ bool KeyValueStore::Step(const Statement& statement) {
 void KeyValueStore::Execute(const char* sql) { Check(sqlite3_exec(database_.get(), sql, nullptr, nullptr, nullptr)); }
 
 void KeyValueStore::Check(int result) {
-  if (result != SQLITE_OK) throw Error(CodeOfResult(result), path_ + ": " + sqlite3_errmsg(database_.get()));
+  if (result == SQLITE_OK) return;
+  const std::string message = path_ + ": " + sqlite3_errmsg(database_.get());
+  // SQLite knows a full disk only by ENOSPC from a write: not by a quota, nor when a sync or a new journal fails.
+  if (result == SQLITE_IOERR || result == SQLITE_CANTOPEN) {
+    int of_file = 0;
+    sqlite3_file_control(database_.get(), "main", SQLITE_FCNTL_LAST_ERRNO, &of_file);
+    for (const int number : {sqlite3_system_errno(database_.get()), of_file}) {
+      if (CodeOfErrno(number) == Code::kResourceExhausted)
+        throw Error(Code::kResourceExhausted, message + ": " + std::generic_category().message(number));
+    }
+  }
+  throw Error(CodeOfResult(result), message);
+}
+
+int64_t KeyValueStore::NumberFrom(const char* sql) {
+  const Statement query = Prepare(sql);
+  return Step(query) ? sqlite3_column_int64(query.get(), 0) : 0;
 }
 
 void KeyValueStore::CheckIntegrity() {
+  // SQLite reads the missing end of a page as zeros.
+  if (std::filesystem::file_size(path_) % NumberFrom("PRAGMA page_size") != 0)
+    throw Error(Code::kDataLoss, path_ + ": it ends inside a page");
   const Statement check = Prepare("PRAGMA integrity_check(1)");
   const std::string verdict = Step(check) ? ColumnText(check.get(), 0) : "no verdict";
   if (verdict != "ok") throw Error(Code::kDataLoss, path_ + ": " + verdict);

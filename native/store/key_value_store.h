@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -7,6 +8,7 @@
 #include <vector>
 
 #include "element/buffer_pool.h"
+#include "store/file_lock.h"
 
 struct sqlite3;
 struct sqlite3_stmt;
@@ -42,9 +44,11 @@ class KeyValueStore {
   bool Step(const Statement& statement);
   void Execute(const char* sql);
   void Check(int result);
+  int64_t NumberFrom(const char* sql);
   void CheckIntegrity();
 
   std::string path_;
+  std::unique_ptr<FileLock> lock_;
   std::unique_ptr<sqlite3, int (*)(sqlite3*)> database_;
   Statement get_;
 };

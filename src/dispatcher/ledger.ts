@@ -1,3 +1,5 @@
+import { recycleElement } from '../element/nest';
+import type { Element } from '../element/types';
 import { FeedError, hasCode, messageOf } from '../errors';
 import { native } from '../native/addon';
 import type { Clock } from '../util/clock';
@@ -12,6 +14,8 @@ export class Ledger {
   #idleSince: IdleTimes = new Map();
   #stopSweeping: () => void = () => undefined;
   #lastComplaint = '';
+  /** Blobs whose files are missing or damaged. The next registration brings them again. */
+  readonly #lostBlobIds = new Set<string>();
 
   constructor(
     private readonly storage: Storage,
@@ -22,6 +26,11 @@ export class Ledger {
     const { records, blobIds } = storage.load();
     for (const record of records) this.state.apply(record);
     for (const id of blobIds) this.state.blobIds.add(id);
+    for (const [id, { graphId }] of this.state.datasets) {
+      const lost = this.state.graphs.get(graphId)?.blobIds.filter((blobId) => !this.state.blobIds.has(blobId)) ?? [];
+      for (const blobId of lost) this.#lostBlobIds.add(blobId);
+      if (lost.length > 0) onNotice(`Dataset id "${id}" has lost a file in the work directory. Register it again`);
+    }
     const graceEnds = clock.now() + (RECOVERY_GRACE_FACTOR - 1) * timeouts.readerTimeoutMs;
     for (const id of this.state.readers.keys()) this.#idleSince.set(`reader:${id}`, graceEnds);
   }
@@ -43,19 +52,25 @@ export class Ledger {
 
   putBlob(value: object): string {
     const id = native.fingerprint(value);
-    if (!this.state.blobIds.has(id)) this.storage.putBlob(id, value);
+    if (this.state.blobIds.has(id)) recycleElement(value as Element);
+    else this.storage.putBlob(id, value);
+    this.#lostBlobIds.delete(id);
     this.state.blobIds.add(id);
     this.touch('blob', id);
     return id;
   }
 
   readBlob(id: string, use: (value: object) => void): void {
+    if (this.#lostBlobIds.has(id))
+      throw new FeedError('DATA_LOSS', `The work directory has lost blob ${id}. Register the dataset again`);
     if (!this.state.blobIds.has(id)) throw new FeedError('NOT_FOUND', `The dispatcher has no blob ${id}`);
     try {
       this.storage.readBlob(id, use);
     } catch (error) {
-      // The next registration then brings it again.
-      if (hasCode(error, 'DATA_LOSS')) this.state.blobIds.delete(id);
+      if (hasCode(error, 'DATA_LOSS')) {
+        this.state.blobIds.delete(id);
+        this.#lostBlobIds.add(id);
+      }
       throw error;
     }
   }
@@ -74,14 +89,19 @@ export class Ledger {
     this.storage.close();
   }
 
+  #isNamed(blobId: string): boolean {
+    return [...this.state.graphs.values()].some(({ blobIds }) => blobIds.includes(blobId));
+  }
+
   #sweep(): void {
     const { changes, blobIds, idleSince } = sweep(this.state, this.#idleSince, this.clock.now(), this.timeouts);
     this.#idleSince = idleSince;
     try {
       // Blobs first: on a full disk, they make the room that the write needs.
-      for (const id of blobIds) {
+      for (const id of [...blobIds, ...[...this.#lostBlobIds].filter((lost) => !this.#isNamed(lost))]) {
         this.storage.deleteBlob(id);
         this.state.blobIds.delete(id);
+        this.#lostBlobIds.delete(id);
       }
       this.record(changes);
       this.#lastComplaint = '';

@@ -3,7 +3,7 @@ import { join, resolve } from 'node:path';
 import { Compressor, decompress } from 'zstd-napi';
 import { recycleElement } from '../element/nest';
 import type { Element } from '../element/types';
-import { type ErrorCode, FeedError, messageOf } from '../errors';
+import { type ErrorCode, FeedError, hasCode, messageOf } from '../errors';
 import { native } from '../native/addon';
 import type { Change } from './records';
 import type { Storage } from './storage';
@@ -12,7 +12,7 @@ export const WORK_DIR_VERSION = 1;
 const FORMAT_FILE = 'format.json';
 const STORE_FILE = 'state.sqlite';
 const BLOB_FOLDER = 'blobs';
-const BLOB_NAME = /^[\da-f]+$/;
+const isBlobName = (name: string): boolean => /^[\da-f]{16,}$/.test(name);
 /** In every store, so that one that has lost its records is not taken for a new one. */
 const MARKER_KEY = 'marker';
 
@@ -21,17 +21,21 @@ const CODES_BY_ERRNO: Partial<Record<string, ErrorCode>> = {
   EDQUOT: 'RESOURCE_EXHAUSTED',
   EFBIG: 'RESOURCE_EXHAUSTED',
   EACCES: 'PERMISSION_DENIED',
+  EPERM: 'PERMISSION_DENIED',
   EROFS: 'PERMISSION_DENIED',
+  EEXIST: 'INVALID_ARGUMENT',
+  ENOTDIR: 'INVALID_ARGUMENT',
 };
 
 const ADVICE: Partial<Record<ErrorCode, string>> = {
+  INVALID_ARGUMENT: 'is not a folder. Choose another path',
   RESOURCE_EXHAUSTED: 'is full. Nothing stored is lost. Free some space, and try again',
   PERMISSION_DENIED: 'cannot be written. Give the dispatcher permission, or choose another',
   FAILED_PRECONDITION: 'is in use by another dispatcher. Stop that one, or choose another directory',
   DATA_LOSS: 'is damaged, and has been left as it is. Restore it from a copy, or move it away to start empty',
 };
 
-/** A dispatcher's records in SQLite, and its blobs in files beside them. docs/architecture.md has the format. */
+/** A dispatcher's records in SQLite, and its blobs in files beside them. docs/servers.md lists the files. */
 export class WorkDir implements Storage {
   readonly #path: string;
   readonly #store: number;
@@ -43,9 +47,11 @@ export class WorkDir implements Storage {
     const isNew = !this.#checkFormat();
     this.#store = this.#guarded(() => {
       const storePath = join(this.#path, STORE_FILE);
-      if (!isNew && !statSync(storePath, { throwIfNoEntry: false })?.size)
+      const blobFolder = join(this.#path, BLOB_FOLDER);
+      const wasUsed = !isNew || (existsSync(blobFolder) && readdirSync(blobFolder).some(isBlobName));
+      if (wasUsed && !statSync(storePath, { throwIfNoEntry: false })?.size)
         throw new FeedError('DATA_LOSS', `${STORE_FILE} is missing or empty`);
-      mkdirSync(join(this.#path, BLOB_FOLDER), { recursive: true });
+      mkdirSync(blobFolder, { recursive: true });
       return native.openStore(storePath, 'owned');
     });
     try {
@@ -66,8 +72,9 @@ export class WorkDir implements Storage {
         .listStore(this.#store)
         .flatMap(({ key, value }) => (key === MARKER_KEY ? [] : [decodeRecord(key, value)]));
       const names = readdirSync(join(this.#path, BLOB_FOLDER));
-      for (const name of names) if (name.endsWith('.partial')) rmSync(this.#blobPath(name));
-      return { records, blobIds: names.filter((name) => BLOB_NAME.test(name)) };
+      for (const name of names)
+        if (isBlobName(name.replace(/\.partial$/, '')) && !isBlobName(name)) rmSync(this.#blobPath(name));
+      return { records, blobIds: names.filter(isBlobName) };
     });
   }
 
@@ -91,7 +98,11 @@ export class WorkDir implements Storage {
     let value: unknown;
     try {
       value = native.loadFrame(this.#blobPath(id));
+      if (native.fingerprint(value) !== id) throw new FeedError('DATA_LOSS', 'it holds another blob');
     } catch (cause) {
+      recycleElement(value as Element);
+      // Too many open files, say, is no reason to give the blob up.
+      if (!hasCode(cause, 'DATA_LOSS', 'NOT_FOUND')) throw cause;
       throw new FeedError(
         'DATA_LOSS',
         `The dispatcher cannot read ${this.#blobPath(id)}: ${messageOf(cause)}. Register the dataset again`,
