@@ -8,7 +8,7 @@ import type { Environment } from '../rpc/network';
 import type { Work, WorkerFrame } from '../rpc/protocol';
 import type { Diagnosis, Patience } from '../rpc/vigil';
 import { fromErrorData } from '../util/error-data';
-import type { Peer, Roster } from './roster';
+import { NotReady, type Peer, type Roster } from './roster';
 
 const BUFFERED_BYTES_PER_THREAD = 32 << 20;
 const LEAST_BUFFERED_BYTES = 64 << 20;
@@ -47,12 +47,13 @@ export const endedEarly = (): FeedError => new FeedError('UNAVAILABLE', 'The wor
 export function unpackFrame(
   frame: WorkerFrame,
   job: Job,
-  peer: Peer,
   host: Host,
+  { peer, askedAt }: { peer: Peer; askedAt: number },
 ): { block?: Block; error?: FeedError } {
   const place = job.placeOf(peer);
+  if (frame.notReady !== undefined) throw new NotReady(frame.notReady);
   if (frame.stopping) peer.draining = true;
-  else job.roster.answered(peer);
+  else job.roster.answered(peer, askedAt);
   for (const ignored of frame.ignored ?? []) host.onIgnored(fromErrorData(ignored, place));
   return {
     block: frame.block && fromBlockData(frame.block as BlockData, place),

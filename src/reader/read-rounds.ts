@@ -10,8 +10,8 @@ import { bufferBudget, endedEarly, isWorkerLoss, unpackFrame } from './job';
 import { newPeer, type Peer } from './roster';
 import type { Session } from './session';
 
-/** One failure may be the connection's, and another try then keeps the round whole. */
-const FAILURES_TO_GIVE_UP = 2;
+/** Some seconds of tries at a worker that lives, but is cut off from the dispatcher and lacks the graph. */
+const FAILURES_WHILE_UNLISTED = 32;
 const REPORT_AGAIN_MS = 250;
 
 interface Request {
@@ -69,8 +69,7 @@ class RoundReader {
       const peer = this.#peerOf(workerId);
       this.#notePromise(round, peer);
       const declined = this.#declined.has(`${round} ${workerId}`);
-      if (declined || peer.failures >= (roster.has(peer) ? FAILURES_TO_GIVE_UP : FAILURES_TO_GIVE_UP - 1))
-        missed.push({ round, workerId });
+      if (declined || this.#isLost(peer)) missed.push({ round, workerId });
       if (declined || asked.has(workerId)) continue;
       asked.add(workerId);
       const hasRoom =
@@ -107,6 +106,12 @@ class RoundReader {
     return schedule?.workerIds[round - schedule.firstRound];
   }
 
+  /** One lost call may be the connection's fault, and another try then keeps the round whole. */
+  #isLost(peer: Peer): boolean {
+    if (this.session.roster.has(peer)) return peer.losses >= 2;
+    return peer.losses >= 1 || peer.failures >= FAILURES_WHILE_UNLISTED;
+  }
+
   #peerOf(id: string): Peer {
     const { roster, schedule } = this.session;
     const address = schedule?.addresses[id] ?? '';
@@ -125,7 +130,7 @@ class RoundReader {
     if (!before || before.id === peer.id) return;
     const { patience, args } = this.session;
     const declined = this.#declined.delete(`${round} ${before.id}`);
-    const whole = declined || before.drained || (before.draining && before.failures === 0);
+    const whole = declined || before.drained || (before.draining && before.losses === 0);
     if (whole || this.#mourned.has(before.id)) return;
     this.#mourned.add(before.id);
     (patience.onNotice ?? notice)(
@@ -154,13 +159,14 @@ class RoundReader {
 
   async #follow(peer: Peer, request: Request): Promise<void> {
     const { round, stream } = request;
+    const askedAt = this.session.env.clock.now();
     const current = (): boolean => this.#requests.get(peer.id) === request;
     try {
       for (;;) {
         const frame: WorkerFrame | null = await stream.read();
         if (!current()) return;
         if (!frame) throw endedEarly();
-        const { block, error } = unpackFrame(frame, this.session, peer, this.run.host);
+        const { block, error } = unpackFrame(frame, this.session, this.run.host, { peer, askedAt });
         const result = error ?? block;
         if (result) this.#store(round, result);
         else if (frame.stopping) this.#declined.add(`${round} ${peer.id}`);

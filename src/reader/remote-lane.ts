@@ -6,7 +6,7 @@ import type { ClientStream } from '../rpc/calls';
 import type { Split, WorkerFrame, workerMethods } from '../rpc/protocol';
 import { endedEarly, isWorkerLoss, type Job, unpackFrame } from './job';
 import type { Pace } from './pace';
-import type { Peer } from './roster';
+import { NotReady, type Peer } from './roster';
 import { Suspicion, type Verdicts } from './suspicion';
 
 export type SplitStream = ClientStream<typeof workerMethods.readSplit>;
@@ -20,6 +20,7 @@ export interface Attempt {
   readonly careful: boolean;
   /** The lane's elements before this attempt's first unit. */
   readonly rowsBefore: number;
+  readonly askedAt: number;
   readonly peerWasWell: boolean;
   /** The lane's number for the next element that it sends. */
   offset: number;
@@ -121,6 +122,7 @@ export class RemoteLane implements Lane {
       split,
       careful,
       rowsBefore: this.#rowsBefore,
+      askedAt: this.owner.job.env.clock.now(),
       peerWasWell: peer.failures === 0,
       offset: this.#received,
       bytes: 0,
@@ -170,7 +172,7 @@ export class RemoteLane implements Lane {
 
   #accept(attempt: Attempt, frame: WorkerFrame): void {
     const { job, host, pace } = this.owner;
-    const { block, error } = unpackFrame(frame, job, attempt.peer, host);
+    const { block, error } = unpackFrame(frame, job, host, attempt);
     if (frame.started) {
       attempt.started = true;
       if (attempt.careful) attempt.stream.call.finish();
@@ -178,7 +180,7 @@ export class RemoteLane implements Lane {
     if (block) this.#receive(attempt, block);
     if (error) this.#settle(error);
     else if (frame.stopping) {
-      job.roster.failed(attempt.peer, new Error('it is stopping'), job.dispatcherAway);
+      job.roster.failed(attempt.peer, new NotReady('it is stopping'), job.dispatcherAway);
       this.#endAttempt(attempt);
       this.#advance();
     } else if (frame.end) {
@@ -218,10 +220,10 @@ export class RemoteLane implements Lane {
     this.#advance();
     // A crash can outrun the first frame, except after a handshake.
     const ran = attempt.started || (attempt.peerWasWell && !attempt.careful);
-    if (!ran || this.#unit >= attempt.split.end) return;
+    if (!ran || error instanceof NotReady || this.#unit >= attempt.split.end) return;
     // A long unit that gets further each time is not what stops its workers.
     if (attempt.bytes >= BLOCK_BYTES && attempt.split.end - attempt.split.start === 1) this.suspicion.clear();
-    this.suspicion.accuse(attempt.peer, this.#unit, attempt.split.end);
+    this.suspicion.accuse(attempt.peer, this.#unit, attempt.split.end, attempt.careful);
     if (!this.suspicion.convicted) return;
     this.#settle('being explained');
     void this.owner.explainCrashes(this.suspicion).then((failure) => {

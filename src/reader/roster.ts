@@ -1,3 +1,4 @@
+import { FeedError } from '../errors';
 import { plainWorker, type WorkerInfo } from '../rpc/protocol';
 import { briefly, type Diagnosis } from '../rpc/vigil';
 import { backoffMs, type Clock } from '../util/clock';
@@ -5,13 +6,22 @@ import { backoffMs, type Clock } from '../util/clock';
 const FIRST_BENCH_MS = 2000;
 const LONGEST_BENCH_MS = 60_000;
 
+/** A worker's answer that it cannot serve now, which shows that it lives. */
+export class NotReady extends FeedError {
+  constructor(reason: string) {
+    super('UNAVAILABLE', reason);
+  }
+}
+
 /** A worker, with what this reader has learnt of it. */
 export interface Peer extends WorkerInfo {
   /** Whether the dispatcher has named it since this reader last connected. */
   listed: boolean;
-  /** Calls lost in a row. */
+  /** Calls that failed in a row, and the latest of those that got no answer at all. */
   failures: number;
+  losses: number;
   lastFailure: string;
+  failedAt: number;
   retryAt: number;
   /** Until then it gets work only if no other can take it. */
   benchedUntil: number;
@@ -23,7 +33,9 @@ export function newPeer(worker: WorkerInfo): Peer {
     ...plainWorker(worker),
     listed: false,
     failures: 0,
+    losses: 0,
     lastFailure: '',
+    failedAt: -Infinity,
     retryAt: 0,
     benchedUntil: 0,
     timesBenched: 0,
@@ -61,15 +73,22 @@ export class Roster {
     return peer.failures === 0 || this.clock.now() >= peer.retryAt;
   }
 
-  answered(peer: Peer): void {
-    peer.failures = 0;
+  /** What was on its way before a failure says nothing of the time since. */
+  answered(peer: Peer, askedAt: number): void {
+    if (askedAt > peer.failedAt) peer.failures = peer.losses = 0;
   }
 
   failed(peer: Peer, error: unknown, dispatcherAway: boolean): void {
     // The calls on one connection fail together, and count as one.
-    if (this.mayCall(peer)) peer.retryAt = this.clock.now() + backoffMs(++peer.failures);
+    const fresh = this.mayCall(peer);
+    if (fresh) {
+      peer.failedAt = this.clock.now();
+      peer.retryAt = peer.failedAt + backoffMs(++peer.failures);
+    }
+    if (error instanceof NotReady) peer.losses = 0;
+    else if (fresh || peer.losses === 0) peer.losses++;
     peer.lastFailure = briefly(error);
-    if (!peer.listed && !dispatcherAway && this.has(peer)) this.remove(peer.id);
+    if (peer.losses > 0 && !peer.listed && !dispatcherAway && this.has(peer)) this.remove(peer.id);
   }
 
   bench(peer: Peer): void {
@@ -82,9 +101,9 @@ export class Roster {
   absence(): Diagnosis | undefined {
     const peers = [...this.peers.values()];
     if (peers.length === 0 || peers.some((peer) => peer.failures === 0)) return undefined;
-    const others = peers.length > 1 ? `, and neither do the ${peers.length - 1} others` : '';
+    const others = peers.length > 1 ? `, or for any of the ${peers.length - 1} others` : '';
     return {
-      subject: `the worker at ${peers[0].address}, which does not answer (${peers[0].lastFailure})${others}`,
+      subject: `the worker at ${peers[0].address}, which ${peers[0].losses > 0 ? 'does not answer' : 'cannot serve'} (${peers[0].lastFailure})${others}`,
       absent: true,
     };
   }

@@ -3,10 +3,12 @@ import type { Peer } from './roster';
 const TRIES = 3;
 const MOST_EXTRA_TRIES = 3;
 const PIECES = 16;
+/** The largest split in which `TRIES` are enough to find the unit. */
+export const MAX_TRACEABLE_UNITS = 4096;
 
 /** What a feed has learnt about why its workers die. */
 export interface Verdicts {
-  /** Splits that were lost twice and then ran well: proof that something else kills workers here. */
+  /** Splits that were lost as their worker's only suspect, and then ran well: proof that something else kills workers here. */
   acquittals: number;
 }
 
@@ -19,6 +21,7 @@ export class Suspicion {
   start = 0;
   end = 0;
   #step = 1;
+  #lostAlone = false;
 
   constructor(private readonly verdicts: Verdicts) {}
 
@@ -28,7 +31,7 @@ export class Suspicion {
 
   /** Workers that have answered since were only out of reach. */
   get crashed(): Peer[] {
-    return [...this.#victims].filter((peer) => peer.failures > 0);
+    return [...this.#victims].filter((peer) => peer.losses > 0);
   }
 
   get convicted(): boolean {
@@ -40,9 +43,10 @@ export class Suspicion {
     return this.active ? Math.min(this.end, unit + this.#step) : end;
   }
 
-  /** `peer` was lost while it ran units [start, end). */
-  accuse(peer: Peer, start: number, end: number): void {
-    const pieces = this.active ? PIECES ** 2 : PIECES;
+  /** `peer` was lost while it ran units [start, end), perhaps as its only suspect. */
+  accuse(peer: Peer, start: number, end: number, alone: boolean): void {
+    this.#lostAlone ||= alone;
+    const pieces = this.active ? MAX_TRACEABLE_UNITS : PIECES;
     this.#victims.add(peer);
     [this.start, this.end, this.#step] = [start, end, Math.ceil((end - start) / pieces)];
   }
@@ -53,10 +57,8 @@ export class Suspicion {
   }
 
   clear(): void {
-    if (this.#victims.size > 1) this.verdicts.acquittals++;
+    if (this.#lostAlone) this.verdicts.acquittals++;
+    this.#lostAlone = false;
     this.#victims.clear();
   }
 }
-
-/** The largest split in which `TRIES` are enough to find the unit. */
-export const MAX_TRACEABLE_UNITS = PIECES ** 3;

@@ -25,6 +25,7 @@ export class TaskLink {
   readonly #queue = new BlockQueue();
   #stream: ClientStream<typeof workerMethods.readTask> | undefined;
   #started = false;
+  #askedAt = 0;
   #disconnectedAt: number;
   #received = 0;
   #reported = 0;
@@ -51,7 +52,7 @@ export class TaskLink {
   get settled(): boolean {
     const { roster, env } = this.session;
     const silent = !roster.has(this.peer) && env.clock.now() - this.#disconnectedAt >= SILENCE_TO_GIVE_UP_MS;
-    return this.state !== 'reading' || (!this.#started && (silent || this.peer.failures >= FAILURES_TO_GIVE_UP));
+    return this.state !== 'reading' || (!this.#started && (silent || this.peer.losses >= FAILURES_TO_GIVE_UP));
   }
 
   take(most: number): Block | undefined {
@@ -68,8 +69,9 @@ export class TaskLink {
   connect(): void {
     const { env, roster, work, readerId } = this.session;
     this.peer = roster.peers.get(this.peer.id) ?? this.peer;
-    const gone = !roster.has(this.peer) && this.peer.failures >= FAILURES_TO_GIVE_UP;
+    const gone = !roster.has(this.peer) && this.peer.losses >= FAILURES_TO_GIVE_UP;
     if (this.#stream || this.state !== 'reading' || this.#failure || gone || !roster.mayCall(this.peer)) return;
+    this.#askedAt = env.clock.now();
     const credit = this.#credit();
     const { keys, deterministic } = this.run;
     this.#stream = openStream(env.network, this.peer.address, workerMethods.readTask, credit.windowBytes);
@@ -129,7 +131,10 @@ export class TaskLink {
   }
 
   #accept(frame: WorkerFrame): void {
-    const { block, error } = unpackFrame(frame, this.session, this.peer, this.run.host);
+    const { block, error } = unpackFrame(frame, this.session, this.run.host, {
+      peer: this.peer,
+      askedAt: this.#askedAt,
+    });
     this.#started = true;
     if (block) {
       this.#queue.push(block);

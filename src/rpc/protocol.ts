@@ -55,6 +55,7 @@ export interface WorkerFrame {
   end?: { rows: number; busyMs: number };
   error?: ErrorData;
   stopping?: true;
+  notReady?: string;
 }
 
 export interface Work {

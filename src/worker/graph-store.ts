@@ -22,7 +22,7 @@ export class GraphStore {
     private readonly signal: AbortSignal,
   ) {}
 
-  /** Resolves when a graph can run, with the modules that it imports. UNAVAILABLE means "ask again". */
+  /** Resolves when a graph can run, with the modules that it imports. UNAVAILABLE means "not yet". */
   load(graphId: string): Promise<string> {
     let loading = this.#graphs.get(graphId);
     if (!loading) {

@@ -1,4 +1,4 @@
-import { FeedError, hasCode, toFeedError } from '../errors';
+import { FeedError, hasCode, messageOf } from '../errors';
 import { request, serve, type Route, type ServerStream, streamRoute } from '../rpc/calls';
 import type { Call, Environment, Listener } from '../rpc/network';
 import { dispatcherMethods, type Wire, workerMethods as methods } from '../rpc/protocol';
@@ -125,8 +125,10 @@ export class WorkerService {
         call,
       );
     } catch (error) {
-      if (hasCode(error, 'UNAVAILABLE')) throw error;
-      call.sendFrame({ error: toErrorData(toFeedError(error)) }, 'none');
+      call.sendFrame(
+        hasCode(error, 'UNAVAILABLE') ? { notReady: messageOf(error) } : { error: toErrorData(error) },
+        'none',
+      );
     } finally {
       this.#calls.delete(call);
       for (const release of releases) release();

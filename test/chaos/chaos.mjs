@@ -1,0 +1,118 @@
+// Reads epochs from real servers while they are killed, frozen and restarted, and compares with local iteration.
+import { createHash } from 'node:crypto';
+import { setTimeout as delay } from 'node:timers/promises';
+import { Dataset, ndarray } from 'tensorfeed';
+import { TestCluster } from 'tensorfeed/testing';
+import { seededRandom } from '../support/random.mjs';
+
+const WORKERS = 3;
+
+/** Each element carries an id, so that a loss can be told from a repeat or a change of order. */
+export const PIPELINES = {
+  'shuffle-map-batch': Dataset.range(40_000)
+    .shuffle()
+    .map((id, { random }) => {
+      const [brightness, shift] = [0.5 + random(), Math.floor(random() * 16)];
+      const image = Float32Array.from({ length: 256 }, (_, at) => Math.sin(id + ((at + shift) % 256)) * brightness);
+      return { id, image: ndarray(image, [16, 16]) };
+    })
+    .batch(32),
+  'filter-flatMap-batch': Dataset.range(24_000)
+    .filter((x, { random }) => x % 7 > 0 && random() < 0.9)
+    .flatMap((x, { random }) =>
+      Array.from({ length: x % 5 }, (_, part) => ({ id: 5 * x + part, image: new Float32Array(256).fill(random()) })),
+    )
+    .batch(32),
+};
+
+async function summarize(iterator, onBatch) {
+  const ids = [];
+  const hash = createHash('sha256');
+  for await (const { id, image } of iterator) {
+    ids.push(...id.data);
+    hash.update(id.data).update(image.data);
+    await onBatch?.();
+  }
+  return { ids, digest: hash.digest('hex') };
+}
+
+function compare(got, expected) {
+  const seen = new Set(got.ids);
+  return {
+    elements: expected.ids.length,
+    lost: expected.ids.filter((id) => !seen.has(id)).length,
+    repeated: got.ids.length - seen.size,
+    misplaced: expected.ids.filter((id, at) => got.ids[at] !== id).length,
+    epochsThatDiffer: Number(got.digest !== expected.digest),
+  };
+}
+
+/** Strikes `count` times. Several servers may be down at once, and all workers too. */
+async function strike(cluster, random, count, struck) {
+  const down = new Map();
+  const faults = {
+    SIGKILL: (server) =>
+      server
+        .kill()
+        .then(() => delay(random.between(0, 500)))
+        .then(() => server.restart({ samePort: server === cluster.dispatcher || random.chance(0.5) })),
+    SIGSTOP(server) {
+      server.freeze();
+      return delay(random.pick([100, 300, 1000, 2500])).then(() => server.thaw());
+    },
+    restart: (server) => server.restart(),
+  };
+  for (let left = count; left > 0; left--) {
+    await delay(random.between(50, 600));
+    const up = () => [cluster.dispatcher, ...cluster.workers].filter((server) => !down.has(server));
+    while (up().length === 0) await Promise.race(down.values());
+    const [server, fault] = [random.pick(up()), random.pick(['SIGKILL', 'SIGKILL', 'SIGSTOP', 'restart'])];
+    const name = `${fault} of ${server === cluster.dispatcher ? 'the dispatcher' : 'a worker'}`;
+    struck[name] = (struck[name] ?? 0) + 1;
+    down.set(
+      server,
+      faults[fault](server).then(() => down.delete(server)),
+    );
+  }
+  await Promise.all(down.values());
+}
+
+/** The seed fixes the data and the draws; the timing is the machine's. */
+export async function runChaos({ pipeline, seed, faults, faultTolerantMode }) {
+  // Short enough that the longer freezes outlast it.
+  const liveness = { livenessTimeoutMs: 2000 };
+  const cluster = await TestCluster.start({
+    workers: WORKERS,
+    faultTolerantMode,
+    dispatcher: liveness,
+    worker: liveness,
+  });
+  try {
+    const local = PIPELINES[pipeline].withOptions({ seed });
+    // A small budget and a trainer's pace keep work in flight whenever a fault strikes.
+    const distributed = local.distribute({
+      service: cluster.target,
+      ...liveness,
+      maxBufferedBytes: 2 << 20,
+      onNotice() {},
+    });
+    const struck = {};
+    let striking = true;
+    const strikes = strike(cluster, seededRandom(seed), faults, struck).finally(() => (striking = false));
+    const read = [];
+    const reading = (async () => {
+      while (striking)
+        read.push(await summarize(distributed.iterator({ epoch: read.length }), () => striking && delay(1)));
+    })();
+    await Promise.all([strikes, reading]);
+
+    const total = { epochs: read.length };
+    for (const [epoch, got] of read.entries()) {
+      for (const [name, value] of Object.entries(compare(got, await summarize(local.iterator({ epoch })))))
+        total[name] = (total[name] ?? 0) + value;
+    }
+    return { ...total, struck };
+  } finally {
+    await cluster.stop();
+  }
+}

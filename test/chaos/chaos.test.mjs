@@ -1,0 +1,10 @@
+import t from 'tap';
+import { PIPELINES, runChaos } from './chaos.mjs';
+
+for (const [at, pipeline] of Object.keys(PIPELINES).entries()) {
+  t.test(`${pipeline} under kills, freezes and restarts equals local iteration`, async (t) => {
+    const result = await runChaos({ pipeline, seed: at + 1, faults: 12, faultTolerantMode: at === 0 });
+    t.ok(result.elements > 0);
+    t.has(result, { lost: 0, repeated: 0, misplaced: 0, epochsThatDiffer: 0 });
+  });
+}

@@ -1,0 +1,85 @@
+import t from 'tap';
+import { Ledger } from '../../dist/dispatcher/ledger.js';
+import { SplitFeed } from '../../dist/reader/split-feed.js';
+import { range } from '../support/service.mjs';
+import { ALL_FAULTS } from './faults.mjs';
+import { measureScale } from './scale.mjs';
+import { scenarioOf, simulate } from './scenarios.mjs';
+
+const SEEDS = 300;
+
+t.test(`every promise holds for ${SEEDS} seeds`, async (t) => {
+  const failures = [];
+  const struck = new Set();
+  for (const seed of range(SEEDS)) {
+    await simulate(seed).then(
+      (outcome) => Object.keys(outcome.struck).forEach((name) => struck.add(name)),
+      (error) => failures.push(`seed ${seed} (${scenarioOf(seed)}): ${error.message}`),
+    );
+  }
+  t.strictSame(failures, []);
+  t.strictSame(
+    ALL_FAULTS.filter((name) => !struck.has(name)),
+    [],
+    'every fault has struck',
+  );
+});
+
+t.test('a seed decides the whole run', async (t) => {
+  const fingerprints = async () => {
+    const found = [];
+    for (const seed of range(10)) found.push((await simulate(seed)).fingerprint);
+    return found;
+  };
+  const first = await fingerprints();
+  t.strictSame(await fingerprints(), first);
+  t.equal(new Set(first).size, first.length);
+});
+
+t.test('recovery that is broken on purpose is caught', async (t) => {
+  const failsWith = async (prototype, method, broken, scenario) => {
+    const whole = prototype[method];
+    prototype[method] = broken(whole);
+    try {
+      for (const seed of range(SEEDS).filter((candidate) => scenarioOf(candidate) === scenario)) await simulate(seed);
+    } finally {
+      prototype[method] = whole;
+    }
+  };
+  const forgetOffset = (open) =>
+    function (peer, split, handshake) {
+      return open.call(this, peer, { ...split, skip: 0 }, handshake);
+    };
+  await t.rejects(
+    failsWith(SplitFeed.prototype, 'open', forgetOffset, 'lone'),
+    { code: 'ERR_ASSERTION' },
+    'asking again from the start of a split',
+  );
+
+  const forgetCursor = (record) =>
+    function (changes) {
+      const moves = ({ kind, value }) => kind === 'job' && value?.cursor > 0;
+      record.call(
+        this,
+        changes.filter((change) => !moves(change)),
+      );
+      for (const change of changes.filter(moves)) this.state.apply(change);
+    };
+  await t.rejects(
+    failsWith(Ledger.prototype, 'record', forgetCursor, 'shared'),
+    { message: /repeated/ },
+    "not storing a job's cursor",
+  );
+});
+
+t.test("the dispatcher's work for a split does not grow with the cluster", async (t) => {
+  const [small, large] = [
+    await measureScale({ workers: 10, readers: 4, elements: 1000 }),
+    await measureScale({ workers: 1000, readers: 64, elements: 2000 }),
+  ];
+  for (const { perSplit, perIdleWorkerMinute } of [small, large]) {
+    t.ok(perSplit.messages < 2.5 && perSplit.transactions < 1.2, JSON.stringify(perSplit));
+    t.equal(perIdleWorkerMinute.transactions, 0);
+  }
+  t.ok(large.perChange.messages <= 64 + 2, 'a change of workers is one message to each reader');
+});
