@@ -1,3 +1,6 @@
+/** These pay for starting up, and for filling the cache of the large elements. */
+const FIRST_ELEMENTS = 3;
+
 /** Milliseconds on a clock that all processes share. */
 export const now = () => Number(process.hrtime.bigint()) / 1e6;
 
@@ -17,7 +20,7 @@ export class Meter {
 
   /** Elements a second. An untimed pass of half the length first drains what was buffered. */
   async rate(seconds) {
-    await this.#read(0);
+    while (this.#position < FIRST_ELEMENTS) await this.#read(0);
     await this.#read(seconds / 2);
     return this.#read(seconds);
   }

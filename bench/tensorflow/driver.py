@@ -19,6 +19,7 @@ from pipelines import PIPELINES
 from processes import process
 
 service = tf.data.experimental.service
+FIRST_ELEMENTS = 3  # As in bench/lib/timing.mjs.
 
 
 def dispatcher():
@@ -39,7 +40,7 @@ def peak_mb(pid):
 def rate(data, check, seconds, stride=1):
     """Elements a second. An untimed half-length pass first drains what was buffered."""
     elements = enumerate(data)
-    for duration in (0, seconds / 2, seconds):
+    for duration in [0] * FIRST_ELEMENTS + [seconds / 2, seconds]:
         count, start = 0, time.perf_counter()
         for index, element in elements:
             check(element, index * stride)

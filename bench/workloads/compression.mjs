@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { pickUnusedPort } from 'tensorfeed/testing';
 import { expectEqual } from '../lib/expect.mjs';
 import { BATCH_BYTES, batches, withoutFashionMnist } from '../lib/fashion-mnist.mjs';
@@ -5,6 +6,7 @@ import { loopbackBytes } from '../lib/proc.mjs';
 import { now } from '../lib/timing.mjs';
 
 const PROXY = new URL('../lib/proxy.mjs', import.meta.url);
+const DRAIN_MS = 250;
 const FIXED = ['none', 'lz4', 'snappy', 'zstd'];
 const LINKS = [
   { link: 'loopback', count: 256 },
@@ -13,17 +15,16 @@ const LINKS = [
 
 export async function read({ service, files, compression, count, hops }) {
   const { dataset, check } = batches(files);
-  const readEpoch = async (length) => {
-    let position = 0;
-    for await (const batch of dataset.take(length).distribute({ service, compression })) check(batch, position++);
-    expectEqual(position, length, position);
-  };
-  // The worker loads the files.
-  await readEpoch(2);
+  const distributed = dataset.take(count).distribute({ service, compression });
+  // The worker loads the files, and what it had sent ahead drains from the link.
+  await distributed.take(1).toArray();
+  await sleep(DRAIN_MS);
 
   // A whole epoch, so that every byte on the wire belongs to an element that is counted.
   const [start, before] = [now(), loopbackBytes()];
-  await readEpoch(count);
+  let position = 0;
+  for await (const batch of distributed) check(batch, position++);
+  expectEqual(position, count, position);
   const [seconds, wireMb] = [(now() - start) / 1000, (loopbackBytes() - before) / hops / 1e6];
   const dataMb = (count * BATCH_BYTES) / 1e6;
   return { mbPerS: dataMb / seconds, dataMb, wireMb, share: wireMb / dataMb };

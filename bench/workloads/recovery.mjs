@@ -9,6 +9,8 @@ const ROUNDS = 20_000;
 /** Reading ends once elements have flowed for this long with none from the victim. A stall does not count as flow. */
 const FLOW_MS = 1000;
 const STALL_MS = 50;
+/** A frozen worker can cause more gaps until it is taken for dead, which takes 6 s by default. */
+const FREEZE_WATCH_MS = 8000;
 
 const stamp = (value) => ({ value, word: churn(value, ROUNDS), pid: process.pid });
 
@@ -30,10 +32,10 @@ function check({ value, word }, position) {
   if (position % 101 === 0) expectEqual(word, churn(position, ROUNDS), position);
 }
 
-export async function readThroughFault({ service, pipeline, signal, workerPids }) {
+export async function readThroughFault({ service, pipeline, signal, workerPids, watchMs }) {
   const serving = new Set();
   const figures = { calmGapMs: 0, gapMs: 0 };
-  let [position, last, flowed, victim] = [0, now(), 0];
+  let [position, last, flowed, victim, faultAt] = [0, now(), 0];
   for await (const element of distributed(pipeline, service)) {
     check(element, position++);
     const time = now();
@@ -43,22 +45,25 @@ export async function readThroughFault({ service, pipeline, signal, workerPids }
     flowed = element.pid === victim ? 0 : flowed + Math.min(gap, STALL_MS);
     if (victim) {
       figures.gapMs = Math.max(figures.gapMs, gap);
-      if (flowed >= FLOW_MS) return figures;
+      if (flowed >= FLOW_MS && time - faultAt >= watchMs) return figures;
     } else if (flowed < FLOW_MS / 2) {
       figures.calmGapMs = Math.max(figures.calmGapMs, gap);
     } else {
       // The worker that the stream depends on just now.
-      [victim, flowed] = [workerPids.find((pid) => pid === element.pid), 0];
+      [victim, flowed, faultAt] = [workerPids.find((pid) => pid === element.pid), 0, time];
       process.kill(victim, signal);
     }
   }
 }
 
-const fault = (signal, pipeline) => async (trial) => {
-  const { target: service, workers } = await trial.cluster({ workers: WORKERS, threads: 1 });
-  const workerPids = workers.map(({ pid }) => pid);
-  return trial.role(import.meta.url, 'readThroughFault', { service, pipeline, signal, workerPids }).next();
-};
+const fault =
+  (signal, pipeline) =>
+  async (trial, { quick }) => {
+    const { target: service, workers } = await trial.cluster({ workers: WORKERS, threads: 1 });
+    const workerPids = workers.map(({ pid }) => pid);
+    const watchMs = signal === 'SIGSTOP' && !quick ? FREEZE_WATCH_MS : 0;
+    return trial.role(import.meta.url, 'readThroughFault', { service, pipeline, signal, workerPids, watchMs }).next();
+  };
 
 const LIMITS_MS = { SIGKILL: 1000, SIGSTOP: 10_000 };
 const FAULTS = Object.keys(LIMITS_MS).flatMap((signal) =>
