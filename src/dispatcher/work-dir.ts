@@ -147,7 +147,7 @@ export class WorkDir implements Storage {
     const path = join(this.#path, FORMAT_FILE);
     writeFileSync(
       `${path}.partial`,
-      `${JSON.stringify({ format: 'tensorfeed work directory', version: WORK_DIR_VERSION })}\n`,
+      `${JSON.stringify({ format: 'tensorfeed work directory', version: WORK_DIR_VERSION }, null, 2)}\n`,
       { flush: true },
     );
     renameSync(`${path}.partial`, path);

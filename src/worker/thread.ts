@@ -2,6 +2,7 @@ import { join } from 'node:path';
 import { Worker } from 'node:worker_threads';
 import { FeedError, messageOf } from '../errors';
 import { loaderFlags } from '../util/exec-args';
+import { notice } from '../util/notice';
 import type { MemoryMark, MemoryMeter } from './thread-memory';
 import {
   type Command,
@@ -77,6 +78,8 @@ export class Thread {
       this.#pending.delete(id);
     });
     this.#worker.on('error', (cause: NodeJS.ErrnoException | undefined) => {
+      // No reader will hear of it.
+      if (!this.busy && !this.#failure) notice(`A callback that a function left behind failed: ${messageOf(cause)}`);
       if (cause?.code === 'ERR_WORKER_OUT_OF_MEMORY') this.endForMemory();
       else if (!this.started)
         this.end(new FeedError('INTERNAL', `A worker's thread did not start: ${messageOf(cause)}`, { cause }));

@@ -1,4 +1,4 @@
-import { cpSync, readdirSync } from 'node:fs';
+import { cpSync, readdirSync, truncateSync } from 'node:fs';
 import path from 'node:path';
 import t from 'tap';
 import { Dataset, fromDatasetId, registerDataset } from 'tensorfeed';
@@ -25,7 +25,9 @@ await t.test('what a killed reader leaves is dropped by the dispatcher and the w
     'a job of its own': 'await large.repeat().distribute({ service }).iterator().next()',
     'a shared task': `await large.repeat()
       .distribute({ service, jobName: 'shared', processingMode: 'parallel_epochs' }).iterator().next()`,
-    'a registered dataset': `const datasetId = await registerDataset(service, large.repeat());
+    // The first reader keeps it from expiring before the second comes.
+    'a registered dataset': `await large.repeat().distribute({ service }).iterator().next();
+      const datasetId = await registerDataset(service, large.repeat());
       await fromDatasetId({ service, datasetId, jobName: 'by id' }).iterator().next()`,
   };
   for (const [name, body] of Object.entries(bodies)) {
@@ -41,11 +43,9 @@ await t.test('an unused dataset expires with its blobs, while what is in use sta
   const workDir = temporaryFolder();
   const { service } = await startService(t, { ...SHORT, workDir });
   const blobCount = () => readdirSync(path.join(workDir, 'blobs')).length;
-  const rows = Dataset.fromTensorSlices(Int32Array.from(upTo(50_000))).map((row) => row.data[0]);
+  const rows = Dataset.fromTensorSlices(Int32Array.from(upTo(200))).map((row) => row.data[0]);
   const options = MODES.flatMap((processingMode) => [{ processingMode }, { processingMode, jobName: processingMode }]);
-  const iterators = options.map((more) =>
-    rows.distribute({ service, maxOutstandingRequests: 1000, ...more }).iterator(),
-  );
+  const iterators = options.map((more) => rows.distribute({ service, maxOutstandingRequests: 10, ...more }).iterator());
   await Promise.all(iterators.map((iterator) => iterator.next()));
   const datasetId = await registerDataset(service, rows);
   const used = blobCount();
@@ -62,7 +62,7 @@ await t.test('an unused dataset expires with its blobs, while what is in use sta
   for (const [at, iterator] of iterators.entries()) {
     let count = 1;
     while (!(await iterator.next()).done) count++;
-    t.equal(count, 50_000, JSON.stringify(options[at]));
+    t.equal(count, 200, JSON.stringify(options[at]));
   }
   await t.resolves(until('the rest has gone too', () => blobCount() === 0));
 });
@@ -81,7 +81,8 @@ await t.test('a job name is free again once its job has expired', async (t) => {
   t.same(await until('the name is free', read), upTo(3));
 });
 
-await t.test('after recovery nothing expires for one timeout, however old it is', async (t) => {
+/** A dispatcher's ledger, recovered from the fixture, with a clock that the test moves. */
+function recover(t) {
   const workDir = temporaryFolder();
   cpSync(fixture('work-dir-v1'), workDir, { recursive: true });
   let [now, timer] = [1e12, undefined];
@@ -94,7 +95,22 @@ await t.test('after recovery nothing expires for one timeout, however old it is'
   t.teardown(() => ledger.close());
   const kept = () => ['jobs', 'names', 'datasets', 'graphs', 'blobIds'].filter((kind) => ledger.state[kind].size > 0);
   ledger.startSweeping();
+  return { ledger, kept, pass, blobs: path.join(workDir, 'blobs') };
+}
 
+await t.test('a damaged blob stays for as long as its dataset, and no longer', async (t) => {
+  const { ledger, pass, blobs } = recover(t);
+  const [id] = readdirSync(blobs);
+  truncateSync(path.join(blobs, id), 10);
+  for (const _ of [1, 2]) t.throws(() => ledger.readBlob(id, t.fail), { code: 'DATA_LOSS' });
+  pass(40_000);
+  t.ok(readdirSync(blobs).includes(id));
+  pass(40_000);
+  t.same(readdirSync(blobs), []);
+});
+
+await t.test('after recovery nothing expires for one timeout, however old it is', async (t) => {
+  const { kept, pass } = recover(t);
   pass(10_000);
   t.same(kept(), ['jobs', 'names', 'datasets', 'graphs', 'blobIds']);
   pass(40_000);

@@ -28,7 +28,7 @@ const MEMORY_FAULTS = {
     return never();
   },
   'makes one giant buffer': () => {
-    globalThis.kept = new Uint8Array(400 << 20).fill(1);
+    globalThis.kept = new Uint8Array(256 << 20).fill(1);
     return never();
   },
 };

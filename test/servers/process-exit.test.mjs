@@ -36,6 +36,10 @@ await t.test('terminating a thread while it streams leaves the process sound', a
   for (const kind of ['remote', 'in-process']) t.same(await scene(t, kind, 'terminate'), quietly('terminated'), kind);
 });
 
+await t.test('terminating a thread inside the native core leaves the process sound', async (t) => {
+  t.same(await run(t, [fixture('terminate-in-native.cjs')]), quietly('terminated'));
+});
+
 await t.test("servers run from inside a user's thread", async (t) => {
   for (const kind of ['in-process', 'local']) t.same(await scene(t, kind, 'thread'), quietly('0,1,2'), kind);
 });

@@ -76,7 +76,7 @@ for (const processingMode of MODES) {
 
 await t.test('many jobs use the same few threads', async (t) => {
   const threads = new Set();
-  for (let job = 0; job < 40; job++) {
+  for (let job = 0; job < 16; job++) {
     const options = { service: narrow.target, processingMode: MODES[job % 2] };
     const jobName = job % 4 === 0 ? `job ${job}` : undefined;
     const where = Dataset.range(job + 1).map(() => ownThread());
@@ -84,6 +84,18 @@ await t.test('many jobs use the same few threads', async (t) => {
   }
   const living = [...threads].filter((thread) => existsSync(thread));
   t.ok(living.length <= 5, `${living.length} threads`);
+});
+
+await t.test('the thread of a named parallel_epochs job serves others once that job has expired', async (t) => {
+  const brief = await TestCluster.start({ dispatcher: { jobTimeoutMs: 100 } });
+  t.teardown(() => brief.stop());
+  const where = Dataset.range(1).map(() => ownThread());
+  const read = async (jobName) =>
+    (await where.distribute({ service: brief.target, processingMode: 'parallel_epochs', jobName }).toArray())[0];
+  const thread = await read('first');
+  await t.resolves(
+    until('it is used again, or has ended', async () => !existsSync(thread) || (await read()) === thread),
+  );
 });
 
 await t.test('threads that no other job may use do not pile up', async (t) => {

@@ -13,7 +13,7 @@ import { isDeepStrictEqual } from 'node:util';
 import t from 'tap';
 import { Dataset, DispatchServer, fromDatasetId, registerDataset } from 'tensorfeed';
 import { WorkDir } from '../../dist/dispatcher/work-dir.js';
-import { failureOf, filesIn, fixture, seededRandom, startService, temporaryFolder, until, upTo } from './helpers.mjs';
+import { failureOf, filesIn, fixture, seededRandom, startService, temporaryFolder, upTo } from './helpers.mjs';
 
 function copyOfFixture() {
   const workDir = temporaryFolder();
@@ -135,14 +135,4 @@ await t.test('a blob that is missing at the start costs only its dataset, which 
   const { service } = await startService(t, { workDir });
   await t.rejects(fromDatasetId({ service, datasetId: 'triples' }).toArray(), /"triples" has lost a file/);
   t.same(await Dataset.range(3).distribute({ service }).toArray(), upTo(3));
-});
-
-await t.test('a damaged blob is deleted when its dataset expires', async (t) => {
-  const workDir = temporaryFolder();
-  const blobs = path.join(workDir, 'blobs');
-  const { dispatcher, service } = await startService(t, { workDir, datasetTimeoutMs: 1500 });
-  const datasetId = await registerDataset(dispatcher.target, Dataset.fromTensors(new Int32Array(50_000)));
-  flip(path.join(blobs, readdirSync(blobs)[0]), 0);
-  await t.rejects(fromDatasetId({ service, datasetId }).toArray());
-  await t.resolves(until('it has gone', () => readdirSync(blobs).length === 0));
 });

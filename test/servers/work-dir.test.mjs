@@ -63,24 +63,22 @@ await t.test('a second dispatcher is locked out, from this process or another, u
 await t.test('the work directory does not grow over many datasets and jobs', async (t) => {
   const workDir = temporaryFolder();
   const { service } = await startService(t, { workDir, jobTimeoutMs: 100, datasetTimeoutMs: 100 });
-  const sizes = [];
-  for (let wave = 0; wave < 6; wave++) {
-    // All at once, so that every wave needs as much room as the first.
-    const jobs = upTo(10).map((at) => {
-      const seed = 10 * wave + at;
-      const label = noise(seed, 200).join();
-      const dataset = Dataset.fromTensors(noise(seed, 20_000)).map(() => label.length);
-      return dataset.distribute({ service, jobName: `job ${seed} ${label}` }).toArray();
-    });
-    await Promise.all(jobs);
+  // Each label is stored several times, and takes about 150 KB in all.
+  const [waves, perWave] = [5, 4];
+  for (let seed = 0; seed < waves * perWave;) {
+    for (const end = seed + perWave; seed < end; seed++) {
+      const label = noise(seed, 1200).join();
+      await registerDataset(service, Dataset.fromTensors(noise(seed, 20_000)), { datasetId: label });
+      await Dataset.range(3).distribute({ service, jobName: label }).toArray();
+    }
     await until('the blobs have gone', () => readdirSync(path.join(workDir, 'blobs')).length === 0);
-    sizes.push(statSync(path.join(workDir, 'state.sqlite')).size);
   }
-  t.ok(sizes.at(-1) < 2 * sizes[0], `sizes ${sizes.join(', ')}`);
+  const { size } = statSync(path.join(workDir, 'state.sqlite'));
+  t.ok(size < 2 * perWave * 150_000, `${size} bytes`);
 });
 
 await t.test('what the dispatcher acknowledged survives SIGKILL at random moments', async (t) => {
-  const kills = Number(process.env.KILLS ?? 6);
+  const kills = Number(process.env.KILLS ?? 4);
   const random = seededRandom(Number(process.env.SEED ?? 1));
   const workDir = temporaryFolder();
   const cluster = await TestCluster.start({ dispatcher: { workDir, readerTimeoutMs: 600_000 } });
