@@ -1,4 +1,3 @@
-import { randomInt } from 'node:crypto';
 import type { NDArray } from '../element/ndarray';
 import type { ElementSpec } from '../element/spec';
 import type { Batched, Element, ElementOf, SliceOf, Unbatched } from '../element/types';
@@ -9,12 +8,12 @@ import { FeedError } from '../errors';
 import { isModuleExport, type ModuleExport } from '../graph/module-export';
 import { bindGraph, type GraphNode, type NodeOf, type Op, type PipelineOptions } from '../graph/node';
 import { userFunction } from '../graph/user-function';
-import { pinsItsSeed } from '../graph/walk';
 import { expandPaths, type Paths } from '../sources/files';
 import { describeIdx } from '../sources/idx-header';
 import { type TfjsDataset, type TfjsOptions, toTfjsDataset } from '../tfjs/dataset';
 import { aBoolean, aCount, aFunction, anInteger, anything, aSize, checkOptions } from '../util/checks';
 import { keepingAlive } from '../util/event-loop';
+import { drawnSeedOf } from './drawn-seed';
 import { inferSpec } from './element-spec';
 import { DatasetIterator, type Progress } from './iterator';
 import * as args from './operator-args';
@@ -39,16 +38,6 @@ export interface IteratorOptions {
   epoch?: number;
   /** What `state()` gave: go on from there. */
   resume?: IteratorState;
-}
-
-/** A seed that a shuffle keeps for ever is kept by all that derives from it, so `take` and `skip` split it cleanly. */
-const pinnedSeeds = new WeakMap<GraphNode, Progress['drawn']>();
-
-function drawnSeedOf(node: GraphNode): Progress['drawn'] {
-  const inherited = node.inputs.map((input) => pinnedSeeds.get(input)).find(Boolean);
-  const drawn = inherited ?? { seed: randomInt(2 ** 47) };
-  if (inherited ?? pinsItsSeed(node)) pinnedSeeds.set(node, drawn);
-  return drawn;
 }
 
 /** An immutable, lazy pipeline. It runs in this process until `distribute()`. Each iteration is the next epoch. */
@@ -170,8 +159,9 @@ export class Dataset<T = Element> implements AsyncIterable<T> {
   }
 
   /** A full shuffle, in no time or memory on a sized source. `shuffle(n)` means `{ bufferSize: n }`. */
-  shuffle(options?: args.ShuffleOptions | number): Dataset<T> {
-    return this.#then('shuffle', { args: args.shuffleArgs(options) });
+  shuffle(options?: args.ShuffleOptions | number): Dataset<T>;
+  shuffle(...given: unknown[]): Dataset<T> {
+    return this.#then('shuffle', { args: args.shuffleArgs(...given) });
   }
 
   /** Repeats `count` times, or for ever. Each repetition draws anew. */
@@ -182,9 +172,8 @@ export class Dataset<T = Element> implements AsyncIterable<T> {
   }
 
   take(count: number): Dataset<T> {
-    return this.#then('take', {
-      args: { count: aCount(count === Infinity ? Number.MAX_SAFE_INTEGER : count, 'the count of take()') },
-    });
+    if (count === Infinity) return this.skip(0);
+    return this.#then('take', { args: { count: aCount(count, 'the count of take()') } });
   }
 
   skip(count: number): Dataset<T> {

@@ -12,26 +12,13 @@ import { Scope } from '../util/signals';
 const SAMPLE_ROWS = 32;
 const SAMPLE_BYTES = 8 << 20;
 
-/** These pass their input's elements on as they are, or with the same shapes. */
-const KEEP_SHAPES = new Set<Op>([
-  'builtin',
-  'filter',
-  'shuffle',
-  'repeat',
-  'take',
-  'skip',
-  'shard',
-  'cache',
-  'prefetch',
-  'ignoreErrors',
-  'options',
-  'distribute',
-]);
+/** These make elements of their own, whatever the size of the batch that they are given. */
+const UNDO_BATCHES = new Set<Op>(['unbatch', 'flatMap', 'interleave']);
 
 /** Whether the last batch may be short, which the first few do not show. */
 function endsInPartialBatch(node: GraphNode): boolean {
-  if (KEEP_SHAPES.has(node.op)) return endsInPartialBatch(node.inputs[0]);
-  if (node.op !== 'batch' && node.op !== 'bucketByLength') return false;
+  if (UNDO_BATCHES.has(node.op)) return false;
+  if (node.op !== 'batch' && node.op !== 'bucketByLength') return node.inputs.some(endsInPartialBatch);
   const { cardinality } = plan(node.inputs[0]);
   if (node.args.dropRemainder || cardinality === Infinity) return false;
   return node.op === 'bucketByLength' || cardinality === null || cardinality % node.args.size !== 0;

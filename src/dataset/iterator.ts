@@ -13,6 +13,7 @@ import { systemClock } from '../util/clock';
 import { keepingAlive, nextTurn, turnIsOver } from '../util/event-loop';
 import { notice } from '../util/notice';
 import { Scope, throwIfCancelled, unlessCancelled } from '../util/signals';
+import type { DrawnSeed } from './drawn-seed';
 import { checkResumable, type Identity, identityOf, type IteratorState, type Position, saveState } from './saved-state';
 
 export interface IteratorStats {
@@ -27,8 +28,7 @@ export interface IteratorStats {
 /** What a dataset keeps from one iteration to the next. */
 export interface Progress {
   nextEpoch: number;
-  /** Stands in for a seed that the user left out. */
-  drawn: { seed: number };
+  drawn: DrawnSeed;
   /** That of the last state saved, which is this dataset's even if its functions have since changed what they capture. */
   fingerprint?: string;
 }
@@ -47,6 +47,7 @@ export class DatasetIterator<T> implements AsyncIterableIterator<T> {
   #block: Block | undefined;
   #at = 0;
   #pending: Promise<unknown> | undefined;
+  #fetching = false;
   #closing: Promise<void> | undefined;
   #identity: Identity | undefined;
 
@@ -99,7 +100,7 @@ export class DatasetIterator<T> implements AsyncIterableIterator<T> {
     const { epoch = this.progress.nextEpoch, position } = this.from;
     return position
       ? { ...position }
-      : { epoch, seed: this.progress.drawn.seed, delivered: 0, done: false, mark: START };
+      : { epoch, seed: this.progress.drawn.value, delivered: 0, done: false, mark: START };
   }
 
   #hasElement(): boolean {
@@ -146,9 +147,11 @@ export class DatasetIterator<T> implements AsyncIterableIterator<T> {
     const position = (this.#position ??= this.#begin());
     if (position.done) return false;
     const since = performance.now();
+    this.#fetching = true;
     const next = await keepingAlive(
       unlessCancelled((this.#blocks ??= this.#open(position)).next(), this.#scope.signal),
     );
+    this.#fetching = false;
     this.#stats.waitedMs += performance.now() - since;
     if (next.done) position.done = true;
     else [this.#block, this.#at] = [next.value, 0];
@@ -158,7 +161,7 @@ export class DatasetIterator<T> implements AsyncIterableIterator<T> {
   #begin(): Position {
     const position = this.#firstPosition();
     this.progress.nextEpoch = position.epoch + 1;
-    this.progress.drawn.seed = position.seed;
+    this.progress.drawn.value = position.seed;
     return position;
   }
 
@@ -185,7 +188,7 @@ export class DatasetIterator<T> implements AsyncIterableIterator<T> {
       this.#scope.close();
       const returned = this.#blocks?.return().catch(() => undefined);
       // It lets a user's generator clean up, but cannot wait for a function that is still running.
-      await Promise.race([returned, nextTurn()]);
+      await (this.#fetching ? Promise.race([returned, nextTurn()]) : Promise.all([returned, nextTurn()]));
       await this.#services.settled();
       const { ignoredErrors } = this.#stats;
       if (ignoredErrors > 1 && !Number.isInteger(Math.log10(ignoredErrors)))

@@ -34,8 +34,11 @@ export interface BucketOptions<Length> extends BatchOptions, Pick<Padding, 'padV
   batchSize: number | readonly number[];
   /** The path of the array whose first axis is the length, or a function. Default: the element's first array. */
   length?: string | Length;
-  /** Pad to one less than the bucket's boundary, so that each bucket has one shape. Default: to the batch's longest. */
-  padToBoundary?: boolean;
+  /**
+   * Pads the first axis of every array, or of the fields listed, to one less than the bucket's boundary, so that each
+   * bucket has one shape. Default: to the batch's longest.
+   */
+  padToBoundary?: boolean | readonly string[];
 }
 
 export interface ShuffleOptions {
@@ -89,6 +92,12 @@ const aPadShape: Check<PadShape> = (value, subject) => {
   )(value, subject).slice();
 };
 
+const allOrSomeFields: Check<boolean | string[]> = (value, subject) => {
+  if (Array.isArray(value)) return listOf(aName)(value, subject);
+  if (typeof value === 'boolean') return value;
+  throw invalid('true, false or a list of fields', subject, value);
+};
+
 export function batchArgs(size: unknown, options: unknown): NodeOf<'batch'>['args'] {
   const { dropRemainder = false } = checkOptions(options, 'batch()', { dropRemainder: aBoolean });
   return { size: aSize(size, 'the size of batch()'), dropRemainder };
@@ -109,7 +118,7 @@ export function bucketParts(options: unknown): Pick<NodeOf<'bucketByLength'>, 'a
     batchSize: aBatchSize,
     length: anything,
     padValue: wholeOrByField(aPadValue),
-    padToBoundary: aBoolean,
+    padToBoundary: allOrSomeFields,
     dropRemainder: aBoolean,
   };
   const {
@@ -141,7 +150,10 @@ export function bucketParts(options: unknown): Pick<NodeOf<'bucketByLength'>, 'a
   };
 }
 
-export function shuffleArgs(options: unknown): NodeOf<'shuffle'>['args'] {
+export function shuffleArgs(options?: unknown, ...more: unknown[]): NodeOf<'shuffle'>['args'] {
+  // tf.data takes the seed here, and to drop it would leave the order to chance.
+  if (more.some((argument) => argument !== undefined))
+    throw new FeedError('INVALID_ARGUMENT', 'shuffle() takes one argument. Write shuffle({ bufferSize, seed })');
   const checks = { seed: anInteger, bufferSize: aSize, reshuffleEachIteration: aBoolean };
   const { reshuffleEachIteration = true, ...rest } = checkOptions(
     typeof options === 'number' ? { bufferSize: options } : options,

@@ -98,8 +98,11 @@ function sealedParts({
   return [epoch, seed, delivered, done, mark, fingerprint, manners, shuffles];
 }
 
-function differenceOf(saved: string[][] | undefined, signatures: OperatorSignature[]): string {
-  if (!saved) return 'an operator, a function or an input file differs';
+/** The checksum leaves the operators out, as they only word a refusal. */
+const isListing = (value: unknown): value is string[][] => Array.isArray(value) && value.every(Array.isArray);
+
+function differenceOf(saved: unknown, signatures: OperatorSignature[]): string {
+  if (!isListing(saved)) return 'an operator, a function or an input file differs';
   const names = [saved.map(([name]) => name).join(', '), signatures.map(({ name }) => name).join(', ')];
   if (names[0] !== names[1]) return `it was saved from the operators ${names[0]}, and this dataset has ${names[1]}`;
   for (const [at, signature] of signatures.entries()) {

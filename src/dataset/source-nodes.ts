@@ -34,7 +34,10 @@ export function rangeNode(first: unknown, second: unknown, givenStep: unknown): 
   const stop = aStop(second === undefined ? first : second, 'the stop of range()');
   const step = aFiniteNumber(givenStep, 'the step of range()');
   if (step === 0) throw invalid('a number other than 0', 'the step of range()', step);
-  const size = Math.max(0, Math.ceil((stop - start) / step));
+  const steps = Math.max(0, Math.ceil((stop - start) / step));
+  // Rounding may count one step too many, as from 1 to 1.3 by 0.1.
+  const overshoots = steps > 0 && Math.sign(step) * (start + (steps - 1) * step - stop) >= 0;
+  const size = overshoots ? steps - 1 : steps;
   if (size < Infinity && !Number.isSafeInteger(size))
     throw invalid('fewer than 2^53 numbers, or Infinity', 'the stop of range()', stop);
   return { op: 'range', inputs: [], args: { start, step, size: size < Infinity ? size : undefined } };

@@ -33,7 +33,9 @@ function flatten(values: unknown): { items: unknown[]; shape: number[] } {
   return { items, shape };
 }
 
-function inferDType(item: unknown): DType {
+function inferDType(items: unknown[] = []): DType {
+  // float64 would round a bigint.
+  const item = typeof items[0] === 'number' ? items.find((other) => typeof other === 'bigint') : items[0];
   if (item instanceof Uint8Array) return 'bytes';
   const byType: Partial<Record<string, DType>> = { bigint: 'int64', boolean: 'bool', string: 'string' };
   return byType[typeof item] ?? 'float64';
@@ -80,6 +82,8 @@ function adopt(view: TypedArray, own: DType, dtype: DType): NDArray['data'] {
     throw invalid(`an array of ${dtype === 'string' ? 'strings' : 'Uint8Arrays'}`, `dtype ${dtype}`, view);
   const Type = ARRAY_TYPES[dtype];
   if (!isFixed(own) || Type !== ARRAY_TYPES[own]) return encode(view, dtype);
+  const unfit = dtype === 'bool' ? (view as Uint8Array).findIndex((byte) => byte > 1) : -1;
+  if (unfit >= 0) refuseItem(view[unfit], unfit, dtype);
   return view.constructor === Type ? view : new Type(view.buffer, view.byteOffset, view.length);
 }
 
@@ -103,7 +107,7 @@ export function ndarray(data: unknown, shape?: readonly number[], dtype?: DType)
     throw invalid('an array of lengths', 'the shape of ndarray()', shape);
   const own = dtypeOfTypedArray(data);
   const nested = own ? undefined : flatten(data);
-  const type = dtype === undefined ? (own ?? inferDType(nested?.items[0])) : aDType(dtype, 'the dtype of ndarray()');
+  const type = dtype === undefined ? (own ?? inferDType(nested?.items)) : aDType(dtype, 'the dtype of ndarray()');
   const values = own ? adopt(data as TypedArray, own, type) : encode(nested?.items ?? [], type);
 
   const count = values.length / slotsPerValue(type);

@@ -16,14 +16,17 @@ export interface Padding {
   padValue?: PadValue | Readonly<Record<string, PadValue>>;
   /** The shape to pad to. Null, the default for each axis, is the longest in the batch. */
   padTo?: PadShape | Readonly<Record<string, PadShape>>;
+  /** @internal The length for the first axis of some fields, or of all, under `padToBoundary`. */
+  boundary?: { length: number; fields?: readonly string[] };
 }
 
 const byField = (setting: unknown): setting is Record<string, unknown> =>
   typeof setting === 'object' && !Array.isArray(setting);
 
 /** A misspelt field would otherwise get the default without a word. */
-export function checkPaddedFields(element: Element, { padValue, padTo }: Padding): void {
+export function checkPaddedFields(element: Element, { padValue, padTo, boundary }: Padding): void {
   const named = [padValue, padTo].flatMap((setting) => (byField(setting) ? Object.keys(setting) : []));
+  named.push(...(boundary?.fields ?? []));
   const paths = named.length > 0 ? leavesByPath(element).map(([path]) => path) : [];
   const unknown = named.find((path) => !paths.includes(path));
   if (unknown !== undefined) {
@@ -49,6 +52,20 @@ function filler(dtype: DType, value: PadValue | undefined, path: string): NDArra
     const reason = `The padValue does not suit ${describePath(path)}: ${messageOf(cause)}. Give padValue by field`;
     throw new FeedError('INVALID_ARGUMENT', reason, { cause });
   }
+}
+
+function targetOf(arrays: NDArray[], { padTo, boundary }: Padding, path: string): PadShape | undefined {
+  if (!boundary) return settingFor(padTo, path) as PadShape | undefined;
+  if (boundary.fields?.includes(path) === false) return undefined;
+  const long = arrays.find(({ shape }) => shape[0] > boundary.length);
+  if (long) {
+    throw new FeedError(
+      'INVALID_ARGUMENT',
+      `Shape ${formatShape(long.shape)} of ${describePath(path)} is longer than its bucket's ${boundary.length}. ` +
+        "Name the fields to pad, as in padToBoundary: ['tokens', 'mask']",
+    );
+  }
+  return arrays[0].shape.map((_, axis) => (axis === 0 ? boundary.length : null));
 }
 
 function paddedShape(arrays: NDArray[], padTo: PadShape | undefined, path: string): number[] {
@@ -88,11 +105,7 @@ export function paddingStacker(padding: Padding): ArrayStacker {
     const [{ dtype, shape: first }] = arrays;
     // A scalar, such as a label beside the tokens, needs no padding.
     const scalar = first.length === 0;
-    const shape = paddedShape(
-      arrays,
-      scalar ? undefined : (settingFor(padding.padTo, path) as PadShape | undefined),
-      path,
-    );
+    const shape = paddedShape(arrays, scalar ? undefined : targetOf(arrays, padding, path), path);
     const column = allocateArray(dtype, [arrays.length, ...shape]);
     if (!scalar) fill(column, filler(dtype, settingFor(padding.padValue, path) as PadValue | undefined, path));
     arrays.forEach((array, at) => place(array, column, 0, 0, at * sizeOf(shape)));

@@ -4,7 +4,7 @@ import { formatShape, sameShape, sizeOf } from './dtype';
 import { allocate, allocateArray, copyValues } from './memory';
 import { NDArray } from './ndarray';
 import { type Branch, childPath, describePath, isBranch, setKey } from './nest';
-import type { Element, Leaf, Nest } from './types';
+import type { Element, Leaf, Nest, Primitive } from './types';
 
 /** Makes one column of a field's arrays, which share a dtype. */
 export type ArrayStacker = (arrays: NDArray[], path: string) => NDArray;
@@ -63,6 +63,12 @@ function stackPrimitives(values: Element[], path: string): NDArray {
   }
 }
 
+/** A primitive as an array of rank 0, of the dtype that it batches as. */
+export function scalarOf(value: NonNullable<Primitive>, path = ''): NDArray {
+  const { dtype, data } = stackPrimitives([value], path);
+  return new NDArray(dtype, [], data);
+}
+
 class Stacker {
   readonly arrays: NDArray[] = [];
   readonly primitive: boolean[] = [];
@@ -75,7 +81,13 @@ class Stacker {
   stack(values: Element[], path: string): Nest<number> {
     const [first] = values;
     const at = values.findIndex(this.#differsFrom(first));
-    if (at >= 0) throw mismatch(path, first, values[at], 'Give them one structure and dtype with map()');
+    if (at >= 0) {
+      const fix =
+        Array.isArray(first) && Array.isArray(values[at])
+          ? 'A plain array is a structure, not a sequence: make it an NDArray or a typed array, and use paddedBatch()'
+          : 'Give them one structure and dtype with map()';
+      throw mismatch(path, first, values[at], fix);
+    }
 
     if (!isBranch(first)) {
       const isArray = first instanceof NDArray;

@@ -50,7 +50,9 @@ export type BatchOf<Item, D extends DType> = NDArray<D> & { readonly [ITEM]?: It
 /** A batch of elements: the same structure, with an NDArray at each leaf. */
 export type Batched<T> =
   T extends NDArray<infer D>
-    ? NDArray<D>
+    ? typeof ITEM extends keyof T
+      ? BatchOf<T, D>
+      : NDArray<D>
     : T extends number
       ? BatchOf<number, 'float64'>
       : T extends bigint

@@ -66,9 +66,10 @@ export class Block implements Positions {
         : bytesOfColumns(content)));
   }
 
-  /** An element for the caller to keep. It shares memory with no other. */
-  row(at: number): Element {
-    const { content, shared } = this;
+  /** An element for the caller to keep. It shares memory with no other, nor with the block if `copy`. */
+  row(at: number, copy = false): Element {
+    const { content } = this;
+    const shared = copy || this.shared;
     if (Array.isArray(content)) return shared ? copyElement(content[at]) : content[at];
     return rowOf(content, at, this.length === 1 && !shared ? viewPart : copyPart);
   }

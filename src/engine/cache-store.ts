@@ -9,10 +9,15 @@ import { native } from '../native/addon';
 export const CACHE_VERSION = 1;
 
 /** Values by key. What it gives must not be written to. */
-export interface CacheStore {
+export interface Values {
   get(key: string): unknown;
   /** Gives false if not all fitted. On disk, either all are stored or none. */
   put(entries: [key: string, value: unknown][]): boolean;
+}
+
+export interface CacheStore extends Values {
+  /** A part of the store that can be given up: `discard` frees what was put through it. */
+  draft(name: string): Values & { discard(): void };
 }
 
 /** Keeps what comes first. Under a shuffle, evicting would gain nothing; in order, it would lose everything. */
@@ -21,6 +26,10 @@ export function memoryStore(space: string, prefix: string, maxBytes: number): Ca
     get: (key) => native.findShared(space, prefix + key),
     put: (entries) =>
       entries.every(([key, value]) => native.share(space, prefix + key, copyElement(value as Element), maxBytes)),
+    draft: (name) => ({
+      ...memoryStore(space + name, prefix, maxBytes),
+      discard: () => native.dropShared(space + name),
+    }),
   };
 }
 
@@ -61,6 +70,17 @@ export function diskStore(directory: string, pipelineId: string): CacheStore {
         ),
       );
       return true;
+    },
+    draft() {
+      const written: { key: string }[] = [];
+      return {
+        get: (key) => store.get(key),
+        put(entries) {
+          written.push(...entries.map(([key]) => ({ key })));
+          return store.put(entries);
+        },
+        discard: () => guarded(() => native.writeStore(id, written)),
+      };
     },
   };
   unused.register(store, id);

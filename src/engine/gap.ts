@@ -1,4 +1,4 @@
-import { FeedError, messageOf } from '../errors';
+import { FeedError, hasCode, messageOf } from '../errors';
 import { type GraphNode, nameOf } from '../graph/node';
 
 /**
@@ -20,7 +20,9 @@ const MAX_CAUSES = 8;
 
 function isIoError(error: unknown, depth = 0): boolean {
   if (typeof error !== 'object' || error === null || depth > MAX_CAUSES) return false;
-  return 'syscall' in error || isIoError((error as Error).cause, depth + 1);
+  if ('syscall' in error || hasCode(error, 'NOT_FOUND', 'PERMISSION_DENIED', 'UNAVAILABLE')) return true;
+  const causes = [(error as Error).cause, ...(error instanceof AggregateError ? (error.errors as unknown[]) : [])];
+  return causes.some((cause) => isIoError(cause, depth + 1));
 }
 
 /** What an operator leaves of the element from source position `index`, when its work on it throws. */

@@ -32,9 +32,11 @@ export function isThenable(value: unknown): value is PromiseLike<unknown> {
 export class Invoker {
   readonly key: OperatorKey;
 
+  /** With `keepsInput` the elements go on down the pipeline, so the function gets copies that it may change. */
   constructor(
     private readonly node: GraphNode,
     private readonly fn: UserFunction,
+    private readonly keepsInput = false,
   ) {
     this.key = new OperatorKey(node);
   }
@@ -44,7 +46,7 @@ export class Invoker {
     const key = this.key.ofEpoch(keys);
     return (block, at) => {
       if (activity) activity[0] = block.index[at];
-      return call(block.row(at), contextOf(key, keys.epoch, block.index[at], block.pass[at]));
+      return call(block.row(at, this.keepsInput), contextOf(key, keys.epoch, block.index[at], block.pass[at]));
     };
   }
 

@@ -4,17 +4,28 @@ import { type Blocks, type Mark, START } from './block';
 import { LocalFeed } from './local-feed';
 import { type Merger, type MergeState, OrderedMerger, UnorderedMerger } from './merge';
 import { readIndexed } from './read';
+import { readAhead } from './read-ahead';
 import { breathe, cycleOf, isDense, type Run, type SplitStage, type Stage } from './stage';
 import { changeBlocks, skipRows, withoutHoles } from './streams';
 
 /** So many units without an element cannot be chance, even for a random filter on a small dataset. */
 const MIN_BARREN_UNITS = 100_000;
 
+export function barrenRepeat(): FeedError {
+  return new FeedError(
+    'FAILED_PRECONDITION',
+    'repeat() has found no element in pass after pass, and would never end. Check the filters and flatMaps around it',
+  );
+}
+
 async function* mergeSplits(stage: SplitStage, run: Run, state: MergeState): Blocks {
   const feed = run.openFeed?.(stage, run, state[0]) ?? new LocalFeed(stage, run, state[0]);
   try {
-    const ordered = !feed.shared && (run.deterministic ?? optionOf(stage.node, 'deterministic') ?? true);
     const cycle = cycleOf(stage);
+    // One split at a time on this thread is in order anyway, and only an ordered merge gives marks.
+    const oneAtATime = !run.openFeed && !cycle;
+    const ordered =
+      !feed.shared && (oneAtATime || (run.deterministic ?? optionOf(stage.node, 'deterministic') ?? true));
     const merger: Merger = ordered
       ? new OrderedMerger(feed, stage.units, state, cycle)
       : new UnorderedMerger(feed, cycle);
@@ -26,10 +37,7 @@ async function* mergeSplits(stage: SplitStage, run: Run, state: MergeState): Blo
         unitsAtLastElement = merger.unitsDone;
         yield elements.marked(block?.mark ?? START);
       } else if (merger.unitsDone - unitsAtLastElement > barrenLimit) {
-        throw new FeedError(
-          'FAILED_PRECONDITION',
-          'repeat() has found no element in pass after pass, and would never end. Check the filters and flatMaps around it',
-        );
+        throw barrenRepeat();
       } else if (!block) await feed.wait();
       if (block) await breathe(run);
     }
@@ -38,10 +46,7 @@ async function* mergeSplits(stage: SplitStage, run: Run, state: MergeState): Blo
   }
 }
 
-/** A stage's elements from `mark` on, with no holes. Each block carries its own mark. */
-export function openStage(stage: Stage, run: Run, mark: Mark = START): Blocks {
-  if (stage.kind === 'gathered') return stage.open(run, mark);
-  const [state, skip] = mark;
+function openSplits(stage: SplitStage, run: Run, [state, skip]: Mark): Blocks {
   if (!isDense(stage)) return skipRows(mergeSplits(stage, run, (state as MergeState | null) ?? [0, 0, 0, []]), skip);
 
   let position = skip;
@@ -53,4 +58,11 @@ export function openStage(stage: Stage, run: Run, mark: Mark = START): Blocks {
     position += block.length;
     return block;
   });
+}
+
+/** A stage's elements from `mark` on, with no holes. Each block carries its own mark. */
+export function openStage(stage: Stage, run: Run, mark: Mark = START): Blocks {
+  if (stage.kind === 'gathered') return stage.open(run, mark);
+  const read = (inner: Run): Blocks => openSplits(stage, inner, mark);
+  return stage.ahead > 0 && !run.openFeed ? readAhead(read, run, stage.ahead) : read(run);
 }

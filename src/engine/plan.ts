@@ -12,7 +12,7 @@ import { generator } from './operators/generator';
 import { interleave } from './operators/interleave';
 import { map } from './operators/map';
 import { options } from './operators/options';
-import { prefetch } from './operators/prefetch';
+import { aheadOf, prefetch } from './operators/prefetch';
 import { repeat } from './operators/repeat';
 import { sample } from './operators/sample';
 import { distribute, registered } from './operators/service';
@@ -67,7 +67,9 @@ export function plan(node: GraphNode): Stage {
       );
     }
     const operator = OPERATORS[node.op] as Operator<Op>;
-    stage = { ...operator(node, node.inputs.map(plan), plan), node };
+    const inputs = node.inputs.map(plan);
+    const body = operator(node, inputs, plan);
+    stage = { ...body, node, ahead: body.kind === 'gathered' ? 0 : aheadOf(node, inputs) };
     stagesByNode.set(node, stage);
   }
   return stage;

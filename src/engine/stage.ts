@@ -47,9 +47,15 @@ export interface Gathered {
 
 export type StageBody = Indexed | Streamed | Gathered;
 
+interface Planned {
+  node: GraphNode;
+  /** How many elements to make ahead of their use, where the stage's splits run on the thread that reads it. */
+  ahead: number;
+}
+
 /** How to run a pipeline up to and including `node`. */
-export type Stage = StageBody & { node: GraphNode };
-export type SplitStage = (Indexed | Streamed) & { node: GraphNode };
+export type Stage = StageBody & Planned;
+export type SplitStage = (Indexed | Streamed) & Planned;
 
 export type Planner = (node: GraphNode) => Stage;
 export type Operator<O extends Op> = (node: NodeOf<O>, inputs: Stage[], plan: Planner) => StageBody;

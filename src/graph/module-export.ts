@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import { existsSync, readFileSync } from 'node:fs';
+import { readFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { dirname, isAbsolute, join, resolve } from 'node:path';
 import { fileURLToPath, pathToFileURL } from 'node:url';
@@ -7,6 +7,7 @@ import { snapshot } from '../element/snapshot';
 import type { Element } from '../element/types';
 import { FeedError, messageOf } from '../errors';
 import { aName, isPlainObject } from '../util/checks';
+import { pathOfUrl } from './file-url';
 
 declare const RESULT: unique symbol;
 
@@ -27,6 +28,21 @@ export interface ModuleReference {
   args: Element[];
   /** Of the file's contents, so that an edited module makes another graph. */
   digest: string;
+}
+
+const loader = (): NodeJS.Require => createRequire(join(process.cwd(), 'index.js'));
+
+/** Empty for a package, and for a file that is not on this machine. */
+function digestOf(specifier: string): string {
+  try {
+    if (!isAbsolute(specifier)) return '';
+    return createHash('sha256')
+      .update(readFileSync(loader().resolve(specifier)))
+      .digest('hex')
+      .slice(0, 16);
+  } catch {
+    return '';
+  }
 }
 
 function callerFolder(): string {
@@ -53,21 +69,20 @@ export function fromModule<Result = Element>(
   ...args: unknown[]
 ): ModuleExport<Result> {
   let target = aName(specifier instanceof URL ? specifier.href : specifier, 'the specifier of fromModule()');
-  if (target.startsWith('file:')) target = fileURLToPath(target);
+  if (target.startsWith('file:')) target = pathOfUrl(target, 'the specifier of fromModule()');
   else if (/^\.\.?\//.test(target)) target = resolve(callerFolder(), target);
-  const readable = isAbsolute(target) && existsSync(target);
   const reference = {
     specifier: target,
     exportName: aName(exportName, 'the export name of fromModule()'),
     args: args.map(snapshot),
-    digest: readable ? createHash('sha256').update(readFileSync(target)).digest('hex').slice(0, 16) : '',
+    digest: digestOf(target),
   };
   return { tensorfeedModule: reference };
 }
 
 function locate(specifier: string): string {
   try {
-    const path = createRequire(join(process.cwd(), 'index.js')).resolve(specifier);
+    const path = loader().resolve(specifier);
     return isAbsolute(path) ? pathToFileURL(path).href : path;
   } catch {
     // A package that only `import` can load, or a missing file, of which `import` gives the better account.
@@ -75,13 +90,35 @@ function locate(specifier: string): string {
   }
 }
 
-export async function importExport({
-  specifier,
-  exportName,
-}: ModuleReference): Promise<(...args: unknown[]) => unknown> {
+/** The digests that this thread has imported each file with, the first in front. */
+const versionsByUrl = new Map<string, string[]>();
+
+/** Node keeps a module for ever, so an edited one needs a URL of its own. */
+function urlOf({ specifier, digest }: ModuleReference): string {
+  const url = locate(specifier);
+  const found = digestOf(specifier);
+  if (digest === '' || found === '') return url;
+  if (found !== digest) {
+    throw new FeedError(
+      'FAILED_PRECONDITION',
+      `${specifier} has changed since fromModule() was called, or differs between machines. Give every worker the same file, and build the dataset again`,
+    );
+  }
+  const versions = versionsByUrl.get(url) ?? [digest];
+  if (!versions.includes(digest)) {
+    versions.push(digest);
+    Reflect.deleteProperty(loader().cache, fileURLToPath(url));
+  }
+  versionsByUrl.set(url, versions);
+  return digest === versions[0] ? url : `${url}?${digest}`;
+}
+
+export async function importExport(reference: ModuleReference): Promise<(...args: unknown[]) => unknown> {
+  const { specifier, exportName } = reference;
+  const url = urlOf(reference);
   let module: Record<string, unknown>;
   try {
-    module = (await import(locate(specifier))) as Record<string, unknown>;
+    module = (await import(url)) as Record<string, unknown>;
   } catch (cause) {
     const fix = 'Every worker needs the module at that path, or the package installed';
     throw new FeedError('FAILED_PRECONDITION', `Could not import ${specifier}: ${messageOf(cause)}. ${fix}`, { cause });

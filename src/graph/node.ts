@@ -75,7 +75,12 @@ interface Operators {
   interleave: { args: { cycleLength: number; blockLength: number }; fn: UserFunction };
   batch: { args: Batching };
   bucketByLength: {
-    args: Omit<Batching, 'size'> & { boundaries: number[]; sizes: number[]; field?: string; padToBoundary: boolean };
+    args: Omit<Batching, 'size'> & {
+      boundaries: number[];
+      sizes: number[];
+      field?: string;
+      padToBoundary: boolean | string[];
+    };
     fn?: UserFunction;
   };
   unbatch: { args: NoArgs };

@@ -1,8 +1,8 @@
 import { copyElement } from '../element/nest';
 import type { Element } from '../element/types';
-import { FeedError, invalid } from '../errors';
+import { invalid } from '../errors';
 import { native } from '../native/addon';
-import { type CapturedFunction, captureFunction, reviveFunction } from './capture';
+import { type CapturedFunction, captureFunction, reviveFunction, sketchFunction } from './capture';
 import { Constant } from './constant';
 import { importExport, isModuleExport, type ModuleReference } from './module-export';
 
@@ -16,7 +16,7 @@ export interface UserFunction {
   load(): Promise<Callable>;
   /** The form that travels, with the values that the function captures at this moment. */
   portable(): Constant<PortableFunction>;
-  /** Tells functions apart, also those that cannot travel. */
+  /** Tells functions apart, also those that cannot travel. For one that can, it is the id of `portable()`. */
   identity(): string;
 }
 
@@ -51,13 +51,6 @@ export function userFunction(fn: unknown, subject: string): UserFunction {
     importsModule: false,
     load: () => Promise.resolve(callable),
     portable,
-    identity() {
-      try {
-        return portable().id;
-      } catch (error) {
-        if (!(error instanceof FeedError)) throw error;
-        return native.fingerprint(callable.toString());
-      }
-    },
+    identity: () => native.fingerprint({ inline: sketchFunction(callable) }),
   };
 }

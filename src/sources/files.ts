@@ -1,9 +1,9 @@
 import { createHash } from 'node:crypto';
 import { closeSync, existsSync, fstatSync, openSync, readSync, statSync } from 'node:fs';
 import { resolve } from 'node:path';
-import { fileURLToPath } from 'node:url';
 import type * as Tinyglobby from 'tinyglobby';
 import { type ErrorCode, FeedError, invalid, messageOf } from '../errors';
+import { pathOfUrl } from '../graph/file-url';
 import type { FrozenFile } from '../graph/node';
 
 /** A path, a glob, a file URL, or a list of them. */
@@ -18,7 +18,7 @@ function matchesOf(pattern: unknown, owner: string): string[] {
     throw invalid('a path, a glob, a file URL or a list of them', `the paths of ${owner}`, pattern);
   if (/^(?!file:)[a-z][\w+.-]+:\/\//i.test(text))
     throw new FeedError('UNIMPLEMENTED', `${owner} reads only local files, and ${text} is not one`);
-  const path = text.startsWith('file:') ? fileURLToPath(text) : text;
+  const path = text.startsWith('file:') ? pathOfUrl(text, `the paths of ${owner}`) : text;
   if (existsSync(path)) {
     if (!statSync(path).isDirectory()) return [resolve(path)];
     throw new FeedError(
@@ -43,6 +43,7 @@ export function expandPaths(paths: Paths, owner: string): string[] {
 /** An open file. */
 export interface ByteReader {
   readonly bytes: number;
+  readonly modifiedMs: number;
   /** Fills `target`, or throws. */
   readInto(target: Uint8Array, offset: number): void;
 }
@@ -57,8 +58,10 @@ export function withFile<T>(path: string, use: (file: ByteReader) => T): T {
   let descriptor: number | undefined;
   try {
     const opened = (descriptor = openSync(path, 'r'));
+    const { size, mtimeMs } = fstatSync(opened);
     return use({
-      bytes: fstatSync(opened).size,
+      bytes: size,
+      modifiedMs: mtimeMs,
       readInto(target, offset) {
         for (let done = 0; done < target.length;) {
           const count = readSync(opened, target, done, Math.min(target.length - done, MAX_READ_BYTES), offset + done);

@@ -36,6 +36,7 @@ function readHeader(path: string, file: ByteReader): { dtype: RealDType; shape: 
   } catch (cause) {
     throw damaged(path, `gzip says "${messageOf(cause)}"`, cause);
   }
+  if (gzipped && head.length < headerBytes(0)) throw damaged(path, 'it ends inside its header');
   const dtype = DTYPES_BY_CODE[head[2]];
   const rank = head[3];
   if (head[0] !== 0 || head[1] !== 0 || !dtype || !(rank >= 1 && rank <= MAX_RANK)) {

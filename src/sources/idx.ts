@@ -55,9 +55,11 @@ async function gzippedRows(
 }
 
 function plainRows(frozen: FrozenFile, first: number, rowBytes: number): RowReader {
+  let checkedAt: number | undefined;
   return (positions, out) =>
     withFile(frozen.path, (file) => {
-      checkUnchanged(frozen, file, false);
+      checkUnchanged(frozen, file, file.modifiedMs !== checkedAt);
+      checkedAt = file.modifiedMs;
       for (let at = 0, end = 1; at < positions.length; at = end++) {
         while (positions[end] === positions[end - 1] + 1) end++;
         file.readInto(out.subarray(at * rowBytes, end * rowBytes), first + positions[at] * rowBytes);

@@ -48,25 +48,30 @@ export function toTfjsDataset(open: () => AsyncIterator<Element>, size: number |
     fields
       ? Object.fromEntries(Object.entries(fields).map(([name, choice]) => [name, choose(element, choice)]))
       : element;
-  // tfjs never closes an iterator, so each is closed when the next is first read.
-  let latest: AsyncIterator<Element> | undefined;
+  // tfjs never closes an iterator. Training and validation may take turns on two, so any older one is closed.
+  let recent: AsyncIterator<Element>[] = [];
+  const read = async (elements: AsyncIterator<Element>): Promise<IteratorResult<Element>> => {
+    const others = recent.filter((other) => other !== elements);
+    recent = [elements, ...others.slice(0, 1)];
+    await others.at(1)?.return?.();
+    return elements.next();
+  };
 
   return {
     size: size as number,
     iterator() {
       const tf = loadTfjs();
-      let elements: AsyncIterator<Element> | undefined;
+      const elements = open();
       return Promise.resolve({
         async next() {
-          if (!elements) {
-            const previous = latest;
-            latest = elements = open();
-            await previous?.return?.();
+          const result = await read(elements);
+          if (result.done) return { done: true, value: null };
+          try {
+            return { done: false, value: toTensors(tf, select(result.value)) };
+          } catch (error) {
+            await elements.return?.();
+            throw error;
           }
-          const result = await elements.next();
-          return result.done
-            ? { done: true, value: null }
-            : { done: false, value: toTensors(tf, select(result.value)) };
         },
       });
     },

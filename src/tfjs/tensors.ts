@@ -1,7 +1,7 @@
 import { convert } from '../element/convert';
-import { ndarray } from '../element/create';
 import { NDArray } from '../element/ndarray';
 import { childPath, describePath, isBranch, setKey } from '../element/nest';
+import { scalarOf } from '../element/stack';
 import type { Element } from '../element/types';
 import { describe, FeedError } from '../errors';
 import type { Tensor, Tfjs } from './runtime';
@@ -61,7 +61,7 @@ export function toTensors(tf: Tfjs, element: Element): unknown {
       return record;
     }
     if (nest === null || nest === undefined) refuse(path, `it is ${describe(nest)}`);
-    made.push(toTensor(tf, nest instanceof NDArray ? nest : ndarray(nest as number), path));
+    made.push(toTensor(tf, nest instanceof NDArray ? nest : scalarOf(nest, path), path));
     return made.at(-1);
   };
   try {

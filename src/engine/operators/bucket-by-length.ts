@@ -40,7 +40,7 @@ function lengthOf(element: Element, field: string | undefined): number {
 /** Gives each element's bucket, or the gap that stands for it. */
 function classifierOf(node: Node): (block: Block, run: Run) => Promise<(number | Gap)[]> {
   const { boundaries, field, padToBoundary } = node.args;
-  const invoker = node.fn && new Invoker(node, node.fn);
+  const invoker = node.fn && new Invoker(node, node.fn, true);
   const bucketOf = (length: number): number => {
     const bucket = boundaries.findIndex((boundary) => length < boundary);
     if (bucket < 0 && padToBoundary) throw invalid('a length below the last boundary', 'padToBoundary', length);
@@ -66,24 +66,12 @@ function classifierOf(node: Node): (block: Block, run: Run) => Promise<(number |
   };
 }
 
-function paddingFor({ args }: Node, bucket: number, members: Block): Padding {
-  if (!args.padToBoundary) return args.padding ?? {};
-  const [first] = members.views();
-  const sequences = sequencesOf(first);
-  const measured = (sequences.find(([path]) => path === args.field) ?? sequences.at(0))?.[1].shape[0];
-  // Arrays that run along the measured one, such as a mask, are known by sharing its length in every element.
-  const lengths = members
-    .views()
-    .map((member) => new Map(sequencesOf(member).map(([path, { shape }]) => [path, shape[0]])));
-  const measuredPath = args.field ?? sequences.at(0)?.[0] ?? '';
-  const along = sequences.filter(
-    ([path, { shape }]) =>
-      shape[0] === measured && lengths.every((found) => found.get(path) === found.get(measuredPath)),
-  );
-  const padTo = along.map(
-    ([path, { shape }]) => [path, shape.map((_, axis) => (axis === 0 ? args.boundaries[bucket] - 1 : null))] as const,
-  );
-  return { ...args.padding, padTo: Object.fromEntries(padTo) };
+function paddingFor({ args: { padding, padToBoundary, boundaries } }: Node, bucket: number): Padding {
+  if (!padToBoundary) return padding ?? {};
+  return {
+    ...padding,
+    boundary: { length: boundaries[bucket] - 1, fields: padToBoundary === true ? undefined : padToBoundary },
+  };
 }
 
 /**
@@ -122,7 +110,7 @@ export const bucketByLength: Operator<'bucketByLength'> = (node, [input]) => {
         const members = Block.concat(buckets[at].members.splice(0));
         if (at === gapBucket) return members.marked([state, 0]);
         const size = Math.min(sizes[at], members.length);
-        return toBatches(node, members, size, paddingFor(node, at, members)).marked([state, 0]);
+        return toBatches(node, members, size, paddingFor(node, at)).marked([state, 0]);
       };
 
       for await (const block of openStage(input, run, from)) {

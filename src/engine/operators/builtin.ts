@@ -1,9 +1,9 @@
 import { type Affine, convert } from '../../element/convert';
-import { ndarray } from '../../element/create';
 import type { RealDType } from '../../element/dtype';
 import { recycle } from '../../element/memory';
 import { NDArray } from '../../element/ndarray';
 import { childPath, describePath, isBranch, mapLeaves, setKey } from '../../element/nest';
+import { scalarOf } from '../../element/stack';
 import type { Element, Leaf, Nest } from '../../element/types';
 import { describe, FeedError } from '../../errors';
 import type { BuiltinStep, BuiltinTree, NodeOf } from '../../graph/node';
@@ -63,7 +63,7 @@ function toArray(leaf: Leaf): NDArray {
   if (leaf instanceof NDArray) return leaf;
   if (leaf === null || leaf === undefined)
     throw new FeedError('INVALID_ARGUMENT', `Expected real numbers to convert, received ${describe(leaf)}`);
-  return ndarray(leaf as number);
+  return scalarOf(leaf);
 }
 
 function applyTo(node: NodeOf<'builtin'>, block: Block): Block {

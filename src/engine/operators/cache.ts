@@ -5,7 +5,7 @@ import { nodesOf, optionOf, pinsItsSeed } from '../../graph/walk';
 import { native } from '../../native/addon';
 import { Block, BLOCK_BYTES, type Blocks, type Positions } from '../block';
 import { type BlockData, fromBlockData, toBlockData } from '../block-wire';
-import { type CacheStore, diskStore, memoryStore } from '../cache-store';
+import { type CacheStore, diskStore, memoryStore, type Values } from '../cache-store';
 import { gathered } from '../compose';
 import { isHole } from '../gap';
 import { openStage } from '../open';
@@ -93,19 +93,14 @@ async function* gatherCached(input: Indexed, { index, pass }: Positions, { store
 }
 
 /** A chain of blocks, each under the offset of its first element, with null at the end. */
-async function* readChain(
-  { store, inner }: Opened,
-  name: string,
-  compute: () => Blocks,
-  onStored?: () => void,
-): Blocks {
+async function* readChain(store: Values, name: string, run: Run, compute: () => Blocks, onStored?: () => void): Blocks {
   let offset = 0;
   for (let data = store.get(`${name}:0`); data !== undefined; data = store.get(`${name}:${offset}`)) {
     if (data === null) return;
     const block = fromBlockData(data as BlockData, undefined, true);
     offset += block.length;
     yield block;
-    await breathe(inner);
+    await breathe(run);
   }
   let storing = true;
   for await (const block of skipRows(compute(), offset)) {
@@ -117,9 +112,16 @@ async function* readChain(
 }
 
 /** For an input that may differ from run to run, of which only one whole run may be used. */
-function readWholeChain(opened: Opened, compute: () => Blocks): Blocks {
-  const name = (opened.store.get('whole') as string | undefined) ?? randomUUID();
-  return readChain(opened, name, compute, () => opened.store.put([['whole', name]]));
+async function* readWholeChain(store: CacheStore, run: Run, compute: () => Blocks): Blocks {
+  const whole = (): string | undefined => store.get('whole') as string | undefined;
+  const found = whole();
+  const name = found ?? randomUUID();
+  const draft = store.draft(name);
+  try {
+    yield* readChain(draft, name, run, compute, () => whole() ?? store.put([['whole', name]]));
+  } finally {
+    if (found === undefined && whole() !== name) draft.discard();
+  }
 }
 
 export const cache: Operator<'cache'> = (node, [input], plan) => {
@@ -142,7 +144,7 @@ export const cache: Operator<'cache'> = (node, [input], plan) => {
           const opened = open(run);
           for (let unit = start; unit < end; unit++) {
             yield* visitedBy(
-              readChain(opened, String(unit), () => input.read(unit, unit + 1, opened.inner)),
+              readChain(opened.store, String(unit), run, () => input.read(unit, unit + 1, opened.inner)),
               run,
             );
           }
@@ -153,11 +155,14 @@ export const cache: Operator<'cache'> = (node, [input], plan) => {
         const opened = open(run);
         const compute = (): Blocks => openStage(input, opened.inner);
         const varies =
-          whyUnrepeatable(input.node, plan, run.deterministic) !== undefined ||
+          whyUnrepeatable(input.node, plan, run.deterministic, run.openFeed !== undefined) !== undefined ||
           nodesOf(input.node).some(({ op }) => op === 'generator');
         let position = 0;
         return changeBlocks(
-          visitedBy(varies ? readWholeChain(opened, compute) : readChain(opened, 'all', compute), run),
+          visitedBy(
+            varies ? readWholeChain(opened.store, run, compute) : readChain(opened.store, 'all', run, compute),
+            run,
+          ),
           (block) => block.marked([null, (position += block.length) - block.length]),
         );
       });

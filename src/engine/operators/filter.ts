@@ -25,12 +25,13 @@ function thinning(input: Stage, punch: (block: Block, run: Run) => Blocks): Stag
 
 function toVerdict(result: unknown): boolean {
   // These would always count as true.
-  if (result instanceof NDArray || isTensor(result)) throw invalid('a boolean', "the function's result", result);
+  if (result instanceof NDArray || ArrayBuffer.isView(result) || isTensor(result))
+    throw invalid('a boolean', "the function's result", result);
   return Boolean(result);
 }
 
 export const filter: Operator<'filter'> = (node, [input]) => {
-  const invoker = new Invoker(node, node.fn);
+  const invoker = new Invoker(node, node.fn, true);
   return thinning(input, async function* (block, run) {
     for await (const [inputs, verdicts] of invoker.results(block, run, toVerdict)) {
       const gaps = verdicts.views().map((keep, at) => verdicts.gaps?.[at] ?? (keep ? undefined : FILTERED));

@@ -1,27 +1,17 @@
-import { Scope, throwIfCancelled, Wakeup } from '../../util/signals';
-import type { Blocks } from '../block';
+import type { GraphNode } from '../../graph/node';
 import { wrap } from '../compose';
-import { Pump } from '../pump';
-import type { Operator, Run } from '../stage';
+import { readAhead } from '../read-ahead';
+import type { Operator, Stage } from '../stage';
 
-/** Keeps `count` elements ready, or one block if that is more. */
-export async function* readAhead(read: (run: Run) => Blocks, run: Run, count: number): Blocks {
-  // The input may be waiting when this stream is closed, and only a signal reaches it then.
-  const scope = new Scope(run.signal);
-  const changed = new Wakeup();
-  const pump = new Pump(read({ ...run, signal: scope.signal }), changed.wake, (queue) => queue.length < count);
-  scope.signal.addEventListener('abort', changed.wake);
-  try {
-    for (let block = pump.take(); block !== null; block = pump.take()) {
-      throwIfCancelled(scope.signal);
-      if (block) yield block;
-      else await changed.wait();
-    }
-  } finally {
-    scope.close();
-    void pump.close();
-  }
+export { readAhead };
+
+/** How many of a node's elements the prefetches in its stage ask for. */
+export function aheadOf(node: GraphNode, inputs: Stage[]): number {
+  if (node.op === 'prefetch') return Math.max(node.args.count, inputs[0].ahead);
+  const ahead = inputs.reduce((most, input) => Math.max(most, input.ahead), 0);
+  return node.op === 'batch' ? Math.ceil(ahead / node.args.size) : ahead;
 }
 
+/** Inside a split it could not see the next one, so a stage that has splits is read ahead as a whole. */
 export const prefetch: Operator<'prefetch'> = ({ args: { count } }, [input]) =>
-  wrap(input, (read, run) => readAhead(read, run, count));
+  input.kind === 'gathered' ? wrap(input, (read, run) => readAhead(read, run, count)) : input;

@@ -1,11 +1,14 @@
 import { isService, nodesOf } from '../../graph/walk';
 import { type Mark, START } from '../block';
 import { gathered, reindex } from '../compose';
-import { openStage } from '../open';
+import { barrenRepeat, openStage } from '../open';
 import { OperatorKey } from '../random';
-import { type Cardinality, isDense, type Operator, type Run, withKeys } from '../stage';
+import { breathe, type Cardinality, isDense, type Operator, type Run, withKeys } from '../stage';
 
 type State = [repetition: number, input: Mark];
+
+/** One empty pass says little of the next, for a random filter draws anew. */
+const MAX_EMPTY_PASSES = 100;
 
 export const repeat: Operator<'repeat'> = (node, [input]) => {
   const count = node.args.count ?? Infinity;
@@ -19,14 +22,16 @@ export const repeat: Operator<'repeat'> = (node, [input]) => {
     // A pass that other readers have finished is empty, and says nothing of the next.
     const shared = nodesOf(node).some((before) => isService(before) && before.args.jobName !== undefined);
     return gathered<State>(cardinality, [0, START], async function* (run, [first, mark]) {
+      let emptyPasses = 0;
       for (let repetition = first; repetition < count && input.cardinality !== 0; repetition++) {
         const from = repetition === first ? mark : START;
-        let empty = from === START;
+        emptyPasses++;
         for await (const block of openStage(input, runOf(run, repetition), from)) {
-          empty = false;
+          emptyPasses = 0;
           yield block.marked([[repetition, block.mark] satisfies State, 0]);
         }
-        if (empty && count === Infinity && !shared) return;
+        if (emptyPasses >= MAX_EMPTY_PASSES && count === Infinity && !shared) throw barrenRepeat();
+        await breathe(run);
       }
     });
   }

@@ -84,6 +84,12 @@ export const shuffle: Operator<'shuffle'> = (node, [input]): StageBody => {
       'An infinite dataset cannot be fully shuffled. Give shuffle() a bufferSize, or put it before repeat()',
     );
   }
+  if (input.kind === 'indexed' && Math.min(input.units, width) > Number.MAX_SAFE_INTEGER) {
+    throw new FeedError(
+      'INVALID_ARGUMENT',
+      'A dataset of 2^53 elements or more cannot be fully shuffled. Put shuffle() before repeat()',
+    );
+  }
   const keyOf = keysOf(node);
   if (input.kind === 'indexed') return shufflePositions(input, width, keyOf);
   if (input.kind === 'streamed' && !endless && width < Infinity) return shuffleSplits(input, width, keyOf);

@@ -32,12 +32,17 @@ import { ScopeReader } from './scopes';
  */
 export function captureFunction(fn: AnyFunction, subject: string): CapturedFunction {
   if (typeof fn !== 'function') throw invalid('a function', subject, fn);
-  const capture = new Capture();
-  try {
-    return { version: FORMAT_VERSION, records: capture.run(fn, Place.root(subject)) };
-  } finally {
-    capture.scopes.close();
-  }
+  return new Capture(false).run(fn, Place.root(subject));
+}
+
+/** As `captureFunction`, with a stand-in for each value that cannot travel. It only tells functions apart. */
+export function sketchFunction(fn: AnyFunction): CapturedFunction {
+  return new Capture(true).run(fn, Place.root('a function'));
+}
+
+function standInFor(value: object): ValueRecord {
+  const key = typeof value === 'function' ? Function.prototype.toString.call(value) : '';
+  return { kind: 'symbol', key, registered: false };
 }
 
 /** A plain object, of which only the members that some function can see are taken. */
@@ -64,14 +69,25 @@ class Capture implements ClosureEncoder {
   /** A queue rather than recursion, so that a long linked list cannot overflow the stack. */
   private readonly queue: Visit[] = [];
 
-  run(fn: AnyFunction, place: Place): ValueRecord[] {
+  constructor(private readonly lenient: boolean) {}
+
+  run(fn: AnyFunction, place: Place): CapturedFunction {
+    try {
+      return { version: FORMAT_VERSION, records: this.recordsOf(fn, place) };
+    } finally {
+      this.scopes.close();
+    }
+  }
+
+  private recordsOf(fn: AnyFunction, place: Place): ValueRecord[] {
     this.slot(fn, () => place);
     for (const visit of this.queue) {
       try {
         this.visit(visit);
       } catch (cause) {
-        if (cause instanceof FeedError) throw cause;
-        throw visit.place.refuse(`could not be read (${messageOf(cause)})`, undefined, cause);
+        if (this.lenient) this.records[visit.position] ??= standInFor(visit.value);
+        else if (cause instanceof FeedError) throw cause;
+        else throw visit.place.refuse(`could not be read (${messageOf(cause)})`, undefined, cause);
       }
     }
     for (const [value, { record, taken }] of this.objects) {
