@@ -9,6 +9,8 @@ import { findPython, TensorFlow } from './lib/tensorflow.mjs';
 import { WORKLOADS } from './workloads/index.mjs';
 
 async function runAll(options, python) {
+  // So that the 'exit' listeners end the child processes.
+  for (const signal of ['SIGINT', 'SIGTERM']) process.on(signal, () => process.exit(1));
   const tensorflow = python && new TensorFlow(python, options);
   const machine = describeMachine({ ...options, isolated: isIsolated(), tensorflow: await tensorflow?.version() });
   console.log(machine);

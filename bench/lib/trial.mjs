@@ -8,7 +8,6 @@ const open = new Set();
 
 // A frozen worker cannot notice that its parent has gone.
 process.on('exit', () => open.forEach((trial) => void trial.close()));
-for (const signal of ['SIGINT', 'SIGTERM']) process.on(signal, () => process.exit(1));
 
 /** The processes of one measurement. None outlives it, so that none disturbs the next. */
 export class Trial {
