@@ -218,8 +218,8 @@ export class RemoteLane implements Lane {
     job.roster.failed(attempt.peer, error, job.dispatcherAway);
     this.#endAttempt(attempt);
     this.#advance();
-    // A crash can outrun the first frame, except after a handshake.
-    const ran = attempt.started || (attempt.peerWasWell && !attempt.careful);
+    // A crash can outrun the first frame, so the first and only try counts without it. Later ones have a handshake.
+    const ran = attempt.started || (attempt.peerWasWell && !this.suspicion.active && this.attempts.length === 0);
     if (!ran || error instanceof NotReady || this.#unit >= attempt.split.end) return;
     // A long unit that gets further each time is not what stops its workers.
     if (attempt.bytes >= BLOCK_BYTES && attempt.split.end - attempt.split.start === 1) this.suspicion.clear();

@@ -5,6 +5,7 @@ import { backoffMs, type Clock } from '../util/clock';
 
 const FIRST_BENCH_MS = 2000;
 const LONGEST_BENCH_MS = 60_000;
+const MOST_DEPARTED = 1024;
 
 /** A worker's answer that it cannot serve now, which shows that it lives. */
 export class NotReady extends FeedError {
@@ -46,18 +47,29 @@ export function newPeer(worker: WorkerInfo): Peer {
 export class Roster {
   readonly peers = new Map<string, Peer>();
   threads = 0;
+  /** A worker that returns is the one that left: it has not crashed, and is not a second witness. */
+  readonly #departed = new Map<string, Peer>();
 
   constructor(private readonly clock: Clock) {}
 
   add(worker: WorkerInfo, listed = true): void {
     const known = this.peers.get(worker.id);
     this.threads += worker.threads - (known?.threads ?? 0);
-    this.peers.set(worker.id, Object.assign(known ?? newPeer(worker), plainWorker(worker), { listed }));
+    this.peers.set(
+      worker.id,
+      Object.assign(known ?? this.#departed.get(worker.id) ?? newPeer(worker), plainWorker(worker), { listed }),
+    );
+    this.#departed.delete(worker.id);
   }
 
   remove(id: string): void {
-    this.threads -= this.peers.get(id)?.threads ?? 0;
+    const peer = this.peers.get(id);
+    if (!peer) return;
+    this.threads -= peer.threads;
     this.peers.delete(id);
+    this.#departed.set(id, peer);
+    const [oldest] = this.#departed.keys();
+    if (this.#departed.size > MOST_DEPARTED) this.#departed.delete(oldest);
   }
 
   /** A dispatcher that has just restarted knows no worker yet. Those it leaves out stay until a call to them fails. */
