@@ -170,7 +170,8 @@ int64_t KeyValueStore::NumberFrom(const char* sql) {
 
 void KeyValueStore::CheckIntegrity() {
   // SQLite reads the missing end of a page as zeros.
-  if (std::filesystem::file_size(path_) % NumberFrom("PRAGMA page_size") != 0)
+  const int64_t page_bytes = NumberFrom("PRAGMA page_size");
+  if (page_bytes == 0 || std::filesystem::file_size(path_) % page_bytes != 0)
     throw Error(Code::kDataLoss, path_ + ": it ends inside a page");
   const Statement check = Prepare("PRAGMA integrity_check(1)");
   const std::string verdict = Step(check) ? ColumnText(check.get(), 0) : "no verdict";

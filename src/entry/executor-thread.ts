@@ -18,6 +18,7 @@ import { checkMemory, hasLeftovers, systemThreadId } from './own-thread';
 
 const { activity, livenessTimeoutMs, functionMemoryMb } = workerData as ThreadSetup;
 activity[SYSTEM_ID_SLOT] = systemThreadId();
+const limitBytes = functionMemoryMb * 2 ** 20;
 const port = parentPort as MessagePort;
 const executor = new Executor((timeoutMs) => nativeEnvironment(timeoutMs ?? livenessTimeoutMs), activity);
 
@@ -54,7 +55,7 @@ async function obey(command: Command): Promise<boolean | undefined> {
 
 function beat(): void {
   activity[PULSE_SLOT]++;
-  checkMemory(functionMemoryMb * 2 ** 20, () => (activity[EXCESS_SLOT] = 1));
+  checkMemory(limitBytes, () => (activity[EXCESS_SLOT] = 1));
   if (running > 0 || taskIds.size > 0) return;
   clearInterval(pulse);
   pulse = undefined;
@@ -65,7 +66,7 @@ port.on('message', ({ id, command }: Envelope) => {
   activity[PULSE_SLOT]++;
   pulse ??= setInterval(beat, PULSE_MS / 2).unref();
   void obey(command).then((result) => {
-    const leftovers = --running === 0 ? hasLeftovers() : undefined;
+    const leftovers = --running === 0 ? hasLeftovers(limitBytes) : undefined;
     port.postMessage({ id, result, leftovers } satisfies Reply);
   });
 });

@@ -12,14 +12,15 @@ export function systemThreadId(): number {
   }
 }
 
-/** Whether a timer, socket or child process is alive, whose callback could run at any later time. */
-export function hasLeftovers(): boolean {
-  return process.getActiveResourcesInfo().some((kind) => kind !== 'MessagePort' && kind !== 'Immediate');
-}
-
 function heldBytes(): number {
   const { heapUsed, arrayBuffers } = process.memoryUsage();
   return heapUsed + arrayBuffers;
+}
+
+/** Whether another job could come to harm here: from the callback of a live timer or socket, or for want of memory. */
+export function hasLeftovers(limitBytes: number): boolean {
+  const alive = process.getActiveResourcesInfo().some((kind) => kind !== 'MessagePort' && kind !== 'Immediate');
+  return alive || heldBytes() > limitBytes / 2;
 }
 
 let session: Session | undefined;

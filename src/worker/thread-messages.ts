@@ -18,7 +18,7 @@ export interface Envelope {
 export interface Reply {
   id: number;
   result?: boolean;
-  /** Whether functions have left callbacks behind. Told only when nothing else runs. */
+  /** Whether functions have left callbacks or much memory behind. Told only when nothing else runs. */
   leftovers?: boolean;
 }
 

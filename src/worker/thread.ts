@@ -22,6 +22,7 @@ const ENTRY = join(__dirname, '../entry/executor-thread.js');
 const HEAP_HEADROOM_MB = 2048;
 /** How long work may go on after it was cancelled, before its thread is ended. */
 const CANCEL_GRACE_MS = 500;
+const END_NOTICE_MS = 10_000;
 
 export interface ThreadLimits {
   functionTimeoutMs: number;
@@ -42,7 +43,7 @@ export class Thread {
   lease: string | undefined;
   /** The modules that it has imported, which cannot be unloaded. */
   modules = '';
-  /** The graph whose functions left callbacks here. What those do must not harm the job of another. */
+  /** The graph whose functions left callbacks or much memory here, which must not harm the job of another. */
   reservedFor: string | undefined;
   lastGraphId = '';
   readonly graphIds = new Set<string>();
@@ -160,7 +161,12 @@ export class Thread {
   end(failure: FeedError): void {
     if (this.#failure) return;
     this.#failure = failure;
-    void this.#worker.terminate();
+    const warning = setTimeout(() => {
+      notice(
+        `A worker's thread cannot be interrupted, ${this.#where()}. It keeps its memory, and holds up a graceful stop, until its call returns`,
+      );
+    }, END_NOTICE_MS).unref();
+    void this.#worker.terminate().then(() => clearTimeout(warning));
     this.onEnd(failure);
     for (const entry of this.#pending.values()) entry.reject(failure);
     this.#pending.clear();

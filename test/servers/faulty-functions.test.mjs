@@ -122,6 +122,17 @@ await t.test('garbage does not count against functionMemoryMb', async (t) => {
   t.same(await wasteful.distribute({ service: cluster.target }).toArray(), upTo(40));
 });
 
+await t.test('memory that a job leaves on its thread is not charged to a later job', async (t) => {
+  const hoard = (name) =>
+    Dataset.range(1).map((x) => {
+      globalThis[name] = new Uint8Array(90 << 20);
+      // Long enough for the thread to be checked.
+      return delay(300, x);
+    });
+  for (const name of ['first', 'second'])
+    t.same(await hoard(name).distribute({ service: cluster.target }).toArray(), [0]);
+});
+
 await t.test('a timer that throws after its job has ended harms no later job', async (t) => {
   const folder = temporaryFolder();
   const [trigger, thrown] = [path.join(folder, 'trigger'), path.join(folder, 'thrown')];

@@ -86,16 +86,14 @@ await t.test('many jobs use the same few threads', async (t) => {
   t.ok(living.length <= 5, `${living.length} threads`);
 });
 
-await t.test('the thread of a named parallel_epochs job serves others once that job has expired', async (t) => {
+await t.test('the thread of a named parallel_epochs job ends once that job has expired', async (t) => {
   const brief = await TestCluster.start({ dispatcher: { jobTimeoutMs: 100 } });
   t.teardown(() => brief.stop());
   const where = Dataset.range(1).map(() => ownThread());
-  const read = async (jobName) =>
-    (await where.distribute({ service: brief.target, processingMode: 'parallel_epochs', jobName }).toArray())[0];
-  const thread = await read('first');
-  await t.resolves(
-    until('it is used again, or has ended', async () => !existsSync(thread) || (await read()) === thread),
-  );
+  const options = { service: brief.target, processingMode: 'parallel_epochs', jobName: 'named' };
+  const [thread] = await where.distribute(options).toArray();
+  t.match(thread, `/proc/${brief.workers[0].pid}/task/`);
+  await t.resolves(until('it has ended', () => !existsSync(thread)));
 });
 
 await t.test('threads that no other job may use do not pile up', async (t) => {

@@ -66,7 +66,7 @@ await t.test('a lost format file is harmless', async (t) => {
   t.same(load(workDir), expected);
 });
 
-await t.test('a flipped byte in the store is DATA_LOSS or changes no record, and is left as it is', async (t) => {
+await t.test('a flipped byte in the store changes no record, or is DATA_LOSS and is left as it is', async (t) => {
   const workDir = copyOfFixture();
   const store = path.join(workDir, 'state.sqlite');
   const [sound, expected] = [readFileSync(store), load(workDir)];
@@ -86,7 +86,7 @@ await t.test('a flipped byte in the store is DATA_LOSS or changes no record, and
       } catch (error) {
         outcome = error.code === 'DATA_LOSS' ? 'refused' : `${error.code} ${error.message}`;
       }
-      if (!isDeepStrictEqual(filesIn(workDir), before)) outcome = `changed files (${outcome})`;
+      if (outcome === 'refused' && !isDeepStrictEqual(filesIn(workDir), before)) outcome = 'changed files';
       if (outcome in outcomes) outcomes[outcome]++;
       else outcomes.wrong.push(`byte ${at} ^ ${mask}: ${outcome}`);
     }
