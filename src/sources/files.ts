@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 import { closeSync, existsSync, fstatSync, openSync, readSync, statSync } from 'node:fs';
-import { resolve } from 'node:path';
+import { dirname, relative, resolve } from 'node:path';
 import type * as Tinyglobby from 'tinyglobby';
 import { type ErrorCode, FeedError, invalid, messageOf } from '../errors';
 import { pathOfUrl } from '../graph/file-url';
@@ -28,7 +28,10 @@ function matchesOf(pattern: unknown, owner: string): string[] {
   }
   // eslint-disable-next-line @typescript-eslint/no-require-imports -- Most threads never match a glob.
   const { globSync } = require('tinyglobby') as typeof Tinyglobby;
-  const matches = globSync(path, { absolute: true, expandDirectories: false });
+  // A folder that exists is meant as it is written, even one named "data (1)".
+  let cwd = dirname(resolve(path));
+  while (!existsSync(cwd)) cwd = dirname(cwd);
+  const matches = globSync(relative(cwd, path), { cwd, absolute: true, expandDirectories: false });
   if (matches.length === 0) throw new FeedError('NOT_FOUND', `${owner} found no file at ${resolve(path)}`);
   return matches.sort();
 }

@@ -158,3 +158,16 @@ t.test('workers share a disk cache, with each other and with local iteration', a
     expected,
   );
 });
+
+t.test('a part of a disk cache is not completed in the order of a moved distribute()', async (t) => {
+  const { target: service } = await startCluster(t, 1);
+  const folder = scratch(t);
+  const make = (input) =>
+    input
+      .shuffle({ seed: 1, bufferSize: 3 })
+      .skip(0)
+      .map(async (x) => x)
+      .cache(folder);
+  await read(make(STAGES.streamed()).take(7));
+  t.strictSame(sorted(await read(make(STAGES.streamed().distribute({ service })))), upTo(20));
+});

@@ -1,5 +1,5 @@
-import { writeFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { mkdirSync, writeFileSync } from 'node:fs';
+import { dirname, join, relative } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import t from 'tap';
 import { Dataset, ndarray, ops } from 'tensorfeed';
@@ -54,6 +54,12 @@ t.test('listFiles', async (t) => {
   writeFileSync(join(folder, 'later.txt'), '');
   t.strictSame(await read(listed), [a, b]);
   t.strictSame(await read(Dataset.listFiles([odd, pathToFileURL(a), pathToFileURL(odd).href])), [odd, a, odd]);
+  const nested = join(folder, 'data (1)', '[x]', 'c.txt');
+  mkdirSync(dirname(nested), { recursive: true });
+  writeFileSync(nested, '');
+  for (const glob of ['data (1)/[x]/*.txt', 'data (1)/**/c.{txt,dat}', 'd*/*/c.txt'])
+    t.strictSame(await read(Dataset.listFiles(relative('.', join(folder, glob)))), [nested], glob);
+  t.throws(() => Dataset.listFiles(join(a, '*')), { code: 'NOT_FOUND' });
   t.throws(() => Dataset.listFiles(join(folder, '*.png')), { code: 'NOT_FOUND', message: '*.png' });
   t.throws(() => Dataset.listFiles(folder), /received the folder/);
   t.throws(() => Dataset.listFiles('gs://bucket/*'), { code: 'UNIMPLEMENTED' });

@@ -101,8 +101,8 @@ const OPERATORS = {
     byBoth,
   ],
   filter: (a, b) => [
-    (ds) => ds.filter((x) => whole(x) % (a + 2) !== b),
-    (xs) => xs.filter((x) => x === FAILED || x % (a + 2) !== b),
+    (ds) => ds.filter((x) => whole(x) % (a + 2) !== b % 2),
+    (xs) => xs.filter((x) => x === FAILED || x % (a + 2) !== b % 2),
     byValue,
   ],
   randomFilter: () => [(ds) => ds.filter((_, { random }) => random() < 0.7), same, () => NOTHING],
@@ -211,6 +211,19 @@ export function recipesOf(depth, sizes) {
   const inner = depth > 0 && recipesOf(depth - 1, sizes);
   const start = inner ? fc.oneof(source, fc.tuple(nameIn(COMBINERS), inner, inner)) : source;
   return fc.tuple(start, fc.array(step, { maxLength: 2 + depth, size: 'max' }));
+}
+
+/** Every operator after every other, which chance alone would take thousands of cases to reach. */
+export function pairRecipes(seed) {
+  const names = Object.keys(OPERATORS);
+  const numbers = fc.sample(fc.integer({ min: 1, max: 4 }), { seed, numRuns: 6 * names.length ** 2, unbiased: true });
+  const stepOf = (name) => [name, ...numbers.splice(-3)];
+  return names.flatMap((first) =>
+    names.map((second) => [
+      ['range', 23],
+      [stepOf(first), stepOf(second)],
+    ]),
+  );
 }
 
 /** A step may also be a function that changes where the dataset runs. */

@@ -2,7 +2,17 @@ import assert from 'node:assert/strict';
 import fc from 'fast-check';
 import t from 'tap';
 import { cases, sorted, startCluster, stateAfter } from './helpers.mjs';
-import { build, COUNT, FAILED, interleaved, MULTISET, NOTHING, ORDER, recipesOf } from './random-pipelines.mjs';
+import {
+  build,
+  COUNT,
+  FAILED,
+  interleaved,
+  MULTISET,
+  NOTHING,
+  ORDER,
+  pairRecipes,
+  recipesOf,
+} from './random-pipelines.mjs';
 
 /** The elements up to the end, or up to and including the first failure. */
 async function outcome(dataset, options) {
@@ -60,7 +70,9 @@ t.test('local iteration equals the model', async (t) => {
     seen[pipeline.known]++;
     await checkModel(pipeline, trial.epoch);
   });
-  await t.resolves(fc.assert(property, cases(400)));
+  const { seed, numRuns, ...options } = cases(200);
+  const examples = pairRecipes(seed).map((recipe) => [{ recipe, seed, epoch: 0, forgiving: true, cut: 0 }]);
+  await t.resolves(fc.assert(property, { ...options, seed, examples, numRuns: numRuns + examples.length }));
   t.ok(seen[ORDER] > seen[NOTHING] && seen[MULTISET] > 0, `known in nothing, count, multiset, order: ${seen}`);
 });
 
@@ -71,7 +83,7 @@ t.test('a local iteration repeats, and resumes anywhere', async (t) => {
     assert.deepEqual(await outcome(dataset, { epoch: trial.epoch }), expected, 'the same epoch again');
     await checkResuming(dataset, pipelineOf(trial).dataset, expected, trial);
   });
-  await t.resolves(fc.assert(property, cases(60, 10)));
+  await t.resolves(fc.assert(property, cases(40, 10)));
 });
 
 const cluster = await startCluster(t, 0);

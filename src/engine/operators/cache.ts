@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import type { GraphNode, NodeOf } from '../../graph/node';
 import { fingerprintOf, signaturesOf } from '../../graph/signature';
-import { nodesOf, optionOf, pinsItsSeed } from '../../graph/walk';
+import { isService, nodesOf, optionOf, pinsItsSeed } from '../../graph/walk';
 import { native } from '../../native/addon';
 import { Block, BLOCK_BYTES, type Blocks, type Positions } from '../block';
 import { type BlockData, fromBlockData, toBlockData } from '../block-wire';
@@ -28,6 +28,15 @@ interface Opened {
 
 const hasFailure = (block: Block): boolean => block.gaps?.some((gap) => gap !== undefined && !isHole(gap)) ?? false;
 
+/** A fingerprint leaves services out, but where one stands and how it is read can change what comes after it. */
+function servicesIn(input: GraphNode): string {
+  return nodesOf(input)
+    .map((node, at) =>
+      isService(node) ? [at, node.args.processingMode, node.args.jobName, node.args.consumerIndex, ''].join() : '',
+    )
+    .join('');
+}
+
 function opener(node: NodeOf<'cache'>, input: GraphNode): (run: Run) => Opened {
   const { directory, maxBytes } = node.args;
   const optionSeed = optionOf(node, 'seed');
@@ -42,7 +51,7 @@ function opener(node: NodeOf<'cache'>, input: GraphNode): (run: Run) => Opened {
     const variant = `${keys.seed}:${keys.branch}:${run.roundSize ?? 1}:`;
     const inner = { ...run, keys };
     if (directory === undefined) return { store: memoryStore(spaceOf(node, run.host), variant, maxBytes), inner };
-    const name = native.fingerprint(variant + (fingerprint ??= fingerprintOf(signaturesOf(input))));
+    const name = native.fingerprint(variant + (fingerprint ??= fingerprintOf(signaturesOf(input)) + servicesIn(input)));
     if (onDisk?.name !== name) onDisk = { name, store: diskStore(directory, name) };
     return { store: onDisk.store, inner };
   };
