@@ -15,7 +15,7 @@ enum Standing {
 /** Chooses workers for a feed's splits. */
 export class Placement {
   readonly #loads = new Map<Peer, number>();
-  /** Suspects run one to a worker, so that a crash accuses only the one that caused it. */
+  /** Suspects run one to a worker, so that a crash accuses only its cause. A late split may be about to become one. */
   readonly #suspects = new Map<Attempt, RemoteLane>();
 
   constructor(private readonly job: Job) {}
@@ -23,7 +23,7 @@ export class Placement {
   assign(lane: RemoteLane, peer: Peer): void {
     const attempt = lane.ask(peer);
     this.#loads.set(peer, this.#loadOf(peer) + 1);
-    if (attempt.careful) this.#suspects.set(attempt, lane);
+    if (attempt.handshake) this.#suspects.set(attempt, lane);
   }
 
   release(attempt: Attempt): void {
@@ -60,7 +60,8 @@ export class Placement {
     const standing = this.#standingOf(first);
     const troubled = standing === Standing.Slow || (!started && first.failures > 0);
     if (careful || !(late || troubled)) return undefined;
-    return this.#best((peer, other) => peer !== first && other === Standing.Well);
+    const taken = new Set([...this.#suspects.keys()].filter((other) => other.careful).map(({ peer }) => peer));
+    return this.#best((peer, other) => peer !== first && other === Standing.Well && !taken.has(peer));
   }
 
   #loadOf(peer: Peer): number {

@@ -18,6 +18,8 @@ export interface Attempt {
   readonly split: Split;
   /** It runs under suspicion of crashing workers. */
   readonly careful: boolean;
+  /** The worker runs nothing until this side has heard its first frame. */
+  readonly handshake: boolean;
   /** The lane's elements before this attempt's first unit. */
   readonly rowsBefore: number;
   readonly askedAt: number;
@@ -111,6 +113,7 @@ export class RemoteLane implements Lane {
 
   ask(peer: Peer): Attempt {
     const careful = this.suspicion.active;
+    const handshake = careful || this.attempts.length > 0;
     const split = {
       start: this.#unit,
       end: this.suspicion.limit(this.#unit, this.end),
@@ -118,9 +121,10 @@ export class RemoteLane implements Lane {
     };
     const attempt: Attempt = {
       peer,
-      stream: this.owner.open(peer, split, careful),
+      stream: this.owner.open(peer, split, handshake),
       split,
       careful,
+      handshake,
       rowsBefore: this.#rowsBefore,
       askedAt: this.owner.job.env.clock.now(),
       peerWasWell: peer.failures === 0,
@@ -175,7 +179,7 @@ export class RemoteLane implements Lane {
     const { block, error } = unpackFrame(frame, job, host, attempt);
     if (frame.started) {
       attempt.started = true;
-      if (attempt.careful) attempt.stream.call.finish();
+      if (attempt.handshake) attempt.stream.call.finish();
     }
     if (block) this.#receive(attempt, block);
     if (error) this.#settle(error);
@@ -218,8 +222,8 @@ export class RemoteLane implements Lane {
     job.roster.failed(attempt.peer, error, job.dispatcherAway);
     this.#endAttempt(attempt);
     this.#advance();
-    // A crash can outrun the first frame, so the first and only try counts without it. Later ones have a handshake.
-    const ran = attempt.started || (attempt.peerWasWell && !this.suspicion.active && this.attempts.length === 0);
+    // A crash can outrun the first frame, so a try without a handshake counts even if none came.
+    const ran = attempt.started || (attempt.peerWasWell && !attempt.handshake);
     if (!ran || error instanceof NotReady || this.#unit >= attempt.split.end) return;
     // A long unit that gets further each time is not what stops its workers.
     if (attempt.bytes >= BLOCK_BYTES && attempt.split.end - attempt.split.start === 1) this.suspicion.clear();
