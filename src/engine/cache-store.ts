@@ -1,12 +1,13 @@
 import { mkdirSync } from 'node:fs';
 import { join } from 'node:path';
-import { copyElement } from '../element/nest';
+import { bytesOfElement, copyElement } from '../element/nest';
 import type { Element } from '../element/types';
 import { FeedError, hasCode, messageOf, toFeedError } from '../errors';
 import { native } from '../native/addon';
 
 /** In the name of each file, so that another version starts a file of its own and leaves this one whole. */
 export const CACHE_VERSION = 1;
+const MIN_VIEW_BYTES = 128 << 10;
 
 /** Values by key. What it gives must not be written to. */
 export interface Values {
@@ -20,14 +21,23 @@ export interface CacheStore extends Values {
   draft(name: string): Values & { discard(): void };
 }
 
-/** Keeps what comes first. Under a shuffle, evicting would gain nothing; in order, it would lose everything. */
-export function memoryStore(space: string, prefix: string, maxBytes: number): CacheStore {
+/**
+ * Keeps what comes first. Under a shuffle, evicting would gain nothing; in order, it would lose everything.
+ * `views` holds this thread's views of large values: V8 counts each new view as new memory, and collects accordingly.
+ */
+export function memoryStore(space: string, prefix: string, maxBytes: number, views: Map<string, unknown>): CacheStore {
   return {
-    get: (key) => native.findShared(space, prefix + key),
+    get(key) {
+      const known = views.get(prefix + key);
+      if (known !== undefined) return known;
+      const value = native.findShared(space, prefix + key);
+      if (bytesOfElement(value as Element) >= MIN_VIEW_BYTES) views.set(prefix + key, value);
+      return value;
+    },
     put: (entries) =>
       entries.every(([key, value]) => native.share(space, prefix + key, copyElement(value as Element), maxBytes)),
     draft: (name) => ({
-      ...memoryStore(space + name, prefix, maxBytes),
+      ...memoryStore(space + name, prefix, maxBytes, new Map()),
       discard: () => native.dropShared(space + name),
     }),
   };

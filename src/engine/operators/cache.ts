@@ -43,6 +43,7 @@ function opener(node: NodeOf<'cache'>, input: GraphNode): (run: Run) => Opened {
   const pinned = nodesOf(input).some(pinsItsSeed);
   let onDisk: { name: string; store: CacheStore } | undefined;
   let fingerprint: string | undefined;
+  const views = new Map<string, unknown>();
 
   return (run) => {
     const { seed, seeded, branch } = withSeed(run.keys, optionSeed);
@@ -50,7 +51,8 @@ function opener(node: NodeOf<'cache'>, input: GraphNode): (run: Run) => Opened {
     const keys = { seed: seeded || pinned ? seed : 0, seeded, branch: seeded ? branch : 0, epoch: 0, pass: 0 };
     const variant = `${keys.seed}:${keys.branch}:${run.roundSize ?? 1}:`;
     const inner = { ...run, keys };
-    if (directory === undefined) return { store: memoryStore(spaceOf(node, run.host), variant, maxBytes), inner };
+    if (directory === undefined)
+      return { store: memoryStore(spaceOf(node, run.host), variant, maxBytes, views), inner };
     const name = native.fingerprint(variant + (fingerprint ??= fingerprintOf(signaturesOf(input)) + servicesIn(input)));
     if (onDisk?.name !== name) onDisk = { name, store: diskStore(directory, name) };
     return { store: onDisk.store, inner };
