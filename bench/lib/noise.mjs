@@ -37,6 +37,6 @@ export function checkNoise(data, { seed, megabytes, position, stride = SAMPLE_ST
 /** Work for the processor that cannot be skipped, as each round needs the one before. */
 export function churn(value, rounds) {
   let word = value | 0;
-  for (let round = 0; round < rounds; round++) word = scramble(word + round);
+  for (let round = 0; round < rounds; round++) word = scramble((word + round) | 0);
   return word;
 }

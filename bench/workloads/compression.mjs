@@ -10,7 +10,7 @@ const DRAIN_MS = 250;
 const FIXED = ['none', 'lz4', 'snappy', 'zstd'];
 const LINKS = [
   { link: 'loopback', count: 256 },
-  { link: '20 MB/s', count: 48, mbPerS: 20 },
+  { link: '20 MB/s', count: 128, mbPerS: 20 },
 ];
 
 export async function read({ service, files, compression, count, hops }) {

@@ -22,7 +22,7 @@ export async function read({ service, workerPid, megabytes, releasing, seconds }
   return { rate, mbPerS: rate * megabytes, ...peaks(workerPid) };
 }
 
-/** `stretch` lengthens the timed pass, so that it holds enough elements. */
+/** `stretch` lengthens both passes: with few elements a second, a runtime takes longer to warm up. */
 function workload({ name, megabytes, stretch = 1, allocators, atLeast, runs }) {
   const ours =
     (releasing) =>
@@ -56,5 +56,11 @@ function workload({ name, megabytes, stretch = 1, allocators, atLeast, runs }) {
   };
 }
 
-export const large = workload({ name: 'large', megabytes: 8, allocators: ['default', 'tuned'], atLeast: 1.5 });
+export const large = workload({
+  name: 'large',
+  megabytes: 8,
+  allocators: ['default', 'tuned'],
+  stretch: 3,
+  atLeast: 1.5,
+});
 export const huge = workload({ name: 'huge', megabytes: 256, allocators: ['tuned'], stretch: 2, runs: 3 });

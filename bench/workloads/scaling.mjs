@@ -24,7 +24,7 @@ const on =
   (shape) =>
   async (trial, { seconds }) =>
     trial
-      .role(import.meta.url, 'read', { service: (await trial.cluster(shape)).target, seconds: 1.5 * seconds })
+      .role(import.meta.url, 'read', { service: (await trial.cluster(shape)).target, seconds: 3 * seconds })
       .next();
 
 const gain =

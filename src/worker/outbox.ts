@@ -6,15 +6,16 @@ import type { Clock } from '../util/clock';
 import { type ErrorData, toErrorData } from '../util/error-data';
 
 const FRAME_BYTES = 256 << 10;
-const LINGER_MS = 2;
+/** A frame costs both sides some tenths of a millisecond, which must stay small beside the making of its elements. */
+const LINGER_MS = 50;
 
-/** Sends blocks on a call. Small ones that come in quick succession share a frame; a slow source's go at once. */
+/** Sends blocks on a call. Small ones in quick succession share a frame; the first, and a slow source's, go at once. */
 export class Outbox {
   /** Time spent waiting for the reader. */
   blockedMs = 0;
   #pending: Block[] = [];
   #pendingBytes = 0;
-  #flushedAt: number;
+  #sentAt = -Infinity;
   #cancelTimer: (() => void) | undefined;
   #writable = true;
 
@@ -25,16 +26,14 @@ export class Outbox {
     private readonly clock: Clock,
     private readonly ignored: ErrorData[],
     private readonly owns: boolean,
-  ) {
-    this.#flushedAt = clock.now();
-  }
+  ) {}
 
   /** Resolves when there is room for more. */
   async send(block: Block): Promise<void> {
     if (block.bytes >= FRAME_BYTES && this.#pending.length > 0) this.flush();
     this.#pending.push(block);
     this.#pendingBytes += block.bytes;
-    if (this.#pendingBytes >= FRAME_BYTES || this.clock.now() - this.#flushedAt >= LINGER_MS) this.flush();
+    if (this.#pendingBytes >= FRAME_BYTES || this.clock.now() - this.#sentAt >= LINGER_MS) this.flush();
     else this.#cancelTimer ??= this.clock.after(LINGER_MS, () => this.#flushOrFail());
     if (this.#writable) return;
     const since = this.clock.now();
@@ -49,7 +48,7 @@ export class Outbox {
     this.#cancelTimer = undefined;
     const parts = this.#pending;
     if (parts.length === 0 && !news) return;
-    [this.#pending, this.#pendingBytes, this.#flushedAt] = [[], 0, this.clock.now()];
+    if (parts.length > 0) [this.#pending, this.#pendingBytes, this.#sentAt] = [[], 0, this.clock.now()];
     const frame: WorkerFrame = { ...news };
     const block = parts.length > 0 ? Block.concat(parts) : undefined;
     if (block) frame.block = toBlockData(block);
