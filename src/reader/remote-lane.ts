@@ -44,7 +44,8 @@ export interface LaneOwner extends Verdicts {
   onAttemptEnded(attempt: Attempt): void;
   /** The lane has moved on: it has new elements, fewer, or another state. */
   onLaneChanged(lane: RemoteLane): void;
-  explainCrashes(suspicion: Suspicion): Promise<FeedError>;
+  /** Gives the iteration's error, unless some of the workers turn out to be alive. */
+  judge(suspicion: Suspicion): Promise<FeedError | undefined>;
 }
 
 /**
@@ -63,13 +64,15 @@ export class RemoteLane implements Lane {
   awaited = false;
   /** It reads nothing, for want of room. */
   paused = false;
+  /** It is given no worker while it is being judged. */
+  onTrial = false;
   waitedMs = 0;
   readonly #queue = new BlockQueue();
   #received: number;
   /** The first unit that is not complete, and the elements before it. */
   #unit: number;
   #rowsBefore = 0;
-  #failure: FeedError | 'being explained' | undefined;
+  #failure: FeedError | undefined;
 
   constructor(
     private readonly owner: LaneOwner,
@@ -90,7 +93,7 @@ export class RemoteLane implements Lane {
     const freed = before - this.#queue.bytes;
     this.owner.bufferedBytes -= freed;
     this.offset += block?.length ?? 0;
-    if (!block && this.state !== 'running' && this.#failure !== 'being explained') {
+    if (!block && this.state !== 'running') {
       if (this.#failure) throw this.#failure;
       this.state = 'consumed';
       return null;
@@ -229,14 +232,16 @@ export class RemoteLane implements Lane {
     if (attempt.bytes >= BLOCK_BYTES && attempt.split.end - attempt.split.start === 1) this.suspicion.clear();
     this.suspicion.accuse(attempt.peer, this.#unit, attempt.split.end, attempt.careful);
     if (!this.suspicion.convicted) return;
-    this.#settle('being explained');
-    void this.owner.explainCrashes(this.suspicion).then((failure) => {
-      this.#failure = failure;
+    this.#endAttempts();
+    this.onTrial = true;
+    void this.owner.judge(this.suspicion).then((failure) => {
+      this.onTrial = false;
+      if (failure && this.state === 'running') this.#settle(failure);
       this.owner.onLaneChanged(this);
     });
   }
 
-  #settle(failure?: FeedError | 'being explained'): void {
+  #settle(failure?: FeedError): void {
     this.#endAttempts();
     this.#failure = failure;
     this.state = 'settled';

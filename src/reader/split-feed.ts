@@ -1,11 +1,12 @@
 import { sourcePositions } from '../engine/read';
 import { cycleOf, type Feed, type Host, isDense, type Lane, type Run, type SplitStage } from '../engine/stage';
-import { FeedError } from '../errors';
+import type { FeedError } from '../errors';
 import { hasFunctions } from '../graph/walk';
 import { openStream } from '../rpc/calls';
 import { type Split, workerMethods } from '../rpc/protocol';
 import { type Diagnosis, Vigil } from '../rpc/vigil';
 import { onAbort, Scope } from '../util/signals';
+import { confirmLoss, crashError } from './crash';
 import { bufferBudget, type Job } from './job';
 import { Pace } from './pace';
 import { Placement, SPLITS_PER_THREAD } from './placement';
@@ -17,7 +18,6 @@ import { MAX_TRACEABLE_UNITS, type Suspicion } from './suspicion';
 /** How far fast workers may run ahead of a slow split, in splits for each that can run at once. */
 const LOOKAHEAD = 4;
 const MAX_WINDOW_BYTES = 8 << 20;
-const MAX_POSITIONS_SHOWN = 8;
 
 function describeUnits(dense: boolean, start: number, end: number): string {
   const noun = dense ? 'element' : 'input';
@@ -125,17 +125,15 @@ export class SplitFeed implements Feed, LaneOwner {
     this.#advance();
   }
 
-  async explainCrashes({ start, end, crashed }: Suspicion): Promise<FeedError> {
+  async judge(suspicion: Suspicion): Promise<FeedError | undefined> {
+    const { start, end } = suspicion;
+    // A broken connection looks like a crash, so each worker is first asked for a split with nothing in it.
+    const ask = (peer: Peer): SplitStream => this.open(peer, { start, end: start, skip: 0 }, false);
+    await Promise.all(suspicion.crashed.map((peer) => confirmLoss(peer, ask(peer), this.#scope.signal)));
+    if (!suspicion.convicted || this.#scope.signal.aborted) return undefined;
+    const { crashed } = suspicion;
     const positions = await sourcePositions(this.stage, start, end, this.run);
-    const shown =
-      positions.slice(0, MAX_POSITIONS_SHOWN).join(', ') + (positions.length > MAX_POSITIONS_SHOWN ? ', …' : '');
-    const origin = positions.length > 0 ? `, from source position${positions.length > 1 ? 's' : ''} ${shown},` : '';
-    return new FeedError(
-      'ABORTED',
-      `Making ${describeUnits(this.dense, start, end)} of the epoch${origin} crashed ${crashed.length} workers ` +
-        `(${crashed.map((peer) => peer.address).join(', ')}), so it was not tried again. Their logs may say why. ` +
-        'Mend that element, or filter it out before the operator that crashes',
-    );
+    return crashError(describeUnits(this.dense, start, end), positions, crashed);
   }
 
   #open(split: Split): RemoteLane {
@@ -155,7 +153,7 @@ export class SplitFeed implements Feed, LaneOwner {
   #track(lane: RemoteLane): void {
     const running = lane.state === 'running';
     const file = (set: Set<RemoteLane>, belongs: boolean): unknown => (belongs ? set.add(lane) : set.delete(lane));
-    file(this.#orphans, running && lane.attempts.length === 0);
+    file(this.#orphans, running && lane.attempts.length === 0 && !lane.onTrial);
     file(this.#paused, running && lane.paused);
     file(this.#awaited, lane.awaited);
     this.#doomed ||= lane.failed;

@@ -2,7 +2,7 @@
 // With SIMULATION_TRACE=1 it prints what happens, which is of use for one seed.
 import { parseArgs } from 'node:util';
 import { measureScale } from './scale.mjs';
-import { scenarioOf, simulate } from './scenarios.mjs';
+import { simulateSeeds } from './seeds.mjs';
 
 const { values } = parseArgs({
   options: {
@@ -13,26 +13,14 @@ const { values } = parseArgs({
 });
 
 async function runSeeds(first, count) {
-  const total = { failed: 0, events: 0, fakeMs: 0, struck: {} };
-  for (let seed = first; seed < first + count; seed++) {
-    try {
-      const { struck, events, fakeMs } = await simulate(seed);
-      total.events += events;
-      total.fakeMs += fakeMs;
-      for (const [name, times] of Object.entries(struck)) total.struck[name] = (total.struck[name] ?? 0) + times;
-    } catch (error) {
-      total.failed++;
-      console.log(
-        `seed ${seed} (${scenarioOf(seed)}): ${count === 1 ? error.stack : error.message.replace(/\s+/g, ' ').slice(0, 200)}`,
-      );
-    }
-    if ((seed + 1) % 1000 === 0) console.log(`${seed + 1 - first} seeds, ${total.failed} failed`);
-  }
-  console.log(
-    `${count} seeds, ${total.failed} failed; ${total.events} events in ${(total.fakeMs / 3_600_000).toFixed(1)} fake hours`,
-  );
-  console.log('Faults:', total.struck);
-  process.exitCode = total.failed > 0 ? 1 : 0;
+  const { failures, events, fakeMs, struck } = await simulateSeeds(first, count, (total, failure) => {
+    if (failure) console.log(failure);
+    if (total.seeds % 1000 === 0) console.log(`${total.seeds} seeds, ${total.failures.length} failed`);
+  });
+  const hours = (fakeMs / 3_600_000).toFixed(1);
+  console.log(`${count} seeds, ${failures.length} failed; ${events} events in ${hours} fake hours`);
+  console.log('Faults:', struck);
+  process.exitCode = failures.length > 0 ? 1 : 0;
 }
 
 async function runScale() {

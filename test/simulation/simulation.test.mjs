@@ -5,21 +5,15 @@ import { range } from '../support/service.mjs';
 import { ALL_FAULTS } from './faults.mjs';
 import { measureScale } from './scale.mjs';
 import { scenarioOf, simulate } from './scenarios.mjs';
+import { simulateSeeds } from './seeds.mjs';
 
 const SEEDS = 300;
 
 t.test(`every promise holds for ${SEEDS} seeds`, async (t) => {
-  const failures = [];
-  const struck = new Set();
-  for (const seed of range(SEEDS)) {
-    await simulate(seed).then(
-      (outcome) => Object.keys(outcome.struck).forEach((name) => struck.add(name)),
-      (error) => failures.push(`seed ${seed} (${scenarioOf(seed)}): ${error.message}`),
-    );
-  }
+  const { failures, struck } = await simulateSeeds(0, SEEDS);
   t.strictSame(failures, []);
   t.strictSame(
-    ALL_FAULTS.filter((name) => !struck.has(name)),
+    ALL_FAULTS.filter((name) => !struck[name]),
     [],
     'every fault has struck',
   );
