@@ -29,9 +29,9 @@ export class Suspicion {
     return this.#victims.size > 0;
   }
 
-  /** Workers that have answered since were only out of reach. */
+  /** Workers that have answered since, or have said that they are stopping, were only out of reach. */
   get crashed(): Peer[] {
-    return [...this.#victims].filter((peer) => peer.losses > 0);
+    return [...this.#victims].filter((peer) => peer.losses > 0 && !peer.draining);
   }
 
   get convicted(): boolean {
