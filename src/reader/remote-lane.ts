@@ -181,7 +181,8 @@ export class RemoteLane implements Lane {
     const { job, host, pace } = this.owner;
     const { block, error } = unpackFrame(frame, job, host, attempt);
     if (frame.started) {
-      attempt.started = true;
+      // A paused lane may get to this frame only after the worker has died, still waiting for its go-ahead.
+      attempt.started = !attempt.handshake || attempt.stream.call.outcome() === undefined;
       if (attempt.handshake) attempt.stream.call.finish();
     }
     if (block) this.#receive(attempt, block);
