@@ -23,9 +23,7 @@ export async function read({ service, seconds }) {
 const on =
   (shape) =>
   async (trial, { seconds }) =>
-    trial
-      .role(import.meta.url, 'read', { service: (await trial.cluster(shape)).target, seconds: 3 * seconds })
-      .next();
+    trial.role(import.meta.url, 'read', { service: (await trial.cluster(shape)).target, seconds: 3 * seconds }).next();
 
 const gain =
   (label) =>

@@ -47,8 +47,11 @@ export class Cluster {
     const machine = Object.assign(new Machine(this.world, address), { address, workMs });
     this.world.log(`${address} starts`);
     const env = this.network.environmentOf(machine);
-    const activity =
-      onElement && Object.defineProperty({}, 0, { set: (position) => machine.alive && onElement(position, machine) });
+    const activity = onElement && {
+      set 0(position) {
+        if (machine.alive) onElement(position, machine);
+      },
+    };
     const settings = {
       dispatcherAddress: SERVICE,
       threads,

@@ -47,17 +47,31 @@ function bounds({ random }) {
 }
 
 /** Reads at a trainer's pace into `machine.got`, until the end or `limit`. Gives the last mark. */
-async function consume(cluster, machine, dataset, { limit = Infinity, stepMs, ...from } = {}) {
+async function consume(cluster, machine, dataset, { limit = Infinity, stepMs, onMark, ...from } = {}) {
   const { random } = cluster.world;
   const pauseMs = stepMs ?? random.pick([0, 2, 20]);
   machine.got ??= [];
   let taken = 0;
   for await (const { value, mark } of cluster.read(machine, dataset, from)) {
     machine.got.push(plain(value));
+    onMark?.(mark);
     if (++taken === limit) return mark;
     if (pauseMs > 0) await new Promise((resolve) => machine.clock.after(pauseMs, resolve));
   }
   return undefined;
+}
+
+/** Three kills that each strike a try of one unit look like a crash of its making. The workers must really be dead. */
+function blamesKills(cluster, error, struck) {
+  const blamed = /crashed \d workers \((.*?)\)/.exec(error.message)?.[1].split(', ');
+  if (!blamed) return false;
+  const dead = cluster.workers.filter((worker) => !worker.alive).map((worker) => worker.address);
+  for (const address of blamed) {
+    assert.ok(dead.includes(address), `${address} lives: ${error.message}`);
+    dead.splice(dead.indexOf(address), 1);
+  }
+  struck.killsTakenForCrashes = (struck.killsTakenForCrashes ?? 0) + 1;
+  return true;
 }
 
 function groupByTag(elements) {
@@ -75,9 +89,18 @@ export const SCENARIOS = {
     const pipeline = random.pick(PIPELINES)(20 * random.integer(1, 25));
     const reader = cluster.addReader();
     const distributed = pipeline.distribute({ ...reader.options, ...bounds(cluster.world) });
-    const mark = await consume(cluster, reader, distributed, { limit: random.integer(1, 150) });
-    if (mark) await consume(cluster, reader, distributed, { mark });
-    await consume(cluster, reader, distributed, { epoch: 1 });
+    const read = async ({ mark, ...options }) => {
+      for (;;) {
+        try {
+          return await consume(cluster, reader, distributed, { ...options, mark, onMark: (last) => (mark = last) });
+        } catch (error) {
+          if (!blamesKills(cluster, error, struck)) throw error;
+        }
+      }
+    };
+    const mark = await read({ limit: random.integer(1, 150) });
+    if (mark) await read({ mark });
+    await read({ epoch: 1 });
 
     const local = cluster.addReader();
     for (const epoch of [0, 1]) await consume(cluster, local, pipeline, { epoch, stepMs: 0 });
@@ -105,7 +128,7 @@ export const SCENARIOS = {
         (mark) => (reader.excused = mark !== undefined && !heard.has(reader)),
         (error) => {
           assert.equal(error.code, 'ABORTED', error.stack);
-          assert.match(error.message, /out of touch/);
+          if (!blamesKills(cluster, error, struck)) assert.match(error.message, /out of touch/);
           reader.excused = true;
         },
       );
