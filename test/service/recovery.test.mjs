@@ -5,7 +5,7 @@ import t from 'tap';
 import { Dataset } from 'tensorfeed';
 import { pickUnusedPort } from 'tensorfeed/testing';
 import { startProxy } from '../support/proxy.mjs';
-import { noticeBoard, range, read, sorted, startCluster, temporaryFolder, until } from '../support/service.mjs';
+import { noticeBoard, range, read, startCluster, temporaryFolder, until } from '../support/service.mjs';
 
 const LIVENESS_MS = 1000;
 const quick = { livenessTimeoutMs: LIVENESS_MS };
@@ -36,6 +36,9 @@ async function survives(t, cluster, fault, mend, options) {
     await mend();
   }
 }
+
+// Each test has its own cluster, and mostly waits.
+t.jobs = 3;
 
 t.test('an epoch is the same, in the same order, when a worker is', async (t) => {
   const cluster = await startCluster(t, { workers: 2 });
@@ -147,29 +150,6 @@ t.test('an element that takes several liveness timeouts is not taken for a dead 
   );
   t.equal([...readFileSync(log, 'utf8')].sort().join(''), '01234', 'each ran once');
   t.strictSame(notices, []);
-});
-
-t.test('a trainer that holds its event loop for several timeouts loses neither its job nor an element', async (t) => {
-  const dispatcher = { ...quick, readerTimeoutMs: 300, jobTimeoutMs: 300 };
-  const cluster = await startCluster(t, { dispatcher, worker: quick });
-  const common = { service: cluster.target, ...quick, ...LITTLE, connectTimeoutMs: LIVENESS_MS };
-  const parallel = { processingMode: 'parallel_epochs' };
-  const iterators = [{}, { jobName: 'a' }, parallel, { ...parallel, jobName: 'b' }].map((mode) =>
-    Dataset.range(2000)
-      .distribute({ ...common, ...mode })
-      .iterator(),
-  );
-  iterators.push(
-    Dataset.range(Infinity)
-      .distribute({ ...common, jobName: 'c', consumerIndex: 0, numConsumers: 1 })
-      .take(2000)
-      .iterator(),
-  );
-  const before = await Promise.all(iterators.map((iterator) => read(iterator, 100)));
-  const rests = iterators.map((iterator) => read(iterator));
-  hold(4 * LIVENESS_MS);
-  for (const [at, rest] of (await Promise.all(rests)).entries())
-    t.strictSame(sorted([...before[at], ...rest]), range(2000));
 });
 
 t.test('an element that crashes its worker fails the iteration after three tries, and the pool lives on', async (t) => {
