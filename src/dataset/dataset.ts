@@ -20,7 +20,16 @@ import * as args from './operator-args';
 import { type AfterBuiltins, type BuiltinsFor, toBuiltinTree } from './ops';
 import { type IteratorState, loadState } from './saved-state';
 import { checkServiceOptions, type DistributeOptions } from './service-options';
-import { aDataset, itemsNode, rangeNode, sampleNode, type SampleOptions, slicesNode, zipNode } from './source-nodes';
+import {
+  aDataset,
+  itemsNode,
+  listFilesNode,
+  rangeNode,
+  sampleNode,
+  type SampleOptions,
+  slicesNode,
+  zipNode,
+} from './source-nodes';
 
 /** An inline function, sync or async, or a module's export. */
 export type ElementFunction<T, Result> =
@@ -39,6 +48,10 @@ export interface IteratorOptions {
   /** What `state()` gave: go on from there. */
   resume?: IteratorState;
 }
+
+const AS_FIELDS = 'Put them in an object, as in { xs, ys }';
+const AS_LIST = 'Put the paths in a list';
+const ONE_BY_ONE = 'Call it once for each';
 
 /** An immutable, lazy pipeline. It runs in this process until `distribute()`. Each iteration is the next epoch. */
 export class Dataset<T = Element> implements AsyncIterable<T> {
@@ -64,12 +77,16 @@ export class Dataset<T = Element> implements AsyncIterable<T> {
   }
 
   /** One element: a copy of `value`. */
-  static fromTensors<V>(value: V): Dataset<ElementOf<V>> {
+  static fromTensors<V>(value: V): Dataset<ElementOf<V>>;
+  static fromTensors(value: unknown, second?: unknown): Dataset<unknown> {
+    args.noSecondArgument(second, 'fromTensors()', AS_FIELDS);
     return new Dataset(itemsNode([value]));
   }
 
   /** A plain array's items, an NDArray's or tensor's slices along its first axis, or an object of those side by side. */
-  static fromTensorSlices<V extends object>(data: V): Dataset<SliceOf<V>> {
+  static fromTensorSlices<V extends object>(data: V): Dataset<SliceOf<V>>;
+  static fromTensorSlices(data: unknown, second?: unknown): Dataset<unknown> {
+    args.noSecondArgument(second, 'fromTensorSlices()', AS_FIELDS);
     return new Dataset(slicesNode(data));
   }
 
@@ -86,12 +103,16 @@ export class Dataset<T = Element> implements AsyncIterable<T> {
   }
 
   /** The absolute paths of the files that match now, sorted. */
-  static listFiles(patterns: Paths): Dataset<string> {
-    return new Dataset(itemsNode(expandPaths(patterns, 'listFiles()')));
+  static listFiles(patterns: Paths): Dataset<string>;
+  static listFiles(patterns: Paths, second?: unknown): Dataset<string> {
+    args.noSecondArgument(second, 'listFiles()', AS_LIST);
+    return new Dataset(listFilesNode(patterns));
   }
 
   /** The slices along the first axis of IDX files, such as MNIST's. They may be gzipped. */
-  static idx(paths: Paths): Dataset<NDArray> {
+  static idx(paths: Paths): Dataset<NDArray>;
+  static idx(paths: Paths, second?: unknown): Dataset<NDArray> {
+    args.noSecondArgument(second, 'idx()', AS_LIST);
     return new Dataset({ op: 'idx', inputs: [], ...describeIdx(expandPaths(paths, 'idx()')) });
   }
 
@@ -113,7 +134,8 @@ export class Dataset<T = Element> implements AsyncIterable<T> {
   /** Changes each element with a function, or with built-ins: one, a list, or an object of those by field. */
   map<R>(fn: ElementFunction<T, R>): Dataset<ElementOf<R>>;
   map<const B extends BuiltinsFor<T>>(builtins: B): Dataset<AfterBuiltins<T, B>>;
-  map(how: unknown): Dataset<unknown> {
+  map(how: unknown, second?: unknown): Dataset<unknown> {
+    args.noSecondArgument(second, 'map()', 'Put built-ins in a list. For parallel calls, use distribute()');
     if (typeof how !== 'function' && !isModuleExport(how))
       return this.#then('builtin', { args: { tree: toBuiltinTree(how) } });
     return this.#then('map', { args: {}, fn: userFunction(how, 'the function given to map()') });
@@ -121,12 +143,15 @@ export class Dataset<T = Element> implements AsyncIterable<T> {
 
   filter<S extends T>(keep: (element: T, context: ElementContext) => element is S): Dataset<S>;
   filter(keep: ElementFunction<T, unknown>): Dataset<T>;
-  filter(keep: unknown): Dataset<unknown> {
+  filter(keep: unknown, second?: unknown): Dataset<unknown> {
+    args.noSecondArgument(second, 'filter()', ONE_BY_ONE);
     return this.#then('filter', { args: {}, fn: userFunction(keep, 'the function given to filter()') });
   }
 
   /** Replaces each element by those of the Dataset, array or other iterable that `fn` returns. */
-  flatMap<R>(fn: ElementFunction<T, Items<R>>): Dataset<ElementOf<R>> {
+  flatMap<R>(fn: ElementFunction<T, Items<R>>): Dataset<ElementOf<R>>;
+  flatMap(fn: unknown, second?: unknown): Dataset<unknown> {
+    args.noSecondArgument(second, 'flatMap()', 'For options, use interleave()');
     return this.#then('flatMap', { args: {}, fn: userFunction(fn, 'the function given to flatMap()') });
   }
 
@@ -185,7 +210,9 @@ export class Dataset<T = Element> implements AsyncIterable<T> {
     return this.#then('shard', { args: args.shardArgs(count, index, options) });
   }
 
-  concatenate<U>(other: Dataset<U>): Dataset<T | U> {
+  concatenate<U>(other: Dataset<U>): Dataset<T | U>;
+  concatenate(other: unknown, second?: unknown): Dataset<unknown> {
+    args.noSecondArgument(second, 'concatenate()', ONE_BY_ONE);
     return new Dataset({ op: 'concatenate', inputs: [this.#node, aDataset(other, 'concatenate()')], args: {} });
   }
 

@@ -193,3 +193,9 @@ export function cacheArgs(options: unknown): NodeOf<'cache'>['args'] {
   }
   return { maxBytes: maxBytes ?? DEFAULT_CACHE_BYTES, directory: directory && resolve(directory) };
 }
+
+/** Refuses an argument that would be dropped. A number may be the index that an array's `map` passes. */
+export function noSecondArgument(second: unknown, owner: string, fix: string): void {
+  if (second !== undefined && typeof second !== 'number')
+    throw new FeedError('INVALID_ARGUMENT', `Expected one argument for ${owner}, received more. ${fix}`);
+}

@@ -6,7 +6,8 @@ import { tryStack } from '../element/stack';
 import type { Element, Nest } from '../element/types';
 import { FeedError, invalid } from '../errors';
 import { Constant } from '../graph/constant';
-import { type GraphNode, graphOf, type Table } from '../graph/node';
+import { type GraphNode, graphOf, type NodeOf, type Table } from '../graph/node';
+import { expandPaths, freezeListing, type Paths } from '../sources/files';
 import { aBoolean, aFiniteNumber, anInteger, checkOptions, isPlainObject, listOf, satisfying } from '../util/checks';
 
 // Checks the arguments of the sources, and makes their nodes.
@@ -43,17 +44,22 @@ export function rangeNode(first: unknown, second: unknown, givenStep: unknown): 
   return { op: 'range', inputs: [], args: { start, step, size: size < Infinity ? size : undefined } };
 }
 
-const tableNode = (size: number, table: Table): GraphNode => ({
+const tableNode = (size: number, table: Table): NodeOf<'slices'> => ({
   op: 'slices',
   inputs: [],
   args: { size },
   data: Constant.of(table),
 });
 
-export function itemsNode(items: readonly unknown[]): GraphNode {
+export function itemsNode(items: readonly unknown[]): NodeOf<'slices'> {
   const rows = Array.from(items, (item): Element => snapshot(item));
   const columns = rows.length > 1 && bytesOfElement(rows[0]) < SMALL_ITEM_BYTES ? tryStack(rows) : undefined;
   return tableNode(rows.length, columns ? { columns } : { rows });
+}
+
+export function listFilesNode(patterns: Paths): GraphNode {
+  const paths = expandPaths(patterns, 'listFiles()');
+  return { ...itemsNode(paths), files: freezeListing(paths) };
 }
 
 /** Zips the leaves of a nest, of which `nodeOf` tells a leaf from a branch. */

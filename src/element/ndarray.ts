@@ -38,6 +38,15 @@ export class NDArray<D extends DType = DType> {
       axis === this.shape.length ? read(next++) : Array.from({ length: this.shape[axis] }, () => build(axis + 1));
     return build(0) as Nested<ValueOf<D>>;
   }
+
+  /** Without this, `label < 5` would be false for every label. @internal */
+  [Symbol.toPrimitive](hint: string): unknown {
+    const value: unknown = this.shape.length === 0 ? this.toArray() : this;
+    if (typeof value !== 'object') return value;
+    const name = `NDArray of ${this.dtype} [${this.shape.join(', ')}]`;
+    if (hint === 'string') return name;
+    throw new FeedError('INVALID_ARGUMENT', `An ${name} is not a single value. Use its data or toArray()`);
+  }
 }
 
 native.setArrayClass(NDArray);

@@ -1,3 +1,4 @@
+import { isMainThread } from 'node:worker_threads';
 import { publicAddress, type RunningServer } from '../rpc/endpoint';
 import type { ServerOrder, ServerReport } from '../rpc/threaded-server';
 import { toErrorData } from '../util/error-data';
@@ -20,6 +21,8 @@ export function runServer(
   stop: AbortSignal,
   report: (report: ServerReport) => void,
 ): Promise<void> {
+  // A function may log long after whoever read the ready line has gone.
+  if (isMainThread) for (const stream of [process.stdout, process.stderr]) stream.on('error', () => undefined);
   const run = async (): Promise<void> => {
     let server: RunningServer;
     try {

@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import { readFileSync } from 'node:fs';
+import { existsSync, readFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { dirname, isAbsolute, join, resolve } from 'node:path';
 import { fileURLToPath, pathToFileURL } from 'node:url';
@@ -71,6 +71,9 @@ export function fromModule<Result = Element>(
   let target = aName(specifier instanceof URL ? specifier.href : specifier, 'the specifier of fromModule()');
   if (target.startsWith('file:')) target = pathOfUrl(target, 'the specifier of fromModule()');
   else if (/^\.\.?\//.test(target)) target = resolve(callerFolder(), target);
+  // TypeScript has its users write ./name.js for ./name.ts.
+  const source = target.replace(/(?<=\.[cm]?)js$/, 'ts');
+  if (isAbsolute(target) && !existsSync(target) && existsSync(source)) target = source;
   const reference = {
     specifier: target,
     exportName: aName(exportName, 'the export name of fromModule()'),
@@ -113,14 +116,33 @@ function urlOf({ specifier, digest }: ModuleReference): string {
   return digest === versions[0] ? url : `${url}?${digest}`;
 }
 
+/** tsx's flags take effect only on a process's main thread, so elsewhere it is called by hand. */
+async function importModule(url: string): Promise<unknown> {
+  try {
+    return await import(url);
+  } catch (error) {
+    if ((error as NodeJS.ErrnoException | undefined)?.code !== 'ERR_UNKNOWN_FILE_EXTENSION') throw error;
+    let tsx: { require(path: string, from: string): unknown };
+    try {
+      tsx = createRequire(url)('tsx/cjs/api') as typeof tsx;
+    } catch {
+      throw error;
+    }
+    return { default: tsx.require(fileURLToPath(url), url) };
+  }
+}
+
 export async function importExport(reference: ModuleReference): Promise<(...args: unknown[]) => unknown> {
   const { specifier, exportName } = reference;
   const url = urlOf(reference);
   let module: Record<string, unknown>;
   try {
-    module = (await import(url)) as Record<string, unknown>;
+    module = (await importModule(url)) as Record<string, unknown>;
   } catch (cause) {
-    const fix = 'Every worker needs the module at that path, or the package installed';
+    const fix =
+      (cause as NodeJS.ErrnoException | undefined)?.code === 'ERR_UNKNOWN_FILE_EXTENSION'
+        ? 'Compile it to JavaScript, or install tsx in its project'
+        : 'Every worker needs the module at that path, or the package installed';
     throw new FeedError('FAILED_PRECONDITION', `Could not import ${specifier}: ${messageOf(cause)}. ${fix}`, { cause });
   }
   // What a CommonJS module exports is its default export.

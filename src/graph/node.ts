@@ -59,7 +59,7 @@ type NoArgs = Record<string, never>;
 /** What each operator's node holds. `args` is JSON, so a count without end is left out. */
 interface Operators {
   range: { args: { start: number; step: number; size?: number } };
-  slices: { args: { size: number }; data: Constant<Table> };
+  slices: { args: { size: number }; data: Constant<Table>; files?: FrozenFile[] };
   idx: { args: { dtype: DType; shape: number[]; counts: number[] }; files: FrozenFile[] };
   generator: { args: NoArgs; fn: UserFunction };
   registered: { args: ServiceArgs & { datasetId: string; elementSpec?: ElementSpec }; link: ServiceLink };

@@ -10,6 +10,7 @@ import { request } from '../rpc/calls';
 import type { Environment } from '../rpc/network';
 import { dispatcherMethods, plainKeys, plainWorker, type WorkerInfo } from '../rpc/protocol';
 import { persistently } from '../rpc/vigil';
+import { notice } from '../util/notice';
 import { onAbort, throwIfCancelled } from '../util/signals';
 import { Leases } from './leases';
 import { readRounds } from './read-rounds';
@@ -33,6 +34,9 @@ function memoryOf(node: ServiceNode): Memory {
   memories.set(node, memory);
   return memory;
 }
+
+const finishedJob = (name = ''): string =>
+  `Other readers have finished the first epoch of the job "${name}", so it is empty. For a new run, use a new jobName`;
 
 async function fetchGraph({ env, address, patience, work }: Session): Promise<NumberedGraph> {
   const { graphId } = work;
@@ -90,7 +94,10 @@ export class ServiceReader {
     const { signal } = session.scope;
     try {
       const joined = session.roster.peers.size > 0 ? undefined : await session.ready();
-      if (joined?.finished) return;
+      if (joined?.finished) {
+        if (session.isFirstRead) (node.link.onNotice ?? notice)(finishedJob(node.args.jobName));
+        return;
+      }
       const graph = own ?? (await fetchGraph(session));
       const keys = node.args.jobName === undefined ? outer.keys : plainKeys(joined?.keys);
       const run: Run = { host: outer.host, deterministic: outer.deterministic, keys, signal };

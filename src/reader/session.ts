@@ -74,6 +74,10 @@ export class Session implements Job {
     };
   }
 
+  get isFirstRead(): boolean {
+    return this.options.jobEpoch === 0 && this.options.repetition === 0;
+  }
+
   async ready(): Promise<Wire.Joined> {
     const vigil = new Vigil(this.patience, () => this.dispatcherWait());
     const stop = this.onChange(vigil.wake);

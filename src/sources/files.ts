@@ -10,6 +10,7 @@ import type { FrozenFile } from '../graph/node';
 export type Paths = string | URL | readonly (string | URL)[];
 
 const DIGEST_END_BYTES = 64 << 10;
+const MAX_LISTED_FILES_READ = 32;
 const MAX_READ_BYTES = 1 << 30;
 
 function matchesOf(pattern: unknown, owner: string): string[] {
@@ -92,6 +93,26 @@ export function freeze(path: string, file: ByteReader): FrozenFile {
   const hash = createHash('sha256').update(readBytes(file, 0, DIGEST_END_BYTES));
   hash.update(readBytes(file, Math.max(0, file.bytes - DIGEST_END_BYTES), DIGEST_END_BYTES));
   return { path, bytes: file.bytes, digest: hash.digest('hex').slice(0, 16) };
+}
+
+/** Tells one state of listed files from another: a spread of them as `freeze` does, and then all their sizes as one. */
+export function freezeListing(paths: string[]): FrozenFile[] {
+  const stats = paths.map((path) => statSync(path, { throwIfNoEntry: false }));
+  const sizes = Float64Array.from(stats, (stat) => stat?.size ?? 0);
+  const stride = Math.ceil(paths.length / MAX_LISTED_FILES_READ);
+  const frozen: FrozenFile[] = [];
+  for (let at = 0; at < paths.length; at += stride) {
+    const path = paths[at];
+    frozen.push({ path, bytes: sizes[at], digest: '' });
+    try {
+      if (stats[at]?.isFile()) frozen[frozen.length - 1] = withFile(path, (file) => freeze(path, file));
+    } catch {
+      // Whoever reads the file will report that, and may have other rights.
+    }
+  }
+  if (stride === 1) return frozen;
+  const digest = createHash('sha256').update(sizes).digest('hex').slice(0, 16);
+  return [...frozen, { path: `among the ${paths.length} listed`, bytes: 0, digest }];
 }
 
 /** Throws unless the file is as it was when the dataset was built. Its size alone is checked unless `thorough`. */

@@ -1,14 +1,15 @@
 import { execFile } from 'node:child_process';
 import { createHash } from 'node:crypto';
-import { cpSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { cpSync, mkdirSync, mkdtempSync, readFileSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { tmpdir } from 'node:os';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 import { fileURLToPath, pathToFileURL } from 'node:url';
 import { promisify } from 'node:util';
 import { parse } from 'acorn';
 import { buildSync } from 'esbuild';
 import t from 'tap';
+import { Dataset, fromModule } from 'tensorfeed';
 import { startService } from './service.mjs';
 
 const require = createRequire(import.meta.url);
@@ -108,4 +109,25 @@ t.test('c8, whose counts survive the capture', async (t) => {
   const lines = readFileSync(join(folder, 'main.mjs'), 'utf8').split('\n');
   const hits = (text) => hitsByLine[lines.findIndex((line) => line.includes(text))];
   t.strictSame([hits('console.log'), hits('return floor')], [1, 0]);
+});
+
+t.test('a TypeScript module export loads on a worker, where its project has tsx', async (t) => {
+  const run = async (type, installed) => {
+    const folder = mkdtempSync(join(root, 'program-'));
+    writeFileSync(join(folder, 'package.json'), JSON.stringify({ type }));
+    writeFileSync(join(folder, 'base.ts'), 'export enum Base { Ten = 10 }');
+    writeFileSync(
+      join(folder, 'step.ts'),
+      "import { Base } from './base.js'; export const step = (x: number): number => x + Base.Ten;",
+    );
+    if (installed) {
+      mkdirSync(join(folder, 'node_modules'));
+      symlinkSync(dirname(require.resolve('tsx/package.json')), join(folder, 'node_modules/tsx'));
+    }
+    const stepped = Dataset.range(2).map(fromModule(join(folder, 'step.js'), 'step'));
+    return stepped.distribute({ service: service.target }).toArray();
+  };
+  t.strictSame(await run('module', true), [10, 11]);
+  t.strictSame(await run('commonjs', true), [10, 11]);
+  await t.rejects(run('module', false), { code: 'FAILED_PRECONDITION', message: /step\.ts.*install tsx/s });
 });

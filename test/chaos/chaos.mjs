@@ -48,7 +48,7 @@ function compare(got, expected) {
 }
 
 /** Strikes `count` times. Several servers may be down at once, and all workers too. */
-async function strike(cluster, random, count, struck) {
+async function strike(cluster, random, count, struck, signal) {
   const down = new Map();
   const faults = {
     SIGKILL: (server) =>
@@ -62,7 +62,7 @@ async function strike(cluster, random, count, struck) {
     },
     restart: (server) => server.restart(),
   };
-  for (let left = count; left > 0; left--) {
+  for (let left = count; left > 0 && !signal.aborted; left--) {
     await delay(random.between(50, 600));
     const up = () => [cluster.dispatcher, ...cluster.workers].filter((server) => !down.has(server));
     while (up().length === 0) await Promise.race(down.values());
@@ -98,13 +98,19 @@ export async function runChaos({ pipeline, seed, faults, faultTolerantMode }) {
     });
     const struck = {};
     let striking = true;
-    const strikes = strike(cluster, seededRandom(seed), faults, struck).finally(() => (striking = false));
+    const failed = new AbortController();
+    const strikes = strike(cluster, seededRandom(seed), faults, struck, failed.signal).finally(
+      () => (striking = false),
+    );
     const read = [];
     const reading = (async () => {
       while (striking)
         read.push(await summarize(distributed.iterator({ epoch: read.length }), () => striking && delay(1)));
     })();
-    await Promise.all([strikes, reading]);
+    // The faults under way end first, or stopping the cluster would fail them and hide the reader's error.
+    reading.catch(() => failed.abort());
+    await strikes;
+    await reading;
 
     const total = { epochs: read.length };
     for (const [epoch, got] of read.entries()) {

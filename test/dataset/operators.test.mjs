@@ -421,3 +421,20 @@ t.test('wrong arguments fail at the call', async (t) => {
   for (const [call, message] of calls)
     t.throws(call, { name: 'FeedError', code: 'INVALID_ARGUMENT', message }, String(call));
 });
+
+t.test('an argument that would be dropped is refused', async (t) => {
+  const some = Dataset.range(2);
+  const calls = [
+    () => some.map(ops.cast('float32'), ops.scale(2)),
+    () => some.map((x) => x, { numParallelCalls: 4 }),
+    () => some.filter(Boolean, Boolean),
+    () => some.flatMap((x) => [x], { cycleLength: 2 }),
+    () => some.concatenate(some, some),
+    () => Dataset.fromTensors(1, 'a'),
+    () => Dataset.fromTensorSlices([1], [2]),
+    () => Dataset.listFiles('a', 'b'),
+    () => Dataset.idx('a', 'b'),
+  ];
+  for (const call of calls) t.throws(call, { code: 'INVALID_ARGUMENT', message: /Expected one argument/ }, `${call}`);
+  t.strictSame(await read(Dataset.zip([[1], [2]].map(Dataset.fromTensorSlices))), [[1, 2]]);
+});

@@ -71,3 +71,12 @@ t.test('what cannot be an element is refused, with its place', async (t) => {
   const loop = {};
   t.throws(() => Dataset.fromTensors(Object.assign(loop, { loop })), /contains itself/);
 });
+
+t.test('an array of rank 0 acts as its value, and any other refuses to', async (t) => {
+  const label = ndarray(Uint8Array.of(3), []);
+  t.strictSame([label < 5, label > 5, label + 1, ['a', 'b', 'c', 'd'][label]], [true, false, 4, 'd']);
+  const pair = ndarray(Uint8Array.of(3, 4));
+  t.throws(() => pair < 5, { code: 'INVALID_ARGUMENT', message: /uint8 \[2\] is not a single value/ });
+  t.throws(() => pair + 1, { code: 'INVALID_ARGUMENT' });
+  t.equal(`${pair}`, 'NDArray of uint8 [2]');
+});

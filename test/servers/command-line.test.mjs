@@ -91,3 +91,18 @@ await t.test('a wrong command line exits with 2, and names the flag', async (t) 
     t.match(await command(t, ...args).ended, { status: 2, stdout: /^$/, stderr }, args.join(' '));
   }
 });
+
+await t.test('a worker outlives the reader of its output', async (t) => {
+  const dispatcher = await serve(t, 'dispatcher');
+  const worker = await startWorker(t, dispatcher);
+  for (const stream of [worker.child.stdout, worker.child.stderr]) stream.destroy();
+  const chatty = Dataset.range(20).map(async (x) => {
+    console.log(x);
+    console.error(x);
+    await new Promise((resolve) => setTimeout(resolve, 5));
+    return x;
+  });
+  t.same(await chatty.distribute({ service: dispatcher.target, connectTimeoutMs: 5000 }).toArray(), upTo(20));
+  worker.child.kill('SIGTERM');
+  t.match(await worker.ended, { status: 0 });
+});

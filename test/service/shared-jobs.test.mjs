@@ -34,9 +34,11 @@ for (const mode of ['parallel_epochs', 'distributed_epoch']) {
 
   t.test(`${mode}: a finished epoch reads as empty, and the next is a new one`, async (t) => {
     const job = newJob(mode);
-    const [early, late] = range(2).map(() => Dataset.range(10).distribute(job));
+    const { onNotice, notices } = noticeBoard();
+    const [early, late] = range(2).map(() => Dataset.range(10).distribute({ ...job, onNotice }));
     t.strictSame(sorted(await early.toArray()), range(10));
     t.strictSame(await late.toArray(), []);
+    t.match(notices.at(-1), /have finished the first epoch.*use a new jobName/);
     t.strictSame(sorted(await late.map((x) => x).toArray()), range(10));
   });
 
