@@ -257,18 +257,18 @@ export class Dataset<T = Element> implements AsyncIterable<T> {
   /** An iterator that can save its state. It starts nothing before its first `next()`. */
   iterator(options?: IteratorOptions): DatasetIterator<T> {
     const { epoch, resume } = checkOptions(options, 'iterator()', { epoch: aCount, resume: anything });
-    const position = resume === undefined ? undefined : loadState(resume, this.#node, this.#progress.fingerprint);
+    const position = resume === undefined ? undefined : loadState(resume, this.#node);
     if (position && epoch !== undefined && epoch !== position.epoch) {
       throw new FeedError(
         'INVALID_ARGUMENT',
         `The state is of epoch ${position.epoch}, but option "epoch" of iterator() is ${epoch}. Give only one of them`,
       );
     }
-    return new DatasetIterator(this.#node, this.#progress, { epoch, position });
+    return new DatasetIterator(this.#node, this.#progress, { epoch, position, maySave: true });
   }
 
   [Symbol.asyncIterator](): DatasetIterator<T> {
-    return this.iterator();
+    return new DatasetIterator(this.#node, this.#progress, {});
   }
 
   /** All elements of the next epoch. */
@@ -285,7 +285,7 @@ export class Dataset<T = Element> implements AsyncIterable<T> {
 
   /** For `fitDataset` and `evaluateDataset`: the fields that `options` name, or whole elements, as tensors. */
   toTfjs(options?: TfjsOptions<FieldOf<T>>): TfjsDataset {
-    return toTfjsDataset(() => this.iterator() as DatasetIterator<Element>, this.cardinality(), options);
+    return toTfjsDataset(() => this[Symbol.asyncIterator]() as DatasetIterator<Element>, this.cardinality(), options);
   }
 
   /** The number of elements: Infinity for an endless dataset, and null where only reading it can tell. */

@@ -2,11 +2,13 @@ import type { Element } from '../element/types';
 import { type Block, type Blocks, START } from '../engine/block';
 import { openStage } from '../engine/open';
 import { plan } from '../engine/plan';
+import { whyUnrepeatable } from '../engine/repeatable';
 import type { Host } from '../engine/stage';
 import { checkSharding } from '../engine/validate';
 import { type FeedError, toFeedError } from '../errors';
 import { attachmentsOf, type GraphNode } from '../graph/node';
 import { nodesOf } from '../graph/walk';
+import { FetchedGraphs } from '../reader/fetched-graphs';
 import { ServiceReader } from '../reader/service-reader';
 import { nativeEnvironment } from '../rpc/native-network';
 import { systemClock } from '../util/clock';
@@ -14,6 +16,7 @@ import { keepingAlive, nextTurn, turnIsOver } from '../util/event-loop';
 import { notice } from '../util/notice';
 import { Scope, throwIfCancelled, unlessCancelled } from '../util/signals';
 import type { DrawnSeed } from './drawn-seed';
+import { type FunctionIdentities, identifyFunctions } from './function-identities';
 import { checkResumable, type Identity, identityOf, type IteratorState, type Position, saveState } from './saved-state';
 
 export interface IteratorStats {
@@ -29,8 +32,6 @@ export interface IteratorStats {
 export interface Progress {
   nextEpoch: number;
   drawn: DrawnSeed;
-  /** That of the last state saved, which is this dataset's even if its functions have since changed what they capture. */
-  fingerprint?: string;
 }
 
 const DONE: IteratorReturnResult<undefined> = Object.freeze({ done: true, value: undefined });
@@ -41,6 +42,7 @@ export class DatasetIterator<T> implements AsyncIterableIterator<T> {
   readonly #scope = new Scope();
   readonly #signals: AbortSignal[];
   readonly #services: ServiceReader;
+  readonly #fetched: FetchedGraphs;
   readonly #onNotice: (message: string) => void;
   #position: Position | undefined;
   #blocks: Blocks | undefined;
@@ -49,17 +51,19 @@ export class DatasetIterator<T> implements AsyncIterableIterator<T> {
   #pending: Promise<unknown> | undefined;
   #fetching = false;
   #closing: Promise<void> | undefined;
+  #functions: FunctionIdentities | undefined;
   #identity: Identity | undefined;
 
   /** @internal */
   constructor(
     private readonly root: GraphNode,
     private readonly progress: Progress,
-    private readonly from: { epoch?: number; position?: Position },
+    private readonly from: { epoch?: number; position?: Position; maySave?: boolean },
   ) {
+    this.#fetched = new FetchedGraphs(from.position?.registered);
     const links = nodesOf(root).flatMap((node) => attachmentsOf(node).link ?? []);
     this.#signals = links.flatMap((link) => link.signal ?? []);
-    this.#services = new ServiceReader(nativeEnvironment, from.epoch);
+    this.#services = new ServiceReader(nativeEnvironment, from.epoch, this.#fetched);
     this.#onNotice = links.findLast((link) => link.onNotice)?.onNotice ?? notice;
   }
 
@@ -84,12 +88,12 @@ export class DatasetIterator<T> implements AsyncIterableIterator<T> {
 
   /** The place after the last element that `next()` returned, for `iterator({ resume })`. */
   state(): IteratorState {
-    checkResumable(this.root);
-    this.#identity ??= identityOf(this.root);
-    this.progress.fingerprint = this.#identity.fingerprint;
+    checkResumable(this.root, this.#fetched.whyUnrepeatable);
+    this.#identity ??= identityOf(this.root, this.#functions ?? identifyFunctions(this.root));
     const position = this.#position ?? this.#firstPosition();
     const mark = this.#block?.markAt(this.#at) ?? position.mark;
-    return saveState(this.#identity, { ...position, mark, delivered: position.delivered + this.#stats.elements });
+    const delivered = position.delivered + this.#stats.elements;
+    return saveState(this.#identity, { ...position, mark, delivered, registered: this.#fetched.list() });
   }
 
   stats(): IteratorStats {
@@ -159,6 +163,9 @@ export class DatasetIterator<T> implements AsyncIterableIterator<T> {
   }
 
   #begin(): Position {
+    // A state must name the values that the epoch ran with, and they may change later.
+    this.#identity = undefined;
+    if (this.from.maySave && !whyUnrepeatable(this.root, plan)) this.#functions = identifyFunctions(this.root);
     const position = this.#firstPosition();
     this.progress.nextEpoch = position.epoch + 1;
     this.progress.drawn.value = position.seed;

@@ -6,6 +6,7 @@ import { FeedError, invalid } from '../errors';
 import type { FrozenFile, GraphNode } from '../graph/node';
 import { fingerprintOf, type OperatorSignature, shortHash, signaturesOf } from '../graph/signature';
 import { isPlainObject } from '../util/checks';
+import { type FunctionIdentities, identifyFunctions } from './function-identities';
 
 export const STATE_VERSION = 1;
 const MAX_STATE_BYTES = 4000;
@@ -26,11 +27,15 @@ export interface Position {
   delivered: number;
   done: boolean;
   mark: Mark;
+  /** What each dataset that is read by id turned out to be. */
+  registered?: string[];
 }
 
 /** What a state says of the pipeline that it belongs to. */
 export interface Identity {
   fingerprint: string;
+  /** Before its functions first ran, if that differs. */
+  firstFingerprint?: string;
   /** For each operator: its name, and hashes of its arguments, its function or data, and its files. */
   operators?: string[][];
   /** Of how each operator runs. A mark means something only to the same plan. */
@@ -51,23 +56,26 @@ function mannerOf(stage: Stage): string {
   return isDense(stage) ? 'indexed' : cycleOf(stage) ? 'cyclic' : 'streamed';
 }
 
-export function identityOf(root: GraphNode): Identity {
-  const signatures = signaturesOf(root);
+export function identityOf(root: GraphNode, functions: FunctionIdentities): Identity {
+  const signatures = signaturesOf(root, functions.now);
+  const [fingerprint, first] = [signatures, signaturesOf(root, functions.first)].map(fingerprintOf);
   const manners = signatures.map(({ node }) => mannerOf(plan(node)));
   // A shuffle of a whole stream gives the order that a shuffle of its positions does.
   const shuffles = manners
     .filter((_, at) => signatures[at].name === 'shuffle')
     .map((manner) => (manner === 'indexed' ? 'gathered' : manner));
   return {
-    fingerprint: fingerprintOf(signatures),
+    fingerprint,
+    firstFingerprint: first === fingerprint ? undefined : first,
     operators: signatures.map(entryOf),
     plan: shortHash(manners),
     shuffles: shortHash(shuffles),
   };
 }
 
-export function checkResumable(root: GraphNode): void {
-  const reason = whyUnrepeatable(root, plan);
+/** `known` is a reason that shows only in a graph that was fetched by id. */
+export function checkResumable(root: GraphNode, known?: string): void {
+  const reason = known ?? whyUnrepeatable(root, plan);
   if (reason) {
     const fix = 'For a state, give each trainer its own job under distributed_epoch, with shard() before distribute()';
     throw new FeedError('FAILED_PRECONDITION', `This iteration has no state to save or resume: ${reason}. ${fix}`);
@@ -94,8 +102,11 @@ function sealedParts({
   fingerprint,
   plan: manners,
   shuffles,
+  firstFingerprint,
+  registered,
 }: Record<string, unknown>): unknown[] {
-  return [epoch, seed, delivered, done, mark, fingerprint, manners, shuffles];
+  const optional = [firstFingerprint, registered].filter((part) => part !== undefined);
+  return [epoch, seed, delivered, done, mark, fingerprint, manners, shuffles, ...optional];
 }
 
 /** The checksum leaves the operators out, as they only word a refusal. */
@@ -127,8 +138,8 @@ function differenceOf(saved: unknown, signatures: OperatorSignature[]): string {
   return 'a function or its data differs';
 }
 
-/** Checks that a state belongs to this pipeline, or to one whose fingerprint is `alsoKnownAs`. */
-export function loadState(state: unknown, root: GraphNode, alsoKnownAs: string | undefined): Position {
+/** Checks that a state belongs to this pipeline. */
+export function loadState(state: unknown, root: GraphNode): Position {
   const subject = 'option "resume" of iterator()';
   if (!isPlainObject(state) || typeof state.version !== 'number') {
     throw invalid(
@@ -151,15 +162,20 @@ export function loadState(state: unknown, root: GraphNode, alsoKnownAs: string |
   }
   checkResumable(root);
   const saved = state as unknown as Position & Identity;
-  const own = identityOf(root);
+  const functions = identifyFunctions(root);
+  const own = identityOf(root, functions);
   const refuse = (difference: string): never => {
     const fix = `Resume on the pipeline that saved it, or start the epoch over with iterator({ epoch: ${saved.epoch} })`;
     throw new FeedError('FAILED_PRECONDITION', `The state belongs to another pipeline: ${difference}. ${fix}`);
   };
-  if (saved.fingerprint !== own.fingerprint && saved.fingerprint !== alsoKnownAs)
-    refuse(differenceOf(saved.operators, signaturesOf(root)));
+  const namesOf = ({ fingerprint, firstFingerprint = fingerprint }: Identity): string[] => [
+    fingerprint,
+    firstFingerprint,
+  ];
+  if (!namesOf(saved).some((name) => namesOf(own).includes(name)))
+    refuse(differenceOf(saved.operators, signaturesOf(root, functions.now)));
   if (saved.shuffles !== own.shuffles)
     refuse('a shuffle() is on the other side of distribute(), where it gives another order');
-  const { epoch, seed, delivered, done, mark } = saved;
-  return { epoch, seed, delivered, done, mark: saved.plan === own.plan ? mark : [null, delivered] };
+  const { epoch, seed, delivered, done, mark, registered } = saved;
+  return { epoch, seed, delivered, done, registered, mark: saved.plan === own.plan ? mark : [null, delivered] };
 }

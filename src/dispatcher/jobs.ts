@@ -11,7 +11,7 @@ import {
 import { aCount, oneOf } from '../util/checks';
 import { datasetOf } from './datasets';
 import type { Change, Decision, JobRecord, NameRecord, ReaderRecord, Turn } from './records';
-import { admitConsumer } from './rounds';
+import { admitConsumer, keepRound } from './rounds';
 import { jobKey, type State } from './state';
 
 export interface Joined {
@@ -22,6 +22,7 @@ export interface Joined {
   elementSpec: string;
   finished: boolean;
   round: number;
+  roundIsUnsure?: boolean;
 }
 
 export const isAfter = (a: Turn, b: Turn): boolean => a[0] > b[0] || (a[0] === b[0] && a[1] > b[1]);
@@ -108,7 +109,7 @@ export function joinJob(state: State, join: Wire.Join, newJobId: string): Decisi
   if (numConsumers > 0) {
     const admission = admitConsumer(state, reply.jobId, join);
     changes.push(...admission.changes);
-    reply.round = admission.reply;
+    Object.assign(reply, admission.reply);
   }
   if (!known)
     changes.push({
@@ -131,7 +132,8 @@ export function leaveJob(state: State, { jobId, readerId, sequence, unread }: Wi
   const [job, reader] = [state.jobs.get(jobId), state.readers.get(readerId)];
   if (!job || reader?.jobId !== jobId) return { changes: [], reply: undefined };
   const unseen = reader.leases.filter((lease) => lease.sequence > sequence).map(({ split }) => split);
-  return { changes: dropReaders(jobId, job, [readerId], [...unread.map(plainSplit), ...unseen]), reply: undefined };
+  const changes = dropReaders(jobId, job, [readerId], [...unread.map(plainSplit), ...unseen]);
+  return { changes: [...changes, ...keepRound(state, jobId, reader.consumerIndex)], reply: undefined };
 }
 
 /** Gives the workers that a reader has yet to read. With none, the epoch is over for later readers too. */

@@ -32,7 +32,10 @@ export class Ledger {
       if (lost.length > 0) onNotice(`Dataset id "${id}" has lost a file in the work directory. Register it again`);
     }
     const graceEnds = clock.now() + (RECOVERY_GRACE_FACTOR - 1) * timeouts.readerTimeoutMs;
-    for (const id of this.state.readers.keys()) this.#idleSince.set(`reader:${id}`, graceEnds);
+    for (const id of this.state.readers.keys()) {
+      this.#idleSince.set(`reader:${id}`, graceEnds);
+      this.state.unheard.add(id);
+    }
   }
 
   commit<Reply>({ changes, reply }: Decision<Reply>): Reply {

@@ -60,6 +60,7 @@ export class Members {
     const { jobId } = joined;
     this.#readers.set(readerId, stream);
     state.connected.set(readerId, datasetId);
+    state.unheard.delete(readerId);
     ledger.touch('dataset', datasetId);
     ledger.touch('name', jobName);
     ledger.touch('job', jobId);

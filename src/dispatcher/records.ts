@@ -58,6 +58,8 @@ export interface ScheduleRecord {
   dealt: number;
   /** The consumers that have joined since they last started together. */
   joined: number[];
+  /** By consumer index: the round at which it left, until a successor joins. */
+  leftAt?: Record<number, number | undefined>;
 }
 
 export interface RecordsByKind {

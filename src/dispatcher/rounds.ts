@@ -14,11 +14,20 @@ function consumerCountOf(state: State, jobId: string): number {
   return state.names.get(state.jobs.get(jobId)?.name ?? '')?.numConsumers ?? 0;
 }
 
+function roundOf(state: State, jobId: string, schedule: ScheduleRecord, index: number): number {
+  return Math.max(schedule.firstRound, state.progress.get(jobId)?.at(index) ?? 0, schedule.leftAt?.[index] ?? 0);
+}
+
 function roundsOf(state: State, jobId: string, schedule: ScheduleRecord): number[] {
-  const said = state.progress.get(jobId);
-  return Array.from({ length: consumerCountOf(state, jobId) }, (_, index) =>
-    Math.max(schedule.firstRound, said?.at(index) ?? 0),
-  );
+  return Array.from({ length: consumerCountOf(state, jobId) }, (_, index) => roundOf(state, jobId, schedule, index));
+}
+
+/** Stores where a consumer leaves off, which its successor must learn even from a restarted dispatcher. */
+export function keepRound(state: State, jobId: string, index: number): Change[] {
+  const schedule = state.schedules.get(jobId);
+  if (!schedule) return [];
+  const leftAt = { ...schedule.leftAt, [index]: roundOf(state, jobId, schedule, index) };
+  return [{ kind: 'schedule', id: jobId, value: { ...schedule, leftAt } }];
 }
 
 /** Lets a consumer in, perhaps in the place of one that has gone. Gives the round at which it starts. */
@@ -26,13 +35,13 @@ export function admitConsumer(
   state: State,
   jobId: string,
   { readerId, jobName, consumerIndex, numConsumers }: Wire.Join,
-): Decision<number> {
+): Decision<{ round: number; roundIsUnsure?: boolean }> {
   if (numConsumers > MAX_CONSUMERS) throw invalid(`at most ${MAX_CONSUMERS}`, 'numConsumers', numConsumers);
   if (consumerIndex >= numConsumers)
     throw invalid(`an integer from 0 to ${numConsumers - 1}`, 'consumerIndex', consumerIndex);
   const schedule = state.schedules.get(jobId) ?? { firstRound: 0, workerIds: [], addresses: {}, dealt: 0, joined: [] };
-  const round = Math.max(schedule.firstRound, state.progress.get(jobId)?.at(consumerIndex) ?? 0);
-  if (state.readers.has(readerId)) return { changes: [], reply: round };
+  const round = roundOf(state, jobId, schedule, consumerIndex);
+  if (state.readers.has(readerId)) return { changes: [], reply: { round } };
 
   const others = state.readersOf(jobId);
   const holders = others.filter(([, reader]) => reader.consumerIndex === consumerIndex);
@@ -46,14 +55,22 @@ export function admitConsumer(
   if (!schedule.joined.includes(consumerIndex)) {
     return {
       changes: [{ kind: 'schedule', id: jobId, value: { ...schedule, joined: [...schedule.joined, consumerIndex] } }],
-      reply: round,
+      reply: { round },
     };
   }
-  if (others.some(([id]) => state.connected.has(id))) return { changes: drop(holders), reply: round };
+  // An outage that took this consumer's forerunner is taken to have taken all that have not been heard since.
+  const outage = holders.some(([id]) => state.unheard.has(id));
+  if (others.some(([id]) => state.connected.has(id) || (!outage && state.unheard.has(id)))) {
+    const { [consumerIndex]: left, ...leftAt } = schedule.leftAt ?? {};
+    return {
+      changes: [...drop(holders), { kind: 'schedule', id: jobId, value: { ...schedule, leftAt } }],
+      reply: { round, roundIsUnsure: left === undefined },
+    };
+  }
 
   // The trainers have all gone, each at its own round, and their successors must start at the same one.
-  const value = { ...schedule, firstRound: endOf(schedule), workerIds: [], joined: [consumerIndex] };
-  return { changes: [...drop(others), { kind: 'schedule', id: jobId, value }], reply: value.firstRound };
+  const value = { ...schedule, firstRound: endOf(schedule), workerIds: [], joined: [consumerIndex], leftAt: {} };
+  return { changes: [...drop(others), { kind: 'schedule', id: jobId, value }], reply: { round: value.firstRound } };
 }
 
 /** Deals new rounds once the slowest consumer nears the last, and deals again those that a consumer has missed. */

@@ -28,6 +28,8 @@ export class State {
   readonly blobIds = new Set<string>();
   /** The dataset of each connected reader. */
   readonly connected = new Map<string, string>();
+  /** Readers from before a restart that have not connected since. They may be alive, and holding their event loops. */
+  readonly unheard = new Set<string>();
   /** For each coordinated job, the next round of each consumer that has said. */
   readonly progress = new Map<string, number[]>();
 
@@ -66,7 +68,7 @@ export class State {
         const jobId = (change.value ?? this.readers.get(id))?.jobId ?? '';
         const ids = this.#readerIdsByJob.get(jobId) ?? new Set();
         if (change.value) ids.add(id);
-        else ids.delete(id);
+        else for (const set of [ids, this.unheard]) set.delete(id);
         assign(this.#readerIdsByJob, jobId, ids.size > 0 ? ids : undefined);
         assign(this.readers, id, change.value);
         break;

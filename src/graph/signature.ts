@@ -22,12 +22,12 @@ function meaningfulArgs(node: GraphNode): unknown {
   return [node.args, node.inputs.length];
 }
 
-/** One entry for each operator that decides the elements, each after its inputs. */
-export function signaturesOf(node: GraphNode): OperatorSignature[] {
-  const before = node.inputs.flatMap(signaturesOf);
+/** One entry for each operator that decides the elements, each after its inputs. `known` has earlier contents. */
+export function signaturesOf(node: GraphNode, known?: ReadonlyMap<GraphNode, string>): OperatorSignature[] {
+  const before = node.inputs.flatMap((input) => signaturesOf(input, known));
   if (isTransparent(node)) return before;
   const { fn, data, files = [] } = attachmentsOf(node);
-  const content = fn?.identity() ?? data?.id ?? '';
+  const content = known?.get(node) ?? fn?.identity() ?? data?.id ?? '';
   return [...before, { node, name: nameOf(node), args: shortHash(meaningfulArgs(node)), content, files }];
 }
 

@@ -218,6 +218,12 @@ class RoundReader {
 /** Coordinated reads: in each round, all consumers get consecutive elements of one worker. */
 export async function* readRounds(session: Session, run: Run): Blocks {
   const reader = new RoundReader(session, run);
+  if (session.joined?.roundIsUnsure) {
+    (session.patience.onNotice ?? notice)(
+      `Consumer ${session.args.consumerIndex ?? 0} takes over at round ${reader.round} from a reader that did not say ` +
+        'where it stopped, so it may be out of step with the others. To be sure, restart all of them',
+    );
+  }
   session.onChange(() => {
     reader.advance();
     reader.vigil.wake();

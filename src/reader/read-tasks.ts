@@ -3,9 +3,12 @@ import type { Run } from '../engine/stage';
 import { isTransient, request } from '../rpc/calls';
 import { dispatcherMethods, type WorkerInfo, workerMethods } from '../rpc/protocol';
 import { type Diagnosis, persistently, Vigil } from '../rpc/vigil';
-import { onAbort, throwIfCancelled } from '../util/signals';
+import { onAbort, Scope, throwIfCancelled } from '../util/signals';
 import type { Session } from './session';
 import { TaskLink } from './task-link';
+
+/** A lone reader asks only to learn of workers that have just joined, and can end without an answer. */
+const LONE_FINISH_MS = 2000;
 
 /** Asks to end the epoch, and gives the workers that must be read first. */
 async function finishEpoch(session: Session, workerIds: string[]): Promise<WorkerInfo[]> {
@@ -21,12 +24,18 @@ async function finishEpoch(session: Session, workerIds: string[]): Promise<Worke
       )
     ).workers;
   if (args.jobName !== undefined) return persistently(patience, address, ask);
+  if (session.dispatcherAway) return [];
+  const deadline = new Scope(patience.signal);
+  const cancel = env.clock.after(LONE_FINISH_MS, () => deadline.close());
   try {
-    return session.dispatcherAway ? [] : await ask(patience.signal);
+    return await ask(deadline.signal);
   } catch (error) {
     throwIfCancelled(patience.signal);
-    if (isTransient(error)) return [];
+    if (deadline.signal.aborted || isTransient(error)) return [];
     throw error;
+  } finally {
+    cancel();
+    deadline.close();
   }
 }
 

@@ -12,6 +12,7 @@ import { dispatcherMethods, plainKeys, plainWorker, type WorkerInfo } from '../r
 import { persistently } from '../rpc/vigil';
 import { notice } from '../util/notice';
 import { onAbort, throwIfCancelled } from '../util/signals';
+import type { FetchedGraphs } from './fetched-graphs';
 import { Leases } from './leases';
 import { readRounds } from './read-rounds';
 import { readTasks } from './read-tasks';
@@ -35,8 +36,11 @@ function memoryOf(node: ServiceNode): Memory {
   return memory;
 }
 
-const finishedJob = (name = ''): string =>
-  `Other readers have finished the first epoch of the job "${name}", so it is empty. For a new run, use a new jobName`;
+/** A program that is run again with the same job name would otherwise train on nothing, in silence. */
+function explainEmptiness({ args: { jobName }, isFirstRead, patience: { onNotice = notice } }: Session): void {
+  if (jobName !== undefined && isFirstRead)
+    onNotice(`Nothing is left of the first epoch of the job "${jobName}". For a new run, use a new jobName`);
+}
 
 async function fetchGraph({ env, address, patience, work }: Session): Promise<NumberedGraph> {
   const { graphId } = work;
@@ -82,6 +86,7 @@ export class ServiceReader {
   constructor(
     private readonly environmentFor: (livenessTimeoutMs?: number) => Environment,
     private readonly epoch?: number,
+    private readonly fetched?: FetchedGraphs,
   ) {}
 
   /** Resolves when the jobs that this reader has left know it, or have had their chance. */
@@ -95,25 +100,29 @@ export class ServiceReader {
     try {
       const joined = session.roster.peers.size > 0 ? undefined : await session.ready();
       if (joined?.finished) {
-        if (session.isFirstRead) (node.link.onNotice ?? notice)(finishedJob(node.args.jobName));
+        explainEmptiness(session);
         return;
       }
       const graph = own ?? (await fetchGraph(session));
       const keys = node.args.jobName === undefined ? outer.keys : plainKeys(joined?.keys);
       const run: Run = { host: outer.host, deterministic: outer.deterministic, keys, signal };
-      if (!own) {
+      if (node.op === 'registered') {
+        this.fetched?.add(node.args.datasetId, graph.root, outer.deterministic);
         checkSharding(graph.root, keys.seeded);
         checkDistributable(graph.root, node.args);
       }
       const spec = node.op === 'registered' ? node.args.elementSpec : undefined;
+      let empty = true;
       for await (const block of this.#blocksOf(session, graph, run, mark)) {
         if (spec !== undefined) {
           for (const [at, row] of (block.columns ? block.slice(0, 1) : block).views().entries())
             if (!block.gaps?.[at]) checkAgainstSpec(row, spec);
         }
+        empty = false;
         yield block;
         throwIfCancelled(signal);
       }
+      if (empty && plan(graph.root).cardinality !== 0) explainEmptiness(session);
     } finally {
       session.scope.close();
     }

@@ -17,7 +17,8 @@ export interface Verdicts {
  * piece that was lost runs unit by unit.
  */
 export class Suspicion {
-  readonly #victims = new Set<Peer>();
+  /** How much each loss counts. */
+  readonly #victims = new Map<Peer, number>();
   start = 0;
   end = 0;
   #step = 1;
@@ -31,11 +32,12 @@ export class Suspicion {
 
   /** Workers that have answered since, or have said that they are stopping, were only out of reach. */
   get crashed(): Peer[] {
-    return [...this.#victims].filter((peer) => peer.losses > 0 && !peer.draining);
+    return [...this.#victims.keys()].filter((peer) => peer.losses > 0 && !peer.draining);
   }
 
   get convicted(): boolean {
-    return this.crashed.length >= TRIES + Math.min(MOST_EXTRA_TRIES, this.verdicts.acquittals);
+    const weight = this.crashed.reduce((sum, peer) => sum + (this.#victims.get(peer) ?? 0), 0);
+    return weight >= TRIES + Math.min(MOST_EXTRA_TRIES, this.verdicts.acquittals);
   }
 
   /** Where a request that begins at `unit` must stop. */
@@ -47,7 +49,8 @@ export class Suspicion {
   accuse(peer: Peer, start: number, end: number, alone: boolean): void {
     this.#lostAlone ||= alone;
     const pieces = this.active ? MAX_TRACEABLE_UNITS : PIECES;
-    this.#victims.add(peer);
+    // A process that crashes closes its sockets. Silence is more often a freeze or the network.
+    this.#victims.set(peer, /keepalive|ping timeout/i.test(peer.lastFailure) ? 1 / 2 : 1);
     [this.start, this.end, this.#step] = [start, end, Math.ceil((end - start) / pieces)];
   }
 

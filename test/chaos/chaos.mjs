@@ -25,6 +25,18 @@ export const PIPELINES = {
     .batch(32),
 };
 
+/** Kills that happen to strike every try of one unit fail an iteration, which then resumes: see docs/guarantees.md. */
+async function* resuming(dataset, epoch, onResume) {
+  for (let iterator = dataset.iterator({ epoch }); ; iterator = dataset.iterator({ resume: iterator.state() })) {
+    try {
+      return yield* iterator;
+    } catch (error) {
+      if (!/crashed \d+ workers/.test(error.message)) throw error;
+      onResume();
+    }
+  }
+}
+
 async function summarize(iterator, onBatch) {
   const ids = [];
   const hash = createHash('sha256');
@@ -103,16 +115,22 @@ export async function runChaos({ pipeline, seed, faults, faultTolerantMode }) {
       () => (striking = false),
     );
     const read = [];
+    let killsTakenForCrashes = 0;
     const reading = (async () => {
       while (striking)
-        read.push(await summarize(distributed.iterator({ epoch: read.length }), () => striking && delay(1)));
+        read.push(
+          await summarize(
+            resuming(distributed, read.length, () => killsTakenForCrashes++),
+            () => striking && delay(1),
+          ),
+        );
     })();
     // The faults under way end first, or stopping the cluster would fail them and hide the reader's error.
     reading.catch(() => failed.abort());
     await strikes;
     await reading;
 
-    const total = { epochs: read.length };
+    const total = { epochs: read.length, killsTakenForCrashes };
     for (const [epoch, got] of read.entries()) {
       for (const [name, value] of Object.entries(compare(got, await summarize(local.iterator({ epoch })))))
         total[name] = (total[name] ?? 0) + value;

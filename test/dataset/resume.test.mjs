@@ -3,7 +3,7 @@ import { copyFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import t from 'tap';
-import { Dataset } from 'tensorfeed';
+import { Dataset, fromDatasetId, registerDataset } from 'tensorfeed';
 import { RESUMED } from './fixtures/pipelines.mjs';
 import { idxBytes, pull, read, scratch, startCluster, stateAfter, upTo, viaJson } from './helpers.mjs';
 
@@ -217,4 +217,55 @@ t.test('the state after a failure is at the element that failed', async (t) => {
   await t.rejects(pull(iterator), /position 3/);
   holder.broken = false;
   t.strictSame(await read(dataset, { resume: iterator.state() }), [3, 4, 5]);
+});
+
+t.test('a state names the captured values that the workers ran with', async (t) => {
+  const make = (config) =>
+    Dataset.range(10)
+      .filter((x) => x % config.step === 0)
+      .distribute({ service });
+  const config = { step: 2 };
+  const dataset = make(config);
+  const iterator = dataset.iterator();
+  await pull(iterator, 3);
+  config.step = 3;
+  const resume = iterator.state();
+  await iterator.return();
+  t.strictSame(await read(make({ step: 2 }), { resume }), [6, 8]);
+  for (const changed of [make({ step: 3 }), dataset])
+    t.throws(() => changed.iterator({ resume }), /a value that it captures, differs/);
+  const later = await stateAfter(dataset, 1);
+  t.throws(() => make({ step: 2 }).iterator({ resume: later }), /a value that it captures, differs/);
+});
+
+t.test("a function's scratch buffer does not keep its state from resuming, in any epoch", async (t) => {
+  const make = () => {
+    const buffer = new Float32Array(1);
+    return Dataset.range(5).map((x) => buffer.fill(x + 1)[0]);
+  };
+  const dataset = make();
+  for (const epoch of [0, 1]) {
+    const resume = await stateAfter(dataset, 3);
+    t.equal(resume.epoch, epoch);
+    t.strictSame(await read(make(), { resume }), [4, 5]);
+  }
+});
+
+t.test('a state of a dataset id belongs to the pipeline that the id stood for', async (t) => {
+  const { target: other } = await startCluster(t, 1);
+  const byId = async (service, datasetId, pipeline) => {
+    await registerDataset(service, pipeline, { datasetId });
+    return fromDatasetId({ service, datasetId });
+  };
+  const resume = await stateAfter(await byId(service, 'train', Dataset.range(6)), 4);
+  t.strictSame(await read(await byId(service, 'train', Dataset.range(6)), { resume }), [4, 5]);
+  await t.rejects(read(await byId(other, 'train', Dataset.range(10, 16)), { resume }), {
+    code: 'FAILED_PRECONDITION',
+    message: /id "train" has since been registered with other/,
+  });
+
+  const unordered = (await byId(other, 'loose', Dataset.range(6).withOptions({ deterministic: false }))).iterator();
+  await pull(unordered, 1);
+  t.throws(() => unordered.state(), { code: 'FAILED_PRECONDITION', message: /deterministic: false/ });
+  await unordered.return();
 });

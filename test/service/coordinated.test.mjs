@@ -1,5 +1,7 @@
 import t from 'tap';
 import { Dataset } from 'tensorfeed';
+import { pickUnusedPort } from 'tensorfeed/testing';
+import { startProxy } from '../support/proxy.mjs';
 import { noticeBoard, range, read, startCluster } from '../support/service.mjs';
 
 let names = 0;
@@ -8,12 +10,9 @@ let names = 0;
 function consumers(t, cluster, numConsumers) {
   const jobName = `job ${++names}`;
   const { notices, onNotice } = noticeBoard();
-  const open = (consumerIndex) =>
-    Dataset.range(1e8)
-      .repeat()
-      .distribute({ service: cluster.target, jobName, consumerIndex, numConsumers, onNotice })
-      .iterator();
-  const iterators = range(numConsumers).map(open);
+  const open = (consumerIndex, service = cluster.target) =>
+    Dataset.range(1e8).repeat().distribute({ service, jobName, consumerIndex, numConsumers, onNotice }).iterator();
+  const iterators = range(numConsumers).map((index) => open(index));
   const close = () => Promise.all(iterators.map((iterator) => iterator.return()));
   t.teardown(close);
   const rounds = [];
@@ -158,4 +157,51 @@ t.test('a finite dataset is refused, whether or not its size is known', async (t
   const refusal = { code: 'FAILED_PRECONDITION', message: /need an infinite dataset.*Add repeat\(\)/ };
   await t.rejects(coordinate(Dataset.range(10)), refusal);
   await t.rejects(coordinate(Dataset.range(10).filter((x) => x > 2)), refusal);
+});
+
+t.test('a successor starts where a consumer left, though the dispatcher restarted between them', async (t) => {
+  const cluster = await startCluster(t, { faultTolerantMode: true });
+  const group = consumers(t, cluster, 2);
+  await group.readResults(12);
+  await group.iterators[1].return();
+  // Consumer 0 may or may not have connected again when the successor joins.
+  await cluster.restartDispatcher({ kill: true });
+  group.iterators[1] = group.open(1);
+  await group.readResults(80);
+  t.strictSame(group.rounds.flat(), range(92));
+  t.notMatch(group.notices.join(), /out of step/);
+});
+
+t.test('a successor leaves alone a consumer that has not yet found the restarted dispatcher', async (t) => {
+  const port = await pickUnusedPort();
+  const cluster = await startCluster(t, { faultTolerantMode: true, dispatcher: { port } });
+  const proxy = await startProxy(t, port);
+  const group = consumers(t, cluster, 2);
+  group.iterators[0] = group.open(0, proxy.address);
+  await group.readResults(12);
+  await group.iterators[1].return();
+  proxy.blackhole();
+  await cluster.restartDispatcher({ kill: true });
+  group.iterators[1] = group.open(1);
+  await group.readResults(2);
+  proxy.reset();
+  await group.readResults(80);
+  t.strictSame(group.rounds.flat(), range(94));
+});
+
+t.test('the successor of a consumer that died is told that it may be out of step', async (t) => {
+  const port = await pickUnusedPort();
+  const cluster = await startCluster(t, { dispatcher: { port } });
+  const proxy = await startProxy(t, port);
+  const group = consumers(t, cluster, 2);
+  group.iterators[1] = group.open(1, proxy.address);
+  await group.readResults(12);
+  proxy.blackhole();
+  await group.iterators[1].return();
+  proxy.reset();
+  // Its index is taken until the dispatcher has seen the connection break.
+  const succeed = () => (group.iterators[1] = group.open(1)).next().catch(retry);
+  const retry = (error) => (error.code === 'ALREADY_EXISTS' ? succeed() : Promise.reject(error));
+  await succeed();
+  t.match(group.notices.join(), /Consumer 1 takes over at round \d+ .* may be out of step/);
 });

@@ -210,3 +210,13 @@ t.test('a reader that stops reading stops the workers within its budget', async 
     await iterator.return();
   }
 });
+
+t.test("a frozen dispatcher does not keep a lone reader's parallel epoch from ending", async (t) => {
+  const cluster = await startCluster(t);
+  const options = { service: cluster.target, processingMode: 'parallel_epochs', livenessTimeoutMs: Infinity };
+  const iterator = Dataset.range(10).distribute(options).iterator();
+  await read(iterator, 10);
+  cluster.dispatcher.freeze();
+  t.strictSame(await iterator.next(), { done: true, value: undefined });
+  cluster.dispatcher.thaw();
+});

@@ -38,7 +38,7 @@ for (const mode of ['parallel_epochs', 'distributed_epoch']) {
     const [early, late] = range(2).map(() => Dataset.range(10).distribute({ ...job, onNotice }));
     t.strictSame(sorted(await early.toArray()), range(10));
     t.strictSame(await late.toArray(), []);
-    t.match(notices.at(-1), /have finished the first epoch.*use a new jobName/);
+    t.match(notices.at(-1), /Nothing is left of the first epoch.*use a new jobName/);
     t.strictSame(sorted(await late.map((x) => x).toArray()), range(10));
   });
 

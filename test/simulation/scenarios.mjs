@@ -63,7 +63,7 @@ async function consume(cluster, machine, dataset, { limit = Infinity, stepMs, on
 
 /** Three kills that each strike a try of one unit look like a crash of its making. The workers must really be dead. */
 function blamesKills(cluster, error, struck) {
-  const blamed = /crashed \d workers \((.*?)\)/.exec(error.message)?.[1].split(', ');
+  const blamed = /crashed \d+ workers \((.*?)\)/.exec(error.message)?.[1].split(', ');
   if (!blamed) return false;
   const dead = cluster.workers.filter((worker) => !worker.alive).map((worker) => worker.address);
   for (const address of blamed) {
