@@ -76,9 +76,9 @@ async function strike(cluster, random, count, struck, signal) {
   };
   for (let left = count; left > 0 && !signal.aborted; left--) {
     await delay(random.between(50, 600));
-    const up = () => [cluster.dispatcher, ...cluster.workers].filter((server) => !down.has(server));
-    while (up().length === 0) await Promise.race(down.values());
-    const [server, fault] = [random.pick(up()), random.pick(['SIGKILL', 'SIGKILL', 'SIGSTOP', 'restart'])];
+    const server = random.pick([cluster.dispatcher, ...cluster.workers]);
+    const fault = random.pick(['SIGKILL', 'SIGKILL', 'SIGSTOP', 'restart']);
+    await down.get(server);
     const name = `${fault} of ${server === cluster.dispatcher ? 'the dispatcher' : 'a worker'}`;
     struck[name] = (struck[name] ?? 0) + 1;
     down.set(
