@@ -5,6 +5,8 @@ import { rateOf } from '../lib/timing.mjs';
 
 const ROUNDS = 200_000;
 const RECOMPUTED = 50;
+/** Ordered elements arrive in bursts of a split or more, which a short pass would catch unevenly. */
+const STRETCH = 6;
 
 export async function read({ service, seconds }) {
   const dataset = Dataset.range(Infinity).map((index) => ({ index, word: churn(index, ROUNDS) }));
@@ -23,7 +25,9 @@ export async function read({ service, seconds }) {
 const on =
   (shape) =>
   async (trial, { seconds }) =>
-    trial.role(import.meta.url, 'read', { service: (await trial.cluster(shape)).target, seconds: 3 * seconds }).next();
+    trial
+      .role(import.meta.url, 'read', { service: (await trial.cluster(shape)).target, seconds: STRETCH * seconds })
+      .next();
 
 const gain =
   (label) =>

@@ -1,5 +1,5 @@
 /** Long enough to hide a call's cost, and short enough that losing or waiting for one costs little. */
-const SPLIT_MS = 100;
+const SPLIT_MS = 200;
 const SPLIT_BYTES = 4 << 20;
 const MAX_GROWTH = 8;
 const LEAST_HEDGE_MS = 500;
