@@ -1,6 +1,7 @@
 import t from 'tap';
 import { PIPELINES, runChaos } from './chaos.mjs';
 
+t.jobs = 2;
 for (const [at, pipeline] of Object.keys(PIPELINES).entries()) {
   t.test(`${pipeline} under kills, freezes and restarts equals local iteration`, async (t) => {
     const result = await runChaos({ pipeline, seed: at + 1, faults: 12, faultTolerantMode: at === 0 });
