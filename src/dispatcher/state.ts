@@ -68,7 +68,10 @@ export class State {
         const jobId = (change.value ?? this.readers.get(id))?.jobId ?? '';
         const ids = this.#readerIdsByJob.get(jobId) ?? new Set();
         if (change.value) ids.add(id);
-        else for (const set of [ids, this.unheard]) set.delete(id);
+        else {
+          ids.delete(id);
+          this.unheard.delete(id);
+        }
         assign(this.#readerIdsByJob, jobId, ids.size > 0 ? ids : undefined);
         assign(this.readers, id, change.value);
         break;

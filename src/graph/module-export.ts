@@ -116,12 +116,15 @@ function urlOf({ specifier, digest }: ModuleReference): string {
   return digest === versions[0] ? url : `${url}?${digest}`;
 }
 
+const lacksLoader = (error: unknown): boolean =>
+  (error as NodeJS.ErrnoException | undefined)?.code === 'ERR_UNKNOWN_FILE_EXTENSION';
+
 /** tsx's flags take effect only on a process's main thread, so elsewhere it is called by hand. */
 async function importModule(url: string): Promise<unknown> {
   try {
     return await import(url);
   } catch (error) {
-    if ((error as NodeJS.ErrnoException | undefined)?.code !== 'ERR_UNKNOWN_FILE_EXTENSION') throw error;
+    if (!lacksLoader(error)) throw error;
     let tsx: { require(path: string, from: string): unknown };
     try {
       tsx = createRequire(url)('tsx/cjs/api') as typeof tsx;
@@ -139,10 +142,9 @@ export async function importExport(reference: ModuleReference): Promise<(...args
   try {
     module = (await importModule(url)) as Record<string, unknown>;
   } catch (cause) {
-    const fix =
-      (cause as NodeJS.ErrnoException | undefined)?.code === 'ERR_UNKNOWN_FILE_EXTENSION'
-        ? 'Compile it to JavaScript, or install tsx in its project'
-        : 'Every worker needs the module at that path, or the package installed';
+    const fix = lacksLoader(cause)
+      ? 'Compile it to JavaScript, or install tsx in its project'
+      : 'Every worker needs the module at that path, or the package installed';
     throw new FeedError('FAILED_PRECONDITION', `Could not import ${specifier}: ${messageOf(cause)}. ${fix}`, { cause });
   }
   // What a CommonJS module exports is its default export.

@@ -4,7 +4,6 @@ import { FeedError, toFeedError } from '../errors';
 import { type ClientStream, openStream } from '../rpc/calls';
 import { dispatcherMethods, type WorkerFrame, workerMethods } from '../rpc/protocol';
 import { type Diagnosis, Vigil } from '../rpc/vigil';
-import { notice } from '../util/notice';
 import { onAbort, throwIfCancelled } from '../util/signals';
 import { bufferBudget, endedEarly, isWorkerLoss, unpackFrame } from './job';
 import { newPeer, type Peer } from './roster';
@@ -128,12 +127,12 @@ class RoundReader {
     const before = this.#promised.get(round);
     this.#promised.set(round, peer);
     if (!before || before.id === peer.id) return;
-    const { patience, args } = this.session;
+    const { onNotice, args } = this.session;
     const declined = this.#declined.delete(`${round} ${before.id}`);
     const whole = declined || before.drained || (before.draining && before.losses === 0);
     if (whole || this.#mourned.has(before.id)) return;
     this.#mourned.add(before.id);
-    (patience.onNotice ?? notice)(
+    onNotice(
       `The worker at ${before.address} was lost, so consumer ${args.consumerIndex ?? 0} takes a substitute ` +
         `for its elements from round ${round} on. They may not match those of consumers that it had already served`,
     );
@@ -219,7 +218,7 @@ class RoundReader {
 export async function* readRounds(session: Session, run: Run): Blocks {
   const reader = new RoundReader(session, run);
   if (session.joined?.roundIsUnsure) {
-    (session.patience.onNotice ?? notice)(
+    session.onNotice(
       `Consumer ${session.args.consumerIndex ?? 0} takes over at round ${reader.round} from a reader that did not say ` +
         'where it stopped, so it may be out of step with the others. To be sure, restart all of them',
     );

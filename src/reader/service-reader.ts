@@ -10,7 +10,6 @@ import { request } from '../rpc/calls';
 import type { Environment } from '../rpc/network';
 import { dispatcherMethods, plainKeys, plainWorker, type WorkerInfo } from '../rpc/protocol';
 import { persistently } from '../rpc/vigil';
-import { notice } from '../util/notice';
 import { onAbort, throwIfCancelled } from '../util/signals';
 import type { FetchedGraphs } from './fetched-graphs';
 import { Leases } from './leases';
@@ -37,7 +36,7 @@ function memoryOf(node: ServiceNode): Memory {
 }
 
 /** A program that is run again with the same job name would otherwise train on nothing, in silence. */
-function explainEmptiness({ args: { jobName }, isFirstRead, patience: { onNotice = notice } }: Session): void {
+function explainEmptiness({ args: { jobName }, isFirstRead, onNotice }: Session): void {
   if (jobName !== undefined && isFirstRead)
     onNotice(`Nothing is left of the first epoch of the job "${jobName}". For a new run, use a new jobName`);
 }

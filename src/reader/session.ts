@@ -7,6 +7,7 @@ import { dispatcherMethods, type Keys, type Wire } from '../rpc/protocol';
 import type { Sent } from '../rpc/stream';
 import { briefly, type Diagnosis, dispatcherDiagnosis, type Patience, Vigil } from '../rpc/vigil';
 import { backoffMs, sleep } from '../util/clock';
+import { notice } from '../util/notice';
 import { onAbort, Scope } from '../util/signals';
 import type { Job } from './job';
 import { registerGraph } from './register';
@@ -41,6 +42,7 @@ export class Session implements Job {
   readonly roster: Roster;
   readonly scope: Scope;
   readonly patience: Patience;
+  readonly onNotice: (message: string) => void;
   joined: Wire.Joined | undefined;
   schedule: Wire.Schedule | undefined;
   dispatcherAway = true;
@@ -55,11 +57,12 @@ export class Session implements Job {
     this.readerId = this.env.newId();
     this.roster = new Roster(clock);
     this.scope = new Scope(...options.signals);
+    this.onNotice = options.onNotice ?? notice;
     this.patience = {
       clock,
       signal: this.scope.signal,
       connectTimeoutMs: this.args.connectTimeoutMs,
-      onNotice: options.onNotice,
+      onNotice: this.onNotice,
     };
     this.#stayConnected().catch((error: unknown) => this.scope.close(toFeedError(error)));
   }

@@ -4,8 +4,7 @@ import { join } from 'node:path';
 import { NDArray } from 'tensorfeed';
 import { TestCluster } from 'tensorfeed/testing';
 
-export const upTo = (count) => Array.from({ length: count }, (_, at) => at);
-export const sorted = (numbers) => [...numbers].sort((a, b) => a - b);
+export { range as upTo, sorted } from '../support/service.mjs';
 export const viaJson = (value) => JSON.parse(JSON.stringify(value));
 
 /** An element with nested JavaScript arrays in place of its NDArrays. */

@@ -9,7 +9,7 @@ import { DispatchServer, WorkerServer } from 'tensorfeed';
 export const MODES = ['distributed_epoch', 'parallel_epochs'];
 export const root = fileURLToPath(new URL('../..', import.meta.url));
 export const fixture = (name) => path.join(root, 'test/servers/fixtures', name);
-export const upTo = (count) => Array.from({ length: count }, (_, at) => at);
+export { range as upTo } from '../support/service.mjs';
 
 /** Only turns a hang into a failure that says what was awaited. */
 const PATIENCE_MS = 60_000;
