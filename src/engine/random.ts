@@ -67,6 +67,12 @@ export class OperatorKey {
     return mix(mix(this.fixed(keys), branch), keys.epoch);
   }
 
+  /** The keys for one of the operator's inputs. */
+  branch(keys: Keys, input: number): Keys {
+    const settled = this.settle(keys);
+    return { ...settled, branch: this.vary(settled.branch, input) };
+  }
+
   /** The pass or branch for the operator's `count`th visit or input. The first keeps what it was given. */
   vary(value: number, count: number): number {
     return count === 0 ? value : mix(mix(value, this.salt), count);

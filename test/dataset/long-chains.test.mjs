@@ -6,8 +6,18 @@ import { pull, read, startCluster, stateAfter, upTo } from './helpers.mjs';
 const draw = (value, { random, index }) => [value, index, random()];
 const chain = (parts, between = (dataset) => dataset) =>
   parts.reduce((before, part) => between(before).concatenate(part));
-/** prefetch() changes no element and no state, but makes each call read through the one before it. */
-const nested = (parts) => chain(parts, (dataset) => dataset.prefetch(1));
+const rightChain = (parts, between = (dataset) => dataset) =>
+  parts.reduceRight((after, part) => part.concatenate(between(after)));
+/** From the middle outwards, on each side in turn. */
+function zigzag(parts, between = (dataset) => dataset) {
+  if (parts.length === 1) return parts[0];
+  return parts.length % 2
+    ? parts[0].concatenate(between(zigzag(parts.slice(1), between)))
+    : between(zigzag(parts.slice(0, -1), between)).concatenate(parts.at(-1));
+}
+const SHAPES = { 'on the left': chain, 'on the right': rightChain, 'on both sides': zigzag };
+/** prefetch() changes no element and no state, but makes each call read through the one inside it. */
+const apart = (dataset) => dataset.prefetch(1);
 
 const indexed = (size) => Dataset.range(size).shuffle().map(draw);
 const streamed = (size) => indexed(size).flatMap((value) => [value, value]);
@@ -16,6 +26,7 @@ const MIXES = {
   'empty at both ends': [0, 0, 4, 3, 0].map(indexed),
   streamed: [2, 0, 3, 1, 2].map(streamed),
   'indexed, then streamed': [indexed(2), indexed(3), indexed(2), streamed(2), indexed(3), streamed(1)],
+  'streamed, then indexed': [streamed(1), indexed(2), streamed(2), indexed(3), indexed(2), indexed(1)],
   'with seeds and holes': [
     indexed(4).withOptions({ seed: 7 }),
     indexed(6).filter(([value]) => value % 2),
@@ -24,10 +35,16 @@ const MIXES = {
   ],
 };
 
-for (const [name, parts] of Object.entries(MIXES)) {
+const CASES = Object.entries(SHAPES).flatMap(([shape, join]) =>
+  Object.entries(MIXES).map(([mix, parts]) => [`${mix}, ${shape}`, join, parts]),
+);
+
+for (const [name, join, parts] of CASES) {
   t.test(`a chain of concatenate() draws, saves and resumes as nested calls do: ${name}`, async (t) => {
     for (const after of [(dataset) => dataset, (dataset) => dataset.repeat(2).shuffle()]) {
-      const [flat, deep] = [chain, nested].map((join) => after(join(parts)).map(draw).withOptions({ seed: 1 }));
+      const [flat, deep] = [join(parts), join(parts, apart)].map((joined) =>
+        after(joined).map(draw).withOptions({ seed: 1 }),
+      );
       const whole = await read(deep, { epoch: 2 });
       t.strictSame(await read(flat, { epoch: 2 }), whole);
       for (const count of upTo(whole.length + 1)) {
@@ -39,11 +56,25 @@ for (const [name, parts] of Object.entries(MIXES)) {
   });
 }
 
-t.test('the last of 1,000 calls reads every part itself', async (t) => {
-  for (const part of [(at) => Dataset.range(at, at + 1), (at) => Dataset.range(1).flatMap(() => [at])]) {
-    const iterator = chain(upTo(1001).map(part))[Symbol.asyncIterator]();
-    t.strictSame(await pull(iterator), upTo(1001));
-    t.equal(iterator.stats().operators.filter(({ name }) => name === 'concatenate').length, 1);
+for (const [shape, join] of Object.entries(SHAPES)) {
+  t.test(`the outermost of 1,000 calls reads every part itself: ${shape}`, async (t) => {
+    for (const part of [(at) => Dataset.range(at, at + 1), (at) => Dataset.range(1).flatMap(() => [at])]) {
+      const iterator = join(upTo(1001).map(part))[Symbol.asyncIterator]();
+      t.strictSame(await pull(iterator), upTo(1001));
+      t.equal(iterator.stats().operators.filter(({ name }) => name === 'concatenate').length, 1);
+    }
+  });
+}
+
+t.test('a chain that is joined to itself, or to one without end, keeps its order', async (t) => {
+  const doubled = upTo(5).reduce((half) => half.concatenate(half), Dataset.range(3));
+  t.strictSame(
+    await read(doubled),
+    upTo(96).map((at) => at % 3),
+  );
+  for (const join of Object.values(SHAPES)) {
+    const endless = join([Dataset.range(2), Dataset.range(2, Infinity), Dataset.range(5), Dataset.range(5)]);
+    t.strictSame(await read(endless.take(20)), upTo(20));
   }
 });
 

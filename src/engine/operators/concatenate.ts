@@ -1,55 +1,30 @@
 import type { GraphNode } from '../../graph/node';
-import { type Block, type Blocks, type Mark, type Positions, START } from '../block';
+import { type Blocks, type Mark, type Positions, START } from '../block';
 import { BlockReader, reading } from '../block-reader';
+import { Chain, type Link, linkOf, type Place } from '../chain';
 import { gathered } from '../compose';
 import { openStage } from '../open';
 import { OperatorKey } from '../random';
 import type { Indexed, Operator, Run, Stage } from '../stage';
-import { branchRun } from './zip';
 
 type State = [side: number, input: Mark];
 
 const FIRST: State = [0, START];
 
-/**
- * One call of a chain such as `a.concatenate(b).concatenate(c)`. A first input keeps the keys and passes that it is
- * given, so the last call reads every part itself, and no element has to climb through the calls between.
- */
-interface Link {
-  key: OperatorKey;
-  inputs: Stage[];
-  /** The first input, if that is a concatenation with the same kind of stage. */
-  previous?: Link;
-}
-
 const linksByNode = new WeakMap<GraphNode, Link>();
 
-function chainOf(last: Link): Link[] {
-  const chain: Link[] = [];
-  for (let link: Link | undefined = last; link; link = link.previous) chain.push(link);
-  return chain.reverse();
-}
-
-/** Two inputs may have the same source positions, and later operators must still draw differently for them. */
-export function fromSide(key: OperatorKey, block: Block, side: number): Block {
-  return side === 0
-    ? block
-    : block.withPositions({ index: block.index, pass: block.pass.map((pass) => key.vary(pass, side)) });
-}
-
 /** An input of a chain, with the position at which it begins. */
-interface Part {
-  key: OperatorKey;
-  side: number;
+interface Part extends Place {
   input: Indexed;
   start: number;
 }
 
-function partsOf(chain: Link[]): Part[] {
-  return chain.flatMap(({ key, inputs }, at) => {
-    const [first, second] = inputs as Indexed[];
-    const appended = { key, side: 1, input: second, start: first.units };
-    return at === 0 ? [{ key, side: 0, input: first, start: 0 }, appended] : [appended];
+function partsOf(chain: Chain): Part[] {
+  let end = 0;
+  return chain.places().map((place) => {
+    const [input, start] = [chain.inputAt(place) as Indexed, end];
+    end += input.units;
+    return { ...place, input, start };
   });
 }
 
@@ -63,7 +38,7 @@ function partAt(parts: Part[], position: number): Part {
   return parts[low];
 }
 
-function gatherParts(parts: Part[], { index, pass }: Positions, run: Run): Blocks {
+function gatherParts(chain: Chain, parts: Part[], { index, pass }: Positions, run: Run): Blocks {
   const owners = Array.from(index, (position) => partAt(parts, position));
   const places = new Map<Part, number[]>();
   for (const [at, part] of owners.entries()) {
@@ -77,7 +52,7 @@ function gatherParts(parts: Part[], { index, pass }: Positions, run: Run): Block
       positions.index[row] = index[at] - part.start;
       positions.pass[row] = pass[at];
     });
-    readers.set(part, new BlockReader(part.input.gather(positions, branchRun(part.key, run, part.side))));
+    readers.set(part, new BlockReader(part.input.gather(positions, chain.runAt(part, run))));
   }
   return reading([...readers.values()], async function* () {
     for (let at = 0, sameUntil = 0; at < index.length;) {
@@ -87,35 +62,42 @@ function gatherParts(parts: Part[], { index, pass }: Positions, run: Run): Block
       await reader.fill();
       const block = reader.takeBuffered(Math.min(sameUntil - at, reader.run));
       at += block.length;
-      yield fromSide(part.key, block, part.side);
+      yield chain.from(part, block);
     }
   });
 }
 
 /** A mark holds one state for each call that the block would have climbed through, which is how states are saved. */
-async function* readInTurn(chain: Link[], run: Run, state: State): Blocks {
-  let at = chain.length - 1;
-  let [side, from] = state;
-  for (; at > 0 && side === 0 && from[1] === 0; at--) [side, from] = (from[0] as State | null) ?? FIRST;
-  for (; at < chain.length; at++, side = 1) {
-    const { key, inputs } = chain[at];
-    for (; side < inputs.length; side++, from = START) {
-      for await (const block of openStage(inputs[side], branchRun(key, run, side), from)) {
-        let mark: Mark = [[side, block.mark] satisfies State, 0];
-        for (let later = at + 1; later < chain.length; later++) mark = [[0, mark] satisfies State, 0];
-        yield fromSide(key, block, side).marked(mark);
-      }
+function markOf({ links }: Chain, { depth, side }: Place, own: Mark): Mark {
+  let mark: Mark = [[side, own] satisfies State, 0];
+  for (let at = depth - 1; at >= 0; at--) mark = [[links[at].inner?.side ?? 0, mark] satisfies State, 0];
+  return mark;
+}
+
+async function* readInTurn(chain: Chain, run: Run, [side, from]: State): Blocks {
+  for (let depth = 0; depth > 0 || side < 2;) {
+    if (side === 2) side = (chain.links[--depth].inner?.side ?? 0) + 1;
+    else if (side === chain.links[depth].inner?.side && from[1] === 0) {
+      depth++;
+      [side, from] = (from[0] as State | null) ?? FIRST;
+    } else {
+      const place = { depth, side };
+      for await (const block of openStage(chain.inputAt(place), chain.runAt(place, run), from))
+        yield chain.from(place, block).marked(markOf(chain, place, block.mark));
+      [side, from] = [side + 1, START];
     }
   }
 }
 
 export const concatenate: Operator<'concatenate'> = (node, inputs) => {
   const [first, second] = inputs;
-  const linkAs = (kind: Stage['kind']): Link => {
-    const previous = first.kind === kind ? linksByNode.get(first.node) : undefined;
-    const link = { key: new OperatorKey(node), inputs, previous };
+  /** Only the outermost call is read, so the others never list their chains. */
+  const chainAs = (kind: Stage['kind']): (() => Chain) => {
+    const nested = inputs.map((input) => (input.kind === kind ? linksByNode.get(input.node) : undefined));
+    const link = linkOf(new OperatorKey(node), inputs, nested);
     linksByNode.set(node, link);
-    return link;
+    let chain: Chain | undefined;
+    return () => (chain ??= new Chain(link));
   };
   const counts = [first.cardinality, second.cardinality];
   const cardinality = counts.includes(Infinity)
@@ -125,16 +107,16 @@ export const concatenate: Operator<'concatenate'> = (node, inputs) => {
       : first.cardinality + second.cardinality;
 
   if (first.kind === 'indexed' && second.kind === 'indexed' && (first.passUnits ?? second.passUnits) === undefined) {
-    const link = linkAs('indexed');
+    const chain = chainAs('indexed');
     let parts: Part[] | undefined;
     return {
       kind: 'indexed',
       sparse: first.sparse || second.sparse,
       cardinality,
       units: first.units + second.units,
-      gather: (positions, run) => gatherParts((parts ??= partsOf(chainOf(link))), positions, run),
+      gather: (positions, run) => gatherParts(chain(), (parts ??= partsOf(chain())), positions, run),
     };
   }
-  const link = linkAs('gathered');
-  return gathered<State>(cardinality, FIRST, (run, state) => readInTurn(chainOf(link), run, state));
+  const chain = chainAs('gathered');
+  return gathered<State>(cardinality, FIRST, (run, state) => readInTurn(chain(), run, state));
 };

@@ -4,13 +4,19 @@ import { gathered } from '../compose';
 import { openStage } from '../open';
 import { mix, OperatorKey, uniform } from '../random';
 import type { Cardinality, Operator } from '../stage';
-import { fromSide } from './concatenate';
 import { branchRun } from './zip';
 
 /** An input that has ended has no mark. */
 type State = [draws: number, inputs: (Mark | null)[]];
 
 const MAX_PARTS = 256;
+
+/** Two inputs may have the same source positions, and later operators must still draw differently for them. */
+function fromSide(key: OperatorKey, block: Block, side: number): Block {
+  return side === 0
+    ? block
+    : block.withPositions({ index: block.index, pass: block.pass.map((pass) => key.vary(pass, side)) });
+}
 
 function choose(weights: number[], draw: number): number {
   let left = draw * weights.reduce((sum, weight) => sum + weight, 0);

@@ -10,8 +10,7 @@ import { type Cardinality, type Indexed, isDense, type Operator, type Run } from
 
 /** The run for one of an operator's inputs. Unseeded operators draw differently in each. */
 export function branchRun(key: OperatorKey, run: Run, input: number): Run {
-  const keys = key.settle(run.keys);
-  return { ...run, keys: { ...keys, branch: key.vary(keys.branch, input) } };
+  return { ...run, keys: key.branch(run.keys, input) };
 }
 
 function joinSideways(layout: Nest<number>, parts: Columns[]): Columns {
