@@ -24,7 +24,8 @@ interface ResolverKind {
 }
 
 const same = (...names: string[]): Record<string, string> => Object.fromEntries(names.map((name) => [name, name]));
-const GOOGLE_FLAGS = same('project', 'zone', 'port', 'apiEndpoint', 'timeoutMs');
+const LOOKUP_FLAGS = { lookupTimeoutMs: 'timeoutMs' };
+const GOOGLE_FLAGS = { ...LOOKUP_FLAGS, ...same('project', 'zone', 'port', 'apiEndpoint') };
 
 const RESOLVERS = {
   'tf-config': { create: TFConfigClusterResolver, flags: {} },
@@ -34,7 +35,8 @@ const RESOLVERS = {
       port: 'tfServerPort',
       selector: 'jobToLabelMapping',
       offCluster: 'executableLocation',
-      ...same('namespace', 'addressField', 'timeoutMs'),
+      ...LOOKUP_FLAGS,
+      ...same('namespace', 'addressField'),
     },
   },
   slurm: { create: SlurmClusterResolver, flags: { port: 'portBase', jobs: 'jobs' } },
@@ -51,7 +53,7 @@ const FLAG_CHECKS = {
   ...TASK_DISPATCHER_CHECKS,
   ...TASK_WORKER_CHECKS,
   port: integerIn(1, 65535),
-  timeoutMs: aDuration,
+  lookupTimeoutMs: aDuration,
   addressField: oneOf(['hostIP', 'podIP']),
   apiVersion: oneOf(['v1', 'v2']),
 };

@@ -39,7 +39,7 @@ export function addServeCommand(program: Command): void {
   command
     .optionsGroup('For some resolvers:')
     .option('--port <port>', "kubernetes, gce, tpu: each task's port; slurm: that of each node's first", number)
-    .option('--timeout-ms <ms>', 'kubernetes, gce, tpu: how long one lookup may take (default: 30000)', number)
+    .option('--lookup-timeout-ms <ms>', 'kubernetes, gce, tpu: how long one lookup may take (default: 30000)', number)
     .option('--selector <[job:]selector>', "kubernetes: a job's pods; repeat it for more", addSelector)
     .option('--namespace <name>', 'kubernetes: where to look (default: everywhere)')
     .option('--address-field <hostIP|podIP>', "kubernetes: a pod's address (default: hostIP)")

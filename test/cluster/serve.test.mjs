@@ -91,11 +91,22 @@ await t.test('a server that cannot take a role says what it looked at', async (t
     [{}, ['--resolver', 'kubernetes'], 1, /lacks KUBERNETES_SERVICE_HOST.*--off-cluster/],
     [{}, ['--resolver', 'gce', '--zone', 'z'], 2, /--resolver gce needs --project, --instance-group, --port/],
     [{}, ['--namespace', 'a'], 2, /--resolver tf-config does not take --namespace/],
+    [{}, ['--lookup-timeout-ms', 1], 2, /--resolver tf-config does not take --lookup-timeout-ms/],
+    // That variable belongs to `status`.
+    [{ TENSORFEED_TIMEOUT_MS: 1 }, [], 1, /no task to serve in the variable TF_CONFIG/],
     [{}, ['--threads', 0], 2, /for --threads, received 0/],
   ];
   const check = async ([variables, flags, status, stderr]) =>
     t.match(await serve(t, variables, ...flags).ended, { status, stdout: /^$/, stderr });
   await Promise.all(cases.map(check));
+});
+
+await t.test('--lookup-timeout-ms reaches the resolver', async (t) => {
+  await fakeMetadata(t, { instance: '', 'instance/service-accounts/default/token': { access_token: 'token' } });
+  const silent = await fakeHttp(t, () => undefined);
+  const tpu = ['--resolver', 'tpu', '--tpu', 'a', '--project', 'p', '--zone', 'z', '--api-endpoint', silent.url];
+  const server = serve(t, {}, ...tpu, '--lookup-timeout-ms', 123);
+  t.equal((await server.prints(/no answer in (\d+) ms/, 'stderr'))[1], '123');
 });
 
 await t.test('a cluster with no chief and no worker gets a notice', async (t) => {
