@@ -9,10 +9,16 @@ type Result = DType | 'float' | 'same' | object;
 /** Bytes are a uint8 array of rank 1, or have the dtype 'bytes'. */
 type Input = 'numbers' | 'bytes' | 'any';
 
-/** A step that runs in the native core. */
+/** A step that runs in the native core. Only `ops` makes one, and its contents are not for users to read. */
 export interface Builtin<Gives extends Result = Result, Takes extends Input = Input> {
+  /** @internal */
   readonly tensorfeedOp: BuiltinStep;
-  readonly [TYPES]?: { gives: Gives; takes: Takes };
+  readonly [TYPES]: { gives: Gives; takes: Takes };
+}
+
+/** @internal The brand exists only in the types. */
+export function builtinOf<Gives extends Result, Takes extends Input>(step: BuiltinStep): Builtin<Gives, Takes> {
+  return { tensorfeedOp: step } as Builtin<Gives, Takes>;
 }
 
 type Steps<Takes extends Input> =

@@ -1,7 +1,7 @@
 import { FeedError, invalid } from '../errors';
 import type { Range, Resampling, Size } from '../graph/builtin';
 import { aBoolean, anInteger, aSize, type Check, checkOptions, integerIn, oneOf, satisfying } from '../util/checks';
-import type { Builtin } from './builtin-types';
+import { type Builtin, builtinOf } from './builtin-types';
 
 /** Height first. A number is a square. */
 type SizeGiven = number | readonly [height: number, width: number];
@@ -71,7 +71,7 @@ export const imageOps = {
       maxPixels: aSize,
     });
     const defaults = { channels: 3, dtype: 'uint8', autoOrient: true, maxPixels: 2 ** 27 } as const;
-    return { tensorfeedOp: { name: 'decodeImage', ...defaults, ...given } };
+    return builtinOf({ name: 'decodeImage', ...defaults, ...given });
   },
 
   /** As tf.image.resize. With `fit`, the image keeps its proportions and lies just inside or outside the size. */
@@ -86,18 +86,18 @@ export const imageOps = {
     }
     const given = checkOptions(options, owner, { ...RESAMPLING, fit: oneOf(['fill', 'inside', 'outside']) });
     const fit = given.fit ?? 'fill';
-    return { tensorfeedOp: { name: 'resize', size: sizeFor(owner, size), fit, ...resampling(owner, given) } };
+    return builtinOf({ name: 'resize', size: sizeFor(owner, size), fit, ...resampling(owner, given) });
   },
 
   centerCrop(size: SizeGiven): Builtin<'same', 'numbers'> {
-    return { tensorfeedOp: { name: 'centerCrop', size: sizeFor('ops.centerCrop()', size) } };
+    return builtinOf({ name: 'centerCrop', size: sizeFor('ops.centerCrop()', size) });
   },
 
   /** Cuts a part at a random place, after adding `padding` zeros on every side. */
   randomCrop(size: SizeGiven, options?: RandomOptions & { padding?: number }): Builtin<'same', 'numbers'> {
     const owner = 'ops.randomCrop()';
     const given = checkOptions(options, owner, { padding: integerIn(0, MAX_SIDE), seed: anInteger });
-    return { tensorfeedOp: { name: 'randomCrop', size: sizeFor(owner, size), padding: 0, ...given } };
+    return builtinOf({ name: 'randomCrop', size: sizeFor(owner, size), padding: 0, ...given });
   },
 
   /** Cuts a part of random area, proportions and place, and resizes it. */
@@ -115,7 +115,7 @@ export const imageOps = {
     const checks = { ...RESAMPLING, scale: aRangeUpTo(1), ratio: aRangeUpTo(Number.MAX_VALUE), seed: anInteger };
     const { scale = [0.08, 1], ratio = [3 / 4, 4 / 3], seed, ...given } = checkOptions(options, owner, checks);
     const crop = { size: sizeFor(owner, size), scale, ratio, seed };
-    return { tensorfeedOp: { name: 'randomResizedCrop', ...crop, ...resampling(owner, given) } };
+    return builtinOf({ name: 'randomResizedCrop', ...crop, ...resampling(owner, given) });
   },
 
   /** Mirrors left and right, or top and bottom. The default `probability` is 0.5. */
@@ -127,6 +127,6 @@ export const imageOps = {
       probability: aProbability,
       seed: anInteger,
     });
-    return { tensorfeedOp: { name: 'randomFlip', direction: 'horizontal', probability: 0.5, ...given } };
+    return builtinOf({ name: 'randomFlip', direction: 'horizontal', probability: 0.5, ...given });
   },
 };

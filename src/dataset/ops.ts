@@ -14,7 +14,7 @@ import {
   oneOf,
   satisfying,
 } from '../util/checks';
-import type { Builtin } from './builtin-types';
+import { type Builtin, builtinOf } from './builtin-types';
 import { type Features, featuresOf, type Parsed } from './features';
 import { imageOps } from './image-ops';
 
@@ -59,16 +59,14 @@ function normalize(first: unknown, second?: unknown): Builtin<'float', 'numbers'
     if (list.length === 1 || list.length === length) return Array.from({ length }, (_, at) => list[at % list.length]);
     throw invalid(`1 or ${length} values`, `the ${list === means ? 'mean' : 'std'} of ${owner}`, list);
   };
-  return { tensorfeedOp: { name: 'normalize', mean: spread(means), std: spread(stds) } };
+  return builtinOf({ name: 'normalize', mean: spread(means), std: spread(stds) });
 }
 
 /** Parses a tf.train.Example or SequenceExample. Without `features` it gives all of them, as they are stored. */
 function parseExample(): Builtin<Record<string, Stored | Stored[]>, 'bytes'>;
 function parseExample<const F extends Features>(features: F): Builtin<Parsed<F>, 'bytes'>;
 function parseExample(features?: unknown): Builtin<object, 'bytes'> {
-  return {
-    tensorfeedOp: { name: 'parseExample', features: features === undefined ? undefined : featuresOf(features) },
-  };
+  return builtinOf({ name: 'parseExample', features: features === undefined ? undefined : featuresOf(features) });
 }
 
 /** Built-in steps for `map()`. They run in the native core, on whole batches at once. */
@@ -79,29 +77,27 @@ export const ops = Object.freeze({
 
   /** Converts to another real dtype. Floats become integers by truncation, and saturate; integers wrap. */
   cast<D extends RealDType>(dtype: D): Builtin<D, 'numbers'> {
-    return { tensorfeedOp: { name: 'cast', dtype: aRealDType(dtype, 'the dtype of ops.cast()') } };
+    return builtinOf({ name: 'cast', dtype: aRealDType(dtype, 'the dtype of ops.cast()') });
   },
 
   /** `x * factor + offset`, as float32 unless the input is float64. */
   scale(factor: number, offset = 0): Builtin<'float', 'numbers'> {
-    return {
-      tensorfeedOp: {
-        name: 'scale',
-        factor: aFiniteNumber(factor, 'the factor of ops.scale()'),
-        offset: aFiniteNumber(offset, 'the offset of ops.scale()'),
-      },
-    };
+    return builtinOf({
+      name: 'scale',
+      factor: aFiniteNumber(factor, 'the factor of ops.scale()'),
+      offset: aFiniteNumber(offset, 'the offset of ops.scale()'),
+    });
   },
 
   /** Axis i of the result is axis `order[i]` of the input. Without an order, the axes are reversed. */
   transpose(order?: readonly number[]): Builtin<'same', 'numbers'> {
     const checked = order === undefined ? undefined : [...anOrder(order, 'the order of ops.transpose()')];
-    return { tensorfeedOp: { name: 'transpose', order: checked } };
+    return builtinOf({ name: 'transpose', order: checked });
   },
 
   /** The same values in another shape. A length of -1 takes what is left. */
   reshape(shape: readonly number[]): Builtin<'same', 'any'> {
-    return { tensorfeedOp: { name: 'reshape', shape: [...aShape(shape, 'the shape of ops.reshape()')] } };
+    return builtinOf({ name: 'reshape', shape: [...aShape(shape, 'the shape of ops.reshape()')] });
   },
 
   /** Adds a last axis that is `on` (1) at the label and `off` (0) elsewhere, as float32 unless `dtype` says. */
@@ -117,7 +113,7 @@ export const ops = Object.freeze({
       const message = `Expected values that ${dtype} can hold for "on" and "off" of ops.oneHot(), received ${on} and ${off}`;
       throw new FeedError('INVALID_ARGUMENT', message, { cause });
     }
-    return { tensorfeedOp: { name: 'oneHot', depth: aSize(depth, 'the depth of ops.oneHot()'), dtype, on, off } };
+    return builtinOf({ name: 'oneHot', depth: aSize(depth, 'the depth of ops.oneHot()'), dtype, on, off });
   },
 });
 

@@ -14,8 +14,9 @@ declare const RESULT: unique symbol;
 
 /** A function that each worker imports for itself, and that returns `Result`. It is plain data, so it can be captured. */
 export interface ModuleExport<Result = unknown> {
+  /** @internal */
   readonly tensorfeedModule: ModuleReference;
-  readonly [RESULT]?: Result;
+  readonly [RESULT]: Result;
 }
 
 export function isModuleExport(value: unknown): value is ModuleExport {
@@ -81,7 +82,8 @@ export function fromModule<Result = Element>(
     args: args.map(snapshot),
     digest: digestOf(target),
   };
-  return { tensorfeedModule: reference };
+  // The brand exists only in the types.
+  return { tensorfeedModule: reference } as ModuleExport<Result>;
 }
 
 function locate(specifier: string): string {

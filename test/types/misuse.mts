@@ -1,4 +1,4 @@
-import { Dataset, ndarray, ops } from 'tensorfeed';
+import { Dataset, fromModule, ndarray, ops } from 'tensorfeed';
 
 const numbers = Dataset.range(10);
 const examples = numbers.map((x) => ({ image: new Uint8Array(x), name: `${x}` }));
@@ -17,6 +17,14 @@ examples.map(ops.scale(2));
 examples.map({ name: ops.scale(2) });
 // @ts-expect-error Nor can it as a whole element.
 Dataset.listFiles('*').map(ops.scale(2));
+// @ts-expect-error A built-in is opaque.
+void ops.scale(2).tensorfeedOp;
+// @ts-expect-error Only ops makes one.
+numbers.map({ tensorfeedOp: { name: 'cast', dtype: 'int8' } } as const);
+// @ts-expect-error A module's export is opaque.
+void fromModule('./a.js', 'f').tensorfeedModule;
+// @ts-expect-error Only fromModule() makes one.
+numbers.filter({});
 // @ts-expect-error A cast is to a real dtype.
 ops.cast('string');
 // @ts-expect-error The function must give several elements.
