@@ -6,6 +6,7 @@ import { chosen, main, note, run, StepError } from './lib/run.mjs';
 import { checkApiReports } from './lint/api.mjs';
 import { clangTidy } from './lint/clang-tidy.mjs';
 import { layerViolations } from './lint/layers.mjs';
+import { checkProtocol } from './lint/protocol.mjs';
 import { cppSources, typeScriptSources } from './lint/sources.mjs';
 
 function layers() {
@@ -20,6 +21,7 @@ const CHECKS = {
   tsc: () => run('tsc', ['--noEmit', '--incremental', 'false', '--tsBuildInfoFile', 'null']),
   layers,
   api: checkApiReports,
+  protocol: checkProtocol,
   'clang-format': () => run('clang-format', ['--dry-run', '--Werror', ...cppSources()]),
   'clang-tidy': clangTidy,
 };
