@@ -20,7 +20,7 @@ for (const page of ['README.md', 'docs/guide.md']) {
   });
 }
 
-t.test('the API page has every exported name', async (t) => {
+t.test('the API page has every exported value', async (t) => {
   for (const entry of ['tensorfeed', 'tensorfeed/cluster', 'tensorfeed/testing']) {
     const names = Object.keys((await import(entry)).default);
     t.strictSame(

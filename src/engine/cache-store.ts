@@ -6,7 +6,7 @@ import { FeedError, hasCode, messageOf, toFeedError } from '../errors';
 import { native } from '../native/addon';
 import { confined } from '../util/confinement';
 
-/** In the name of each file, so that another version starts a file of its own and leaves this one whole. */
+/** In the name of each file. A release that raises it must still find and read the files of every earlier version. */
 export const CACHE_VERSION = 1;
 const MIN_VIEW_BYTES = 128 << 10;
 
