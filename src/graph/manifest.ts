@@ -145,14 +145,12 @@ export function depthOfGraph(manifest: string): number {
   return depths.reduce((most, depth) => Math.max(most, depth));
 }
 
-/** Refuses a graph before its data is fetched. What a manifest says is checked again when each function is loaded. */
-export function checkCodeOf(manifest: string, allowCode: ConfinementOptions['allowCode'] = 'inline'): void {
-  for (const { fn } of parse(manifest).nodes) if (fn) checkCode(fn.importsModule ? 'modules' : 'inline', allowCode);
-}
-
-/** Names the modules that a graph imports, with their contents. Empty if there are none. */
-export function importedModules(manifest: string): string {
-  return parse(manifest)
-    .nodes.flatMap(({ fn }) => (fn?.importsModule ? [fn.blob] : []))
-    .join();
+/**
+ * Refuses a graph before its data is fetched. What a manifest says is checked again when each function is loaded. It
+ * names the modules that the graph imports, with their contents, and is empty if there are none.
+ */
+export function checkCodeOf(manifest: string, allowCode: ConfinementOptions['allowCode'] = 'inline'): string {
+  const functions = parse(manifest).nodes.flatMap(({ fn }) => (fn ? [fn] : []));
+  for (const { importsModule } of functions) checkCode(importsModule ? 'modules' : 'inline', allowCode);
+  return functions.flatMap(({ importsModule, blob }) => (importsModule ? [blob] : [])).join();
 }

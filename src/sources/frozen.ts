@@ -2,7 +2,7 @@ import { createHash } from 'node:crypto';
 import { statSync } from 'node:fs';
 import { FeedError } from '../errors';
 import type { FrozenFile } from '../graph/node';
-import { type ByteReader, openFile, readBytes, withFile } from './storage';
+import { type ByteReader, closedIfDropped, openFile, readBytes, withFile } from './storage';
 
 const DIGEST_END_BYTES = 64 << 10;
 const MAX_WHOLE_DIGEST_BYTES = 8 << 20;
@@ -54,7 +54,7 @@ export function freezeListing(paths: string[], sizes = sizesOf(paths)): FrozenFi
 const checkedVersions = new WeakMap<FrozenFile, string>();
 
 /** Opens a file, unless it has changed since the dataset was built. */
-export function openFrozen(frozen: FrozenFile): ByteReader {
+function openUnchanged(frozen: FrozenFile): ByteReader {
   const file = openFile(frozen.path);
   try {
     const known = frozen.digest === '' || checkedVersions.get(frozen) === file.version;
@@ -74,8 +74,10 @@ export function openFrozen(frozen: FrozenFile): ByteReader {
   }
 }
 
+export const openFrozen = (frozen: FrozenFile): ByteReader => closedIfDropped(openUnchanged(frozen));
+
 export function withFrozen<T>(frozen: FrozenFile, use: (file: ByteReader) => T): T {
-  const file = openFrozen(frozen);
+  const file = openUnchanged(frozen);
   try {
     return use(file);
   } finally {

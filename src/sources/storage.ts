@@ -30,9 +30,6 @@ function reading<T>(path: string, act: () => T): T {
   }
 }
 
-/** For a file whose iteration was dropped half way. */
-const abandoned = new FinalizationRegistry<number>(closeSync);
-
 /** A link may have been put on the path since it was checked. Linux tells which file was opened. */
 function hasStrayed(descriptor: number): boolean {
   const opened = `/proc/self/fd/${descriptor}`;
@@ -48,6 +45,7 @@ export function openFile(path: string): ByteReader {
     throw outsideDataRoot(path);
   }
   const stats = fstatSync(descriptor);
+  let open = true;
   const file: ByteReader = {
     path,
     bytes: stats.size,
@@ -62,13 +60,31 @@ export function openFile(path: string): ByteReader {
       }
     },
     close() {
-      if (abandoned.unregister(file)) closeSync(descriptor);
+      if (open) closeSync(descriptor);
+      open = false;
     },
   };
-  abandoned.register(file, descriptor, file);
   if (stats.isFile()) return file;
   file.close();
   throw new FeedError('INVALID_ARGUMENT', `${path} is not a regular file. Save what it gives to one, and read that`);
+}
+
+const abandoned = new FinalizationRegistry<ByteReader>((file) => file.close());
+
+/**
+ * For a file that stays open while an iteration pauses, as that may be dropped half way. Others go without, because
+ * what is registered outlives every collection but a full one.
+ */
+export function closedIfDropped(file: ByteReader): ByteReader {
+  const held: ByteReader = {
+    ...file,
+    close() {
+      abandoned.unregister(held);
+      file.close();
+    },
+  };
+  abandoned.register(held, file, held);
+  return held;
 }
 
 export function withFile<T>(path: string, use: (file: ByteReader) => T): T {

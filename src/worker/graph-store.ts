@@ -1,7 +1,7 @@
 import { recycleElement } from '../element/nest';
 import type { Element } from '../element/types';
 import { FeedError, hasCode, messageOf } from '../errors';
-import { checkCodeOf, importedModules } from '../graph/manifest';
+import { checkCodeOf } from '../graph/manifest';
 import { native } from '../native/addon';
 import { isTransient, request } from '../rpc/calls';
 import type { Network } from '../rpc/network';
@@ -67,8 +67,7 @@ export class GraphStore {
       { graphId },
       this.signal,
     );
-    checkCodeOf(manifest, this.allowCode);
-    const modules = importedModules(manifest);
+    const modules = checkCodeOf(manifest, this.allowCode);
     for (const blobId of blobIds) {
       const blob = this.#blobs.get(blobId) ?? { fetched: this.#fetchBlob(blobId), graphIds: new Set() };
       this.#blobs.set(blobId, blob);

@@ -158,3 +158,11 @@ t.test('a buffer that holds them mixes unequal compressed files evenly', async (
   const ofSmallFile = lastHalf.filter((id) => id >= 9000).length;
   t.ok(ofSmallFile > 430 && ofSmallFile < 570, `${ofSmallFile}`);
 });
+
+t.test('an index finds every line, however its count falls on the pieces that it is built in', async (t) => {
+  for (const count of [8191, 8192, 8193, 20_000]) {
+    const lines = range(count).map(String);
+    const paths = [lines.slice(0, 5000), [], lines.slice(5000)].map((part) => file(part.join('\n')));
+    t.equal((await all(Dataset.textLines(paths, { indexed: true }))).join(), lines.join());
+  }
+});

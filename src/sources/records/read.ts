@@ -1,4 +1,3 @@
-import { NDArray } from '../../element/ndarray';
 import type { RecordIndex } from '../../graph/file-args';
 import { openFrozen, withFrozen } from '../frozen';
 import type { ByteReader } from '../storage';
@@ -7,6 +6,7 @@ import { asUtf8 } from '../text/encoding';
 import { lastAtMost } from '../source';
 import { Cursor } from './cursor';
 import type { Pieces, RecordFiles, Framing } from './format';
+import { NumberList } from './number-list';
 
 /** Whether reading can begin anywhere in a file. */
 export const isSeekable = ({ wrappings }: RecordFiles, file: number): boolean =>
@@ -57,10 +57,25 @@ export function* piecesOf(
   source: RecordFiles,
   framing: Framing,
   file: number,
+  split?: number,
+  splitBytes?: number,
+): Generator<Pieces> {
+  const reader = openFrozen(source.files[file]);
+  try {
+    yield* piecesIn(reader, source, framing, file, split, splitBytes);
+  } finally {
+    reader.close();
+  }
+}
+
+function* piecesIn(
+  reader: ByteReader,
+  source: RecordFiles,
+  framing: Framing,
+  file: number,
   split = 0,
   splitBytes = Infinity,
 ): Generator<Pieces> {
-  const reader = openFrozen(source.files[file]);
   let stream: ByteStream | undefined;
   try {
     const seekable = isSeekable(source, file);
@@ -77,25 +92,24 @@ export function* piecesOf(
     }
   } finally {
     stream?.close();
-    reader.close();
   }
 }
 
 export function buildIndex(source: RecordFiles, framing: Framing): RecordIndex {
-  const [starts, ends]: number[][] = [[], []];
-  const firsts = source.files.map((_, file) => {
+  const [starts, ends] = [new NumberList(), new NumberList()];
+  const firsts = source.files.map((frozen, file) => {
     const first = starts.length;
-    for (const pieces of piecesOf(source, framing, file)) {
-      pieces.offsets.forEach((offset, at) => {
-        starts.push(offset);
-        ends.push(offset + pieces.ends[at] - pieces.starts[at]);
-      });
-    }
+    withFrozen(frozen, (reader) => {
+      for (const pieces of piecesIn(reader, source, framing, file)) {
+        pieces.offsets.forEach((offset, at) => {
+          starts.push(offset);
+          ends.push(offset + pieces.ends[at] - pieces.starts[at]);
+        });
+      }
+    });
     return first;
   });
-  const packed = (numbers: number[]): NDArray<'float64'> =>
-    new NDArray('float64', [numbers.length], Float64Array.from(numbers));
-  return { firsts, starts: packed(starts), ends: packed(ends) };
+  return { firsts, starts: starts.take(), ends: ends.take() };
 }
 
 /** Records this near each other are read at one go, with what lies between. */
