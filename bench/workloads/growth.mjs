@@ -4,6 +4,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { Dataset } from 'tensorfeed';
 import { expectEqual, wrongData } from '../lib/expect.mjs';
+import { liveHeapMb, withHeapProbes } from '../lib/live-heap.mjs';
 import { PEAK_COLUMNS, peakMb, peaks } from '../lib/proc.mjs';
 import { now } from '../lib/timing.mjs';
 
@@ -13,7 +14,11 @@ const SHUFFLED = 1e10;
 /** A peak depends on when V8 happens to collect, so this much more counts as the same. */
 const SAME_MEMORY = 1.1;
 
+/** A dataset that has been read stays here, as a trainer keeps one for the next epoch. */
+const kept = [];
+
 async function expectCounting(dataset, count) {
+  kept.push(dataset);
   let position = 0;
   for await (const value of dataset) expectEqual(Number(value), position, position++);
   expectEqual(position, count, position);
@@ -65,15 +70,20 @@ const KINDS = {
   },
 };
 
-export async function timeKind({ kind, workerPid, dispatcherPid, ...args }) {
+async function memoryOf({ folder, workerPid, dispatcherPid }) {
+  const atPeak = { ...peaks(workerPid), dispatcherMb: peakMb(dispatcherPid) };
+  return { ...atPeak, liveMb: await liveHeapMb(folder, [workerPid, dispatcherPid]) };
+}
+
+export async function timeKind({ kind, ...args }) {
   // What every first job pays would flatter the ratio.
   await expectCounting(Dataset.range(3).distribute({ service: args.service }), 3);
   const start = now();
   await KINDS[kind].read(args);
-  return { ms: now() - start, ...peaks(workerPid), dispatcherMb: peakMb(dispatcherPid) };
+  return { ms: now() - start, ...(await memoryOf(args)) };
 }
 
-export async function startShuffle({ service, workerPid, dispatcherPid }) {
+export async function startShuffle({ service, ...args }) {
   const start = now();
   let ms;
   const values = [];
@@ -84,28 +94,25 @@ export async function startShuffle({ service, workerPid, dispatcherPid }) {
   const tenths = new Set(values.map((value) => Math.floor((10 * value) / SHUFFLED)));
   expectEqual([...tenths].sort().join(''), '0123456789', values.length);
   if (new Set(values).size < values.length) wrongData(values.length, 'a value came twice');
-  return { ms, ...peaks(workerPid), dispatcherMb: peakMb(dispatcherPid) };
+  return { ms, ...(await memoryOf(args)) };
 }
 
-async function inRole(trial, role, args) {
-  const { target: service, workers, dispatcher } = await trial.cluster();
-  return trial
-    .role(import.meta.url, role, { ...args, service, workerPid: workers[0].pid, dispatcherPid: dispatcher.pid })
-    .next();
+async function inRole(trial, role, args, prepare) {
+  const folder = mkdtempSync(join(tmpdir(), 'tensorfeed-bench-'));
+  try {
+    prepare?.(folder, args.count);
+    const { target: service, workers, dispatcher } = await withHeapProbes(folder, () => trial.cluster());
+    const pids = { workerPid: workers[0].pid, dispatcherPid: dispatcher.pid };
+    return await trial.role(import.meta.url, role, { ...args, ...pids, service, folder }).next();
+  } finally {
+    rmSync(folder, { recursive: true });
+  }
 }
 
 const sized =
   (kind, times) =>
-  async (trial, { quick }) => {
-    const count = (times * KINDS[kind].size) / (quick ? 10 : 1);
-    const folder = mkdtempSync(join(tmpdir(), 'tensorfeed-bench-'));
-    try {
-      KINDS[kind].prepare?.(folder, count);
-      return await inRole(trial, 'timeKind', { kind, count, folder });
-    } finally {
-      rmSync(folder, { recursive: true });
-    }
-  };
+  (trial, { quick }) =>
+    inRole(trial, 'timeKind', { kind, count: (times * KINDS[kind].size) / (quick ? 10 : 1) }, KINDS[kind].prepare);
 
 const labelOf = (kind, times) => `${(times * KINDS[kind].size).toLocaleString('en-US')} ${kind}`;
 const SHUFFLE = 'First of a full shuffle of 10^10';
@@ -125,7 +132,7 @@ export const growth = {
     ),
     [SHUFFLE]: (trial) => inRole(trial, 'startShuffle'),
   },
-  columns: { ms: 'Time, ms', ...PEAK_COLUMNS, dispatcherMb: 'Dispatcher peak, MB' },
+  columns: { ms: 'Time, ms', ...PEAK_COLUMNS, dispatcherMb: 'Dispatcher peak, MB', liveMb: 'Live heap of all, MB' },
   targets: [
     ...Object.keys(KINDS).map((kind) => ({
       what: `Time for ten times the ${kind}`,
