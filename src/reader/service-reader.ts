@@ -124,7 +124,7 @@ export class ServiceReader {
     const reporter = this.gauge && new Reporter(this.gauge, node, session, meter);
     session.watch = reporter ?? { waitMeter: meter, takeTimes: () => undefined };
     try {
-      const joined = session.roster.peers.size > 0 ? undefined : await session.ready();
+      const joined = session.roster.peers.size > 0 ? session.joined : await session.ready();
       if (joined?.finished) {
         explainEmptiness(session);
         return;

@@ -2,6 +2,7 @@ import { fork } from 'node:child_process';
 import { once } from 'node:events';
 import t from 'tap';
 import { Dataset, registerDataset, fromDatasetId } from 'tensorfeed';
+import { Stream } from '../../dist/rpc/stream.js';
 import { noticeBoard, range, read, sorted, startCluster, times } from '../support/service.mjs';
 
 const cluster = await startCluster(t, { faultTolerantMode: true, dispatcher: { readerTimeoutMs: 500 } });
@@ -123,4 +124,18 @@ t.test('an operator that needs the whole stream is refused, with the fix', async
     .take(10)
     .distribute(newJob('distributed_epoch'));
   await t.rejects(dataset.toArray(), { code: 'INVALID_ARGUMENT', message: /take\(\).*Move it after distribute\(\)/ });
+});
+
+t.test("a reader whose join is answered before it looks still learns the job's seed", async (t) => {
+  const job = newJob('distributed_epoch');
+  const [first, second] = range(2).map(() => Dataset.range(1000).shuffle().distribute(job).iterator());
+  const parts = [await read(first, 200)];
+  const { send } = Stream.prototype;
+  t.capture(Stream.prototype, 'send', function (message, ...rest) {
+    const writable = send.call(this, message, ...rest);
+    if (message.join) Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 100);
+    return writable;
+  });
+  parts.push(await read(second, 200), await read(first), await read(second));
+  t.strictSame(sorted(parts.flat()), range(1000));
 });
