@@ -33,7 +33,7 @@ ChunkPrefix ChunkPrefix::Decode(const Bytes& bytes) {
   if (bytes[0] != kProtobufTag) ThrowDamaged("a chunk does not start as chunks do");
   if (bytes[kVersionAt] != kFrameVersion) {
     ThrowDamaged("it claims format version " + std::to_string(bytes[kVersionAt]) + ", and this build reads version " +
-                 std::to_string(kFrameVersion));
+                 std::to_string(kFrameVersion) + ". A later tensorfeed may have written it");
   }
   if (bytes[kCodecAt] > static_cast<uint8_t>(Codec::kSnappy)) ThrowDamaged("a chunk names an unknown codec");
 

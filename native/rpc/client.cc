@@ -92,6 +92,7 @@ class ClientCall final : public Call {
 
   void Open() {
     const std::lock_guard lock(mutex_);
+    if (!options_.to_tensorflow) context_.AddMetadata(kProtocolHeader, kProtocol);
     if (options_.token) context_.AddMetadata(kTokenHeader, TokenHeaderValue(*options_.token));
     if (options_.incoming == Incoming::kFrames && options_.offers_arena) OfferArena();
     // After a failed start, the first read fails too, and leads to the status.

@@ -15,6 +15,17 @@ constexpr const char* kToTensorFlow =
     "This tensorfeed service asks for credentials, which TensorFlow's client cannot send. It may read, and never "
     "register, if the dispatcher and every worker run with --allow-tensorflow-readers (allowTensorflowReaders)";
 
+// A caller that names no protocol speaks the first.
+void RequireOurProtocol(const grpc::GenericServerContext& context) {
+  const auto header = context.client_metadata().find(kProtocolHeader);
+  if (header == context.client_metadata().end() || header->second == kProtocol) return;
+  constexpr size_t kMaxShown = 16;
+  const grpc::string_ref theirs = header->second.substr(0, kMaxShown);
+  throw Error(Code::kFailedPrecondition, "The caller speaks tensorfeed's protocol " +
+                                             std::string(theirs.data(), theirs.size()) + ", and this server speaks " +
+                                             kProtocol + ". Run one version of tensorfeed everywhere");
+}
+
 }  // namespace
 
 Gate::Gate(const ServerSecurity& security)
@@ -36,9 +47,10 @@ Gate::Digest Gate::DigestOf(const char* data, size_t size) {
 std::variant<Gate::Pass, Status> Gate::Admit(const grpc::GenericServerContext& context) {
   try {
     const char* fault = FaultInCredentials(context);
-    if (fault == nullptr) return Count(members_, context.peer());
-    if (open_methods_.count(context.method()) > 0) return Count(guests_, context.peer());
-    return Status{Code::kUnauthenticated, IsTensorFlows(context.method()) ? kToTensorFlow : fault};
+    if (fault != nullptr && open_methods_.count(context.method()) == 0)
+      return Status{Code::kUnauthenticated, IsTensorFlows(context.method()) ? kToTensorFlow : fault};
+    RequireOurProtocol(context);
+    return Count(fault == nullptr ? members_ : guests_, context.peer());
   } catch (const std::exception& failure) {
     return Status{CodeOf(failure), failure.what()};
   }

@@ -16,6 +16,10 @@
 
 namespace tensorfeed {
 
+// Peers that plan a graph differently, or read a frame's keys differently, must not work together in silence.
+inline constexpr const char* kProtocolHeader = "tensorfeed-protocol";
+inline constexpr const char* kProtocol = "1";
+
 inline constexpr const char* kTokenHeader = "authorization";
 inline std::string TokenHeaderValue(const std::string& token) { return "Bearer " + token; }
 
