@@ -12,6 +12,9 @@
 namespace tensorfeed {
 namespace {
 
+// So much is still in the processor's nearest cache when it has been hashed.
+constexpr size_t kCachedBytes = size_t{16} << 10;
+
 Span TakeFront(Span& bytes, size_t most) {
   const size_t size = std::min(most, bytes.size);
   bytes.size -= size;
@@ -43,11 +46,21 @@ uint64_t DefaultMaxFrameBytes() {
 
 std::optional<Value> FrameDecoder::Consume(std::vector<Span> fragments) {
   const ChunkPrefix prefix = TakePrefix(fragments);
-  Verify(prefix, fragments);
-  if (prefix.codec == Codec::kNone) {
-    for (const Span fragment : fragments) Accept(fragment);
-  } else {
+  prefix.StartChecksum(hasher_, ordinal_++);
+  // A header or packed bytes are checked before they are read. Arrays' bytes go nowhere before their frame is whole.
+  const bool only_arrays = value_ && prefix.codec == Codec::kNone;
+  for (Span fragment : fragments) {
+    while (fragment.size > 0) {
+      const Span piece = TakeFront(fragment, kCachedBytes);
+      hasher_.Update(piece);
+      if (only_arrays) Accept(piece);
+    }
+  }
+  if (hasher_.Digest() != prefix.checksum) ThrowDamaged("a chunk fails its checksum");
+  if (prefix.codec != Codec::kNone) {
     Inflate(prefix, fragments);
+  } else if (!only_arrays) {
+    for (const Span fragment : fragments) Accept(fragment);
   }
   if (!value_ || next_buffer_ < body_.size()) return std::nullopt;
 
@@ -63,12 +76,6 @@ void FrameDecoder::Limit(uint64_t max_frame_bytes, std::string advice) {
   if (max_frame_bytes >= max_frame_bytes_) return;
   max_frame_bytes_ = max_frame_bytes;
   advice_ = ". " + std::move(advice);
-}
-
-void FrameDecoder::Verify(const ChunkPrefix& prefix, const std::vector<Span>& fragments) {
-  prefix.StartChecksum(hasher_, ordinal_++);
-  for (const Span fragment : fragments) hasher_.Update(fragment);
-  if (hasher_.Digest() != prefix.checksum) ThrowDamaged("a chunk fails its checksum");
 }
 
 void FrameDecoder::Inflate(const ChunkPrefix& prefix, const std::vector<Span>& fragments) {

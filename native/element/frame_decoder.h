@@ -35,7 +35,6 @@ class FrameDecoder {
   void ExpectAtMost(uint64_t raw_bytes) { expected_bytes_ = raw_bytes; }
 
  private:
-  void Verify(const ChunkPrefix& prefix, const std::vector<Span>& fragments);
   void Inflate(const ChunkPrefix& prefix, const std::vector<Span>& fragments);
   void Accept(Span bytes);
   void AcceptHead(Span& bytes);

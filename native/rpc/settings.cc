@@ -1,5 +1,6 @@
 #include "rpc/settings.h"
 
+#include <absl/synchronization/mutex.h>
 #include <grpc/grpc.h>
 #include <grpc/support/log.h>
 #ifdef __GLIBC__
@@ -44,6 +45,8 @@ void PrepareTransport() {
   static std::once_flag once;
   std::call_once(once, [] {
     KeepFreedMemory();
+    // Debian builds Abseil with its search for deadlocks, which takes one global lock inside every other.
+    absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
     // Every failure that matters reaches the caller as a status; gRPC's own log would only repeat it.
     if (std::getenv("GRPC_VERBOSITY") == nullptr) {  // NOLINT(concurrency-mt-unsafe)
       gpr_set_log_function([](gpr_log_func_args* /*args*/) {});

@@ -29,6 +29,15 @@ TEST_P(DamagedFrame, AnyFlippedBitIsDataLoss) {
   }
 }
 
+TEST_P(DamagedFrame, AFlippedBitInAnyChunkOfAnArrayIsDataLoss) {
+  const Bytes large = Joined(Large());
+  for (size_t step = 1; step <= 20; ++step) {
+    Bytes damaged = large;
+    damaged[(large.size() - 1) * step / 20] ^= 1U;
+    ASSERT_EQ(Outcome(damaged), Code::kDataLoss) << step;
+  }
+}
+
 TEST_P(DamagedFrame, AnyTruncationIsDataLoss) {
   for (size_t size = 0; size < small_.size(); ++size) {
     const Bytes cut(small_.begin(), small_.begin() + size);
