@@ -2,6 +2,8 @@
 const SPLIT_MS = 200;
 export const SPLIT_BYTES = 16 << 20;
 const MAX_GROWTH = 8;
+/** When waiting takes this many times as long as making, one thread can keep the link full. */
+const LINK_BOUND_FACTOR = 2;
 const LEAST_HEDGE_MS = 500;
 const HEDGE_FACTOR = 4;
 
@@ -14,10 +16,17 @@ export class Pace {
   #bytesPerUnit = 0;
   #waitedMs = 0;
   #largestUnits = 0;
+  /** Sums in which older splits count less and less. */
+  readonly #recent = { units: 0, busyMs: 0, waitedMs: 0 };
 
   /** Whether any split has shown what its units cost. */
   get known(): boolean {
     return this.#msPerUnit !== undefined;
+  }
+
+  /** Whether the consumer waits for elements to cross, and not for them to be made. */
+  get linkBound(): boolean {
+    return this.#recent.waitedMs > LINK_BOUND_FACTOR * this.#recent.busyMs;
   }
 
   record(units: number, busyMs: number, bytes: number, waitedMs: number): void {
@@ -25,12 +34,19 @@ export class Pace {
     this.#bytesPerUnit = Math.max(bytes / units, blend(this.#bytesPerUnit, bytes / units));
     this.#waitedMs += (waitedMs - this.#waitedMs) / 8;
     this.#largestUnits = Math.max(this.#largestUnits, units);
+    const recent = this.#recent;
+    recent.units += units - recent.units / 4;
+    recent.busyMs += Math.max(0, busyMs) - recent.busyMs / 4;
+    recent.waitedMs += waitedMs - recent.waitedMs / 4;
   }
 
-  splitUnits(budgetBytes: number): number {
+  /** A split that `flows` is used as it arrives, so no buffer need hold all of it. */
+  splitUnits(budgetBytes: number, flows: boolean): number {
     const byTime = SPLIT_MS / (this.#msPerUnit ?? Infinity);
     const byBytes = Math.min(SPLIT_BYTES, budgetBytes / 4) / this.#bytesPerUnit;
-    return Math.max(1, Math.floor(Math.min(byTime, byBytes, MAX_GROWTH * this.#largestUnits)));
+    const { units, waitedMs } = this.#recent;
+    const byLink = flows && this.#bytesPerUnit <= SPLIT_BYTES ? (SPLIT_MS * units) / waitedMs : 0;
+    return Math.max(1, Math.floor(Math.min(byTime, Math.max(byBytes, byLink), MAX_GROWTH * this.#largestUnits)));
   }
 
   bytesOf(units: number): number {

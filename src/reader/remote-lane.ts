@@ -24,6 +24,7 @@ export interface Attempt {
   readonly rowsBefore: number;
   readonly askedAt: number;
   readonly peerWasWell: boolean;
+  windowBytes: number;
   /** The lane's number for the next element that it sends. */
   offset: number;
   bytes: number;
@@ -39,10 +40,12 @@ export interface LaneOwner extends Verdicts {
   /** Whether each unit is exactly one element. */
   readonly dense: boolean;
   bufferedBytes: number;
-  hasRoom(): boolean;
+  hasRoomFor(lane: RemoteLane): boolean;
+  /** How far the core may read ahead for a lane. With 0 it stops after one frame. */
+  windowFor(lane: RemoteLane): number;
   /** Runs the map that a worker has left to this side. */
   widen(block: Block): Block;
-  open(peer: Peer, split: Split, handshake: boolean): SplitStream;
+  open(peer: Peer, split: Split, handshake: boolean, windowBytes: number): SplitStream;
   onAttemptEnded(attempt: Attempt): void;
   /** The lane has moved on: it has new elements, fewer, or another state. */
   onLaneChanged(lane: RemoteLane): void;
@@ -128,9 +131,11 @@ export class RemoteLane implements Lane {
       end: this.suspicion.limit(this.#unit, this.end),
       skip: this.#received - this.#rowsBefore,
     };
+    const windowBytes = this.owner.windowFor(this);
     const attempt: Attempt = {
       peer,
-      stream: this.owner.open(peer, split, handshake),
+      stream: this.owner.open(peer, split, handshake, windowBytes),
+      windowBytes,
       split,
       careful,
       handshake,
@@ -161,10 +166,11 @@ export class RemoteLane implements Lane {
   }
 
   #pumpOnce(attempt: Attempt): boolean {
-    if (!this.owner.hasRoom() && !(this.awaited && this.#queue.length === 0)) {
+    if (!this.owner.hasRoomFor(this) && !(this.awaited && this.#queue.length === 0)) {
       this.paused = true;
       return false;
     }
+    if (attempt.windowBytes === 0) attempt.stream.readAhead((attempt.windowBytes = this.owner.windowFor(this)));
     const frame: WorkerFrame | undefined | null = attempt.stream.poll(CONTENT_PATH);
     if (frame === null) throw endedEarly();
     if (frame) this.#accept(attempt, frame);

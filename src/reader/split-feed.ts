@@ -38,6 +38,7 @@ export class SplitFeed implements Feed, LaneOwner {
   readonly #placement: Placement;
   readonly #vigil: Vigil;
   readonly #maxUnits: number;
+  readonly #widening: Widening | undefined;
   readonly #lanes = new Set<RemoteLane>();
   /** Lanes that the consumer has not taken yet, in order. */
   readonly #ahead: RemoteLane[] = [];
@@ -61,6 +62,8 @@ export class SplitFeed implements Feed, LaneOwner {
   ) {
     [this.shared, this.host, this.dense] = [source.shared, run.host, isDense(stage)];
     this.#maxUnits = cycleOf(stage) ? 1 : hasFunctions(stage.node) ? MAX_TRACEABLE_UNITS : Infinity;
+    // A task's thread must stay free to answer its readers.
+    this.#widening = job.work.forTask ? undefined : Widening.of(stage);
     this.#scope = new Scope(run.signal);
     this.#placement = new Placement(job);
     this.#vigil = new Vigil({ ...job.patience, signal: this.#scope.signal }, () => this.#diagnose());
@@ -108,28 +111,32 @@ export class SplitFeed implements Feed, LaneOwner {
     this.#scope.close();
   }
 
-  hasRoom(): boolean {
-    return this.bufferedBytes < bufferBudget(this.job);
+  hasRoomFor(lane: RemoteLane): boolean {
+    return this.bufferedBytes < bufferBudget(this.job) && !this.#holdsBack(lane);
   }
 
   widen(block: Block): Block {
-    const widening = Widening.of(this.stage);
-    if (widening) return widening.apply(block, this.run);
+    if (this.#widening) return this.#widening.apply(block, this.run);
     throw new FeedError(
       'FAILED_PRECONDITION',
       'A worker has planned this pipeline otherwise. Run one version everywhere',
     );
   }
 
-  open(peer: Peer, split: Split, handshake: boolean): SplitStream {
+  windowFor(lane: RemoteLane): number {
+    return this.#holdsBack(lane) && !lane.awaited ? 0 : Math.min(SPLIT_BYTES, bufferBudget(this.job) / 4);
+  }
+
+  open(peer: Peer, split: Split, handshake: boolean, windowBytes?: number): SplitStream {
     const { env, work } = this.job;
-    const stream = openStream(
-      env.network,
-      peer.address,
-      workerMethods.readSplit,
-      Math.min(SPLIT_BYTES, bufferBudget(this.job) / 4),
-    );
-    stream.send({ work: { ...work, workerId: peer.id, keys: this.run.keys }, node: this.place, split, handshake });
+    const stream = openStream(env.network, peer.address, workerMethods.readSplit, windowBytes);
+    stream.send({
+      work: { ...work, workerId: peer.id, keys: this.run.keys },
+      node: this.place,
+      split,
+      handshake,
+      widens: this.#widening !== undefined,
+    });
     if (!handshake) stream.call.finish();
     return stream;
   }
@@ -172,7 +179,23 @@ export class SplitFeed implements Feed, LaneOwner {
   }
 
   #wantedUnits(): number {
-    return Math.min(this.#maxUnits, this.pace.splitUnits(bufferBudget(this.job)));
+    return Math.min(this.#maxUnits, this.pace.splitUnits(bufferBudget(this.job), this.#flows()));
+  }
+
+  /**
+   * Short splits, side by side, keep several workers busy and share a job fairly. Where one full link is the limit,
+   * they only cost calls and memory. Splits then grow long, and are read one after another.
+   */
+  #flows(): boolean {
+    const { args, roster } = this.job;
+    return this.pace.linkBound && roster.peers.size === 1 && !this.shared && args.maxBufferedBytes === undefined;
+  }
+
+  /** Such a lane's worker makes its first elements, and keeps them. */
+  #holdsBack(lane: RemoteLane): boolean {
+    if ((this.#promised.get(lane) ?? 0) <= SPLIT_BYTES || !this.#flows()) return false;
+    const [first] = this.#promised.keys();
+    return lane !== first;
   }
 
   #draw(): RemoteLane | undefined | null {
@@ -212,7 +235,7 @@ export class SplitFeed implements Feed, LaneOwner {
   readonly #advance = (wakes = true): void => {
     if (this.#scope.signal.aborted) return;
     for (const lane of [...this.#paused]) {
-      if (!this.hasRoom()) break;
+      if (!this.hasRoomFor(lane)) continue;
       lane.pump();
       this.#track(lane);
     }

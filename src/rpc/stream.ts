@@ -33,6 +33,10 @@ export class Stream<In extends DescMessage, Out extends DescMessage> {
     private readonly outgoing: Out,
   ) {}
 
+  readAhead(windowBytes: number): void {
+    this.call.listen(readingFor(this.incoming, windowBytes));
+  }
+
   /** Undefined while nothing has arrived, and null after the last message. Throws if the call has failed. */
   poll(parcelAt?: ValuePath): Received<In> | undefined | null {
     const received = this.call.receive(parcelAt);

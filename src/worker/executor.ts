@@ -208,7 +208,7 @@ export class Executor implements Executors {
   }
 
   async #sendSplit(order: Order & { method: 'split' }, call: Call, outbox: Outbox, run: Run): Promise<void> {
-    const { node, split, handshake } = order.request;
+    const { node, split, handshake, widens } = order.request;
     const { nodes, meter } = this.#graphOf(order);
     const last = nodes.at(node);
     const stage = last && plan(last);
@@ -224,11 +224,11 @@ export class Executor implements Executors {
     let rows = 0;
     const read = (from: SplitStage): Blocks => readSplit(from, { start, end, skip }, run, (count) => (rows += count));
     // A ceiling is on the elements that the reader gets, which only their making can tell.
-    const widening = order.work.forTask || this.maxElementBytes !== undefined ? undefined : Widening.of(stage);
+    const widening = widens && this.maxElementBytes === undefined ? Widening.of(stage) : undefined;
     outbox.narrow = widening?.pays === true;
     let blocks = read(widening && widening.pays !== false ? widening.input : stage);
     if (widening && widening.pays === undefined) blocks = changeBlocks(blocks, (block) => widening.apply(block, run));
-    for await (const block of blocks) await outbox.send(order.work.forTask ? block : meter.made(block));
+    await outbox.sendAll(order.work.forTask ? blocks : changeBlocks(blocks, meter.made));
     outbox.flush({ end: { rows, busyMs: clock.now() - startedAt - outbox.blockedMs } });
   }
 

@@ -1,5 +1,5 @@
 import { bytesOfElement } from '../element/nest';
-import { Block } from '../engine/block';
+import { Block, type Blocks } from '../engine/block';
 import { toBlockData } from '../engine/block-wire';
 import { FeedError } from '../errors';
 import type { Call, Compression } from '../rpc/network';
@@ -8,9 +8,10 @@ import type { Clock } from '../util/clock';
 import { type ErrorData, toErrorData } from '../util/error-data';
 import type { WorkMeter } from './work-meter';
 
-const FRAME_BYTES = 256 << 10;
 /** A frame costs both sides some tenths of a millisecond, which must stay small beside the making of its elements. */
+const FRAME_BYTES = 1 << 20;
 const LINGER_MS = 50;
+const MAX_OVERLAPPED_BYTES = 16 << 20;
 
 /** Sends blocks on a call. Small ones in quick succession share a frame; the first, and a slow source's, go at once. */
 export class Outbox {
@@ -37,12 +38,31 @@ export class Outbox {
 
   /** Resolves when there is room for more. */
   async send(block: Block): Promise<void> {
+    this.#add(block);
+    await this.#room();
+  }
+
+  /** Makes each block while the one before it is on its way, unless that is very large. */
+  async sendAll(blocks: Blocks): Promise<void> {
+    for await (const block of blocks) {
+      const { bytes } = block;
+      if (!this.#writable) await this.#room();
+      this.#add(block);
+      if (bytes > MAX_OVERLAPPED_BYTES) await this.#room();
+    }
+    await this.#room();
+  }
+
+  #add(block: Block): void {
     if (block.bytes > this.maxElementBytes) this.#checkSizes(block);
     if (block.bytes >= FRAME_BYTES && this.#pending.length > 0) this.flush();
     this.#pending.push(block);
     this.#pendingBytes += block.bytes;
     if (this.#pendingBytes >= FRAME_BYTES || this.clock.now() - this.#sentAt >= LINGER_MS) this.flush();
     else this.#cancelTimer ??= this.clock.after(LINGER_MS, () => this.#flushOrFail());
+  }
+
+  async #room(): Promise<void> {
     if (this.#writable) return;
     const since = this.clock.now();
     await new Promise<void>((resolve) => this.call.watch('writable', resolve));

@@ -5,6 +5,7 @@ import { promisify } from 'node:util';
 import t from 'tap';
 import { Dataset, ndarray, ops, release } from 'tensorfeed';
 import { pickUnusedPort } from 'tensorfeed/testing';
+import { Stream } from '../../dist/rpc/stream.js';
 import { startProxy } from '../support/proxy.mjs';
 import { read, startCluster, until } from '../support/service.mjs';
 
@@ -112,6 +113,16 @@ for (const [name, dataset] of Object.entries(WIDENINGS)) {
     t.ok(JSON.stringify(rest.map(digestOf)) === JSON.stringify(elements.slice(11).map(digestOf)), 'and resumes');
   });
 }
+
+t.test('a reader that does not offer to widen gets finished elements', async (t) => {
+  withoutSharedMemory(t);
+  const { send } = Stream.prototype;
+  t.capture(Stream.prototype, 'send', function (message, ...rest) {
+    return send.call(this, message.widens ? { ...message, widens: false } : message, ...rest);
+  });
+  const { elements, bytes } = await metered(WIDENINGS['a scaling'], { compression: 'none' });
+  t.ok(bytes > bytesOf(elements) && bytesOf(elements) === 60 * 4 * PIXELS, `${bytes} bytes travelled`);
+});
 
 t.test('a map that narrows stays on the workers', async (t) => {
   withoutSharedMemory(t);

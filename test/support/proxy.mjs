@@ -1,8 +1,8 @@
 import { once } from 'node:events';
 import { connect, createServer } from 'node:net';
 
-/** A loopback TCP proxy, through which a test can cut a live server off. */
-export async function startProxy(t, targetPort) {
+/** A loopback TCP proxy, through which a test can cut a live server off, or slow it to about `mbPerS`. */
+export async function startProxy(t, targetPort, { mbPerS = Infinity } = {}) {
   const sockets = new Set();
   const proxy = {
     cut: false,
@@ -26,9 +26,15 @@ export async function startProxy(t, targetPort) {
       [far, near],
     ]) {
       sockets.add(from.setNoDelay());
+      let owedMs = 0;
       from.on('data', (bytes) => {
         proxy.bytes += bytes.length;
         to.write(bytes);
+        owedMs += bytes.length / (1000 * mbPerS);
+        if (owedMs < 5) return;
+        from.pause();
+        setTimeout(() => proxy.cut || from.resume(), owedMs);
+        owedMs = 0;
       });
       from.on('error', () => to.destroy());
       from.on('close', () => sockets.delete(from) && to.destroy());
