@@ -24,7 +24,8 @@ export interface Attempt {
   readonly rowsBefore: number;
   readonly askedAt: number;
   readonly peerWasWell: boolean;
-  windowBytes: number;
+  /** The core stops reading after one frame. */
+  heldBack: boolean;
   /** The lane's number for the next element that it sends. */
   offset: number;
   bytes: number;
@@ -39,13 +40,15 @@ export interface LaneOwner extends Verdicts {
   readonly pace: Pace;
   /** Whether each unit is exactly one element. */
   readonly dense: boolean;
+  /** How far the core may read ahead for a lane. */
+  readonly windowBytes: number;
   bufferedBytes: number;
   hasRoomFor(lane: RemoteLane): boolean;
-  /** How far the core may read ahead for a lane. With 0 it stops after one frame. */
-  windowFor(lane: RemoteLane): number;
+  /** Such a lane's worker makes its first elements, and keeps them. */
+  holdsBack(lane: RemoteLane): boolean;
   /** Runs the map that a worker has left to this side. */
   widen(block: Block): Block;
-  open(peer: Peer, split: Split, handshake: boolean, windowBytes: number): SplitStream;
+  open(peer: Peer, split: Split, handshake: boolean): SplitStream;
   onAttemptEnded(attempt: Attempt): void;
   /** The lane has moved on: it has new elements, fewer, or another state. */
   onLaneChanged(lane: RemoteLane): void;
@@ -131,11 +134,10 @@ export class RemoteLane implements Lane {
       end: this.suspicion.limit(this.#unit, this.end),
       skip: this.#received - this.#rowsBefore,
     };
-    const windowBytes = this.owner.windowFor(this);
     const attempt: Attempt = {
       peer,
-      stream: this.owner.open(peer, split, handshake, windowBytes),
-      windowBytes,
+      stream: this.owner.open(peer, split, handshake),
+      heldBack: !this.awaited && this.owner.holdsBack(this),
       split,
       careful,
       handshake,
@@ -147,6 +149,8 @@ export class RemoteLane implements Lane {
       started: false,
       watching: false,
     };
+    // A call opens with its whole window, since that is also the most that it is ever offered of shared memory.
+    if (attempt.heldBack) attempt.stream.readAhead(0);
     if (this.attempts.push(attempt) === 1) this.waitedMs = 0;
     this.#watch(attempt);
     return attempt;
@@ -170,7 +174,8 @@ export class RemoteLane implements Lane {
       this.paused = true;
       return false;
     }
-    if (attempt.windowBytes === 0) attempt.stream.readAhead((attempt.windowBytes = this.owner.windowFor(this)));
+    if (attempt.heldBack) attempt.stream.readAhead(this.owner.windowBytes);
+    attempt.heldBack = false;
     const frame: WorkerFrame | undefined | null = attempt.stream.poll(CONTENT_PATH);
     if (frame === null) throw endedEarly();
     if (frame) this.#accept(attempt, frame);

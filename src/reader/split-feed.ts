@@ -111,8 +111,18 @@ export class SplitFeed implements Feed, LaneOwner {
     this.#scope.close();
   }
 
+  get windowBytes(): number {
+    return Math.min(SPLIT_BYTES, bufferBudget(this.job) / 4);
+  }
+
   hasRoomFor(lane: RemoteLane): boolean {
-    return this.bufferedBytes < bufferBudget(this.job) && !this.#holdsBack(lane);
+    return this.bufferedBytes < bufferBudget(this.job) && !this.holdsBack(lane);
+  }
+
+  holdsBack(lane: RemoteLane): boolean {
+    if ((this.#promised.get(lane) ?? 0) <= SPLIT_BYTES || !this.#flows()) return false;
+    const [first] = this.#promised.keys();
+    return lane !== first;
   }
 
   widen(block: Block): Block {
@@ -123,13 +133,9 @@ export class SplitFeed implements Feed, LaneOwner {
     );
   }
 
-  windowFor(lane: RemoteLane): number {
-    return this.#holdsBack(lane) && !lane.awaited ? 0 : Math.min(SPLIT_BYTES, bufferBudget(this.job) / 4);
-  }
-
-  open(peer: Peer, split: Split, handshake: boolean, windowBytes?: number): SplitStream {
+  open(peer: Peer, split: Split, handshake: boolean): SplitStream {
     const { env, work } = this.job;
-    const stream = openStream(env.network, peer.address, workerMethods.readSplit, windowBytes);
+    const stream = openStream(env.network, peer.address, workerMethods.readSplit, this.windowBytes);
     stream.send({
       work: { ...work, workerId: peer.id, keys: this.run.keys },
       node: this.place,
@@ -189,13 +195,6 @@ export class SplitFeed implements Feed, LaneOwner {
   #flows(): boolean {
     const { args, roster } = this.job;
     return this.pace.linkBound && roster.peers.size === 1 && !this.shared && args.maxBufferedBytes === undefined;
-  }
-
-  /** Such a lane's worker makes its first elements, and keeps them. */
-  #holdsBack(lane: RemoteLane): boolean {
-    if ((this.#promised.get(lane) ?? 0) <= SPLIT_BYTES || !this.#flows()) return false;
-    const [first] = this.#promised.keys();
-    return lane !== first;
   }
 
   #draw(): RemoteLane | undefined | null {

@@ -3,7 +3,7 @@ import t from 'tap';
 import { Dataset } from 'tensorfeed';
 import { pickUnusedPort } from 'tensorfeed/testing';
 import { Pace } from '../../dist/reader/pace.js';
-import { SplitFeed } from '../../dist/reader/split-feed.js';
+import { Stream } from '../../dist/rpc/stream.js';
 import { startProxy } from '../support/proxy.mjs';
 import { range, read, startCluster } from '../support/service.mjs';
 
@@ -34,13 +34,13 @@ t.test('the link is not the limit while the worker or the consumer is', async (t
   t.equal(pace.linkBound, false);
 });
 
-/** One worker behind a slow link. `held()` counts the splits that were opened with no room to read ahead. */
+/** One worker behind a slow link. `held()` counts the splits that were left no room to read ahead. */
 async function behindLink(t) {
   const port = await pickUnusedPort();
   const proxy = await startProxy(t, port, { mbPerS: 150 });
   const cluster = await startCluster(t, { worker: { port, advertise: proxy.address, threads: 2 } });
-  const opens = t.capture(SplitFeed.prototype, 'open', SplitFeed.prototype.open);
-  const held = () => opens.calls.filter(({ args }) => args[3] === 0).length;
+  const windows = t.capture(Stream.prototype, 'readAhead', Stream.prototype.readAhead);
+  const held = () => windows.calls.filter(({ args }) => args[0] === 0).length;
   const open = (count, { deterministic = true, ...options } = {}) =>
     Dataset.range(3)
       .map((at) => new Uint8Array(17 * MB).fill(at + 1))

@@ -5,6 +5,7 @@ import { promisify } from 'node:util';
 import t from 'tap';
 import { Dataset, ndarray, ops, release } from 'tensorfeed';
 import { pickUnusedPort } from 'tensorfeed/testing';
+import { SplitFeed } from '../../dist/reader/split-feed.js';
 import { Stream } from '../../dist/rpc/stream.js';
 import { startProxy } from '../support/proxy.mjs';
 import { read, startCluster, until } from '../support/service.mjs';
@@ -45,6 +46,18 @@ for (const processingMode of ['distributed_epoch', 'parallel_epochs']) {
     });
   }
 }
+
+t.test('a split that is held back bypasses the socket too', async (t) => {
+  t.capture(SplitFeed.prototype, 'holdsBack', () => true);
+  const windows = t.capture(Stream.prototype, 'readAhead', Stream.prototype.readAhead);
+  const { elements, bytes } = await metered(filled(8), { compression: 'none' });
+  t.ok(windows.calls.some(({ args }) => args[0] === 0));
+  t.same(
+    elements.map((element, at) => holds(element, at + 1)),
+    new Array(8).fill(true),
+  );
+  t.ok(bytes < MB, `${bytes} bytes`);
+});
 
 t.test('a named codec is used on one machine too', async (t) => {
   const { elements, bytes } = await metered(filled(8), { compression: 'lz4' });
