@@ -20,7 +20,10 @@ function suitesFor(target) {
 await main(() => {
   const targets = process.argv.length > 2 ? process.argv.slice(2) : ['native', 'quick'];
   const total = { passed: 0, failed: 0, skipped: 0 };
+  const networkThreads = process.env.TENSORFEED_NETWORK_THREADS;
   for (const { name, run } of targets.flatMap(suitesFor)) {
+    // The default depends on the machine, and one thread works otherwise than several.
+    process.env.TENSORFEED_NETWORK_THREADS = networkThreads ?? (isLong(name) ? '1' : '2');
     const start = performance.now();
     const result = run();
     const seconds = ((performance.now() - start) / 1000).toFixed(1);

@@ -44,7 +44,7 @@ class Client {
   static Client& Global() {
     PrepareTransport();
     // Never destroyed, so that no exit waits for its threads.
-    static auto* client = new Client();
+    static auto* client = new Client(NetworkThreads());
     return *client;
   }
 
@@ -65,6 +65,9 @@ class Client {
   }
 
  private:
+  explicit Client(unsigned threads)
+      : events_(std::make_shared<EventQueue>(std::make_unique<grpc::CompletionQueue>(), threads)) {}
+
   static std::string KeyOf(const CallOptions& options) {
     std::string key =
         options.address + " " + std::to_string(options.liveness_timeout_ms) + (options.to_tensorflow ? " tf" : "");
@@ -74,7 +77,7 @@ class Client {
     return key;
   }
 
-  std::shared_ptr<EventQueue> events_ = std::make_shared<EventQueue>(std::make_unique<grpc::CompletionQueue>());
+  std::shared_ptr<EventQueue> events_;
   std::mutex mutex_;
   PeerTable<Connection> connections_;
 };

@@ -2,8 +2,13 @@
 
 #include <grpcpp/completion_queue.h>
 
+#include <atomic>
+#include <condition_variable>
+#include <cstdint>
 #include <functional>
 #include <memory>
+#include <mutex>
+#include <optional>
 #include <shared_mutex>
 #include <thread>
 #include <vector>
@@ -16,7 +21,7 @@ class EventQueue {
  public:
   using Completion = std::function<void(bool ok)>;
 
-  explicit EventQueue(std::unique_ptr<grpc::CompletionQueue> queue);
+  EventQueue(std::unique_ptr<grpc::CompletionQueue> queue, unsigned threads);
   EventQueue(const EventQueue&) = delete;
   EventQueue& operator=(const EventQueue&) = delete;
   ~EventQueue();
@@ -31,9 +36,22 @@ class EventQueue {
   void Close();
 
  private:
+  void Serve();
+  void ServeAlone();
+  // Keeps the connections alive while a lone thread is in one long completion, such as mapping gigabytes.
+  void StandBy();
+  // Returns the step at which the lone thread has stalled, or nothing once it has ended.
+  std::optional<uint64_t> AwaitStall();
+
   std::unique_ptr<grpc::CompletionQueue> queue_;
   std::shared_mutex gate_;
   bool closed_ = false;
+  // Odd while the lone thread is in a completion.
+  std::atomic<uint64_t> step_ = 0;
+  std::atomic<bool> standby_sleeps_ = false;
+  std::mutex standby_mutex_;
+  std::condition_variable standby_wake_;
+  bool drained_ = false;
   std::vector<std::thread> threads_;
 };
 

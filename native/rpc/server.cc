@@ -112,6 +112,7 @@ class Server::ServerCall final : public Call {
 
 Server::Server(const std::string& address, int liveness_timeout_ms, const ServerSecurity& security) : gate_(security) {
   PrepareTransport();
+  const unsigned threads = NetworkThreads();
   core_ = std::make_shared<Core>();
   grpc::ServerBuilder builder;
   for (const auto& [name, value] : ConnectionSettings(liveness_timeout_ms)) builder.AddChannelArgument(name, value);
@@ -124,7 +125,7 @@ Server::Server(const std::string& address, int liveness_timeout_ms, const Server
   std::unique_ptr<grpc::ServerCompletionQueue> queue = builder.AddCompletionQueue();
   core_->queue = queue.get();
   core_->server = builder.BuildAndStart();
-  core_->events = std::make_shared<EventQueue>(std::move(queue));
+  core_->events = std::make_shared<EventQueue>(std::move(queue), threads);
   if (!core_->server) throw Error(Code::kUnavailable, "Could not listen on " + address);
 
   const std::lock_guard lock(mutex_);

@@ -8,9 +8,13 @@
 #endif
 
 #include <algorithm>
+#include <charconv>
 #include <cstdlib>
 #include <mutex>
 #include <string_view>
+#include <thread>
+
+#include "common/error.h"
 
 namespace tensorfeed {
 namespace {
@@ -39,6 +43,18 @@ std::vector<std::pair<std::string, int>> ConnectionSettings(int liveness_timeout
       {GRPC_ARG_MAX_RECEIVE_MESSAGE_LENGTH, 64 << 20},
       {GRPC_ARG_ENABLE_CHANNELZ, 0},
   };
+}
+
+unsigned NetworkThreads() {
+  const char* setting = std::getenv("TENSORFEED_NETWORK_THREADS");  // NOLINT(concurrency-mt-unsafe)
+  // Without cores to spare, threads only hand the sockets to each other.
+  if (setting == nullptr || *setting == '\0') return std::clamp(std::thread::hardware_concurrency() / 2, 1U, 8U);
+  const std::string_view text(setting);
+  unsigned count = 0;
+  const char* end = std::from_chars(text.data(), text.data() + text.size(), count).ptr;
+  if (end == text.data() + text.size() && count >= 1 && count <= 64) return count;
+  throw Error(Code::kInvalidArgument, "TENSORFEED_NETWORK_THREADS is '" + std::string(text) +
+                                          "'. Set it to a whole number from 1 to 64, or unset it");
 }
 
 void PrepareTransport() {
