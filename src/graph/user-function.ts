@@ -19,6 +19,11 @@ export interface UserFunction {
   portable(): Constant<PortableFunction>;
   /** Tells functions apart, also those that cannot travel. For one that can, it is the id of `portable()`. */
   identity(): string;
+  /**
+   * A hash of what its results depend on and `identity()` leaves out, as that is now in this process; empty if there
+   * is nothing. It may cover secrets, so it must not be sent. Throws FAILED_PRECONDITION where it cannot be told.
+   */
+  hiddenInputs(): Promise<string>;
 }
 
 // Threads share a constant's memory, and a function may write to what it captures, so each takes a copy.
@@ -39,6 +44,7 @@ export function storedFunction(constant: Constant<PortableFunction>, importsModu
     load: async () => (loaded ??= await instantiate(await constant.load())),
     portable: () => constant,
     identity: () => constant.id,
+    hiddenInputs: () => Promise.resolve(''),
   };
 }
 
@@ -76,6 +82,7 @@ export function userFunction(fn: unknown, subject: string): UserFunction {
   return {
     importsModule: false,
     load: () => Promise.resolve(callable),
+    hiddenInputs: () => Promise.resolve(''),
     portable() {
       const found = findingsOf(callable);
       const { sketch } = found;
