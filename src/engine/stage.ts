@@ -99,6 +99,8 @@ export interface Host {
   /** Gets the position of each element as a user's function starts on it, for another thread to read. */
   readonly activity?: Float64Array;
   readonly profile?: Profile;
+  /** On a worker, where one iteration has a host for each split. Elsewhere a host serves one whole iteration. */
+  readonly jobId?: string;
   readService(node: ServiceNode, run: Run, mark: Mark): Blocks;
   /** Names native memory that lasts as long as the node is of use. */
   spaceFor?(node: GraphNode): string | undefined;

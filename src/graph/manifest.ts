@@ -70,7 +70,7 @@ export async function serializeGraph(root: GraphNode): Promise<SerializedGraph> 
       args: node.args,
       fn: functions[at],
       data: data && keep(data),
-      files,
+      files: files?.map(({ path, bytes, digest }) => ({ path, bytes, digest })),
       service: await link?.resolve(),
       token: link?.credentials?.().token === undefined ? undefined : true,
       tls: link?.credentials?.().tls && true,

@@ -16,6 +16,8 @@ export interface FrozenFile {
   bytes: number;
   /** Of a small file, or the two ends of a large one. Empty where the file is known by its size alone. */
   digest: string;
+  /** Its size and time of change when this machine first saw it. A copy has another, so it does not travel. */
+  stamp?: string;
 }
 
 export interface PipelineOptions {
