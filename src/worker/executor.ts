@@ -145,6 +145,7 @@ export class Executor implements Executors {
       clock: this.environmentFor().clock,
       activity: this.activity,
       profile: graph.meter.profile,
+      jobId: work.jobId,
       readService: (node, run, mark) => services.read(node, run, mark),
       spaceFor: (node) =>
         graph.placeOf.has(node) ? `${graphSpace(self.id, graph.id)}${graph.placeOf.get(node) ?? 0}/` : undefined,
