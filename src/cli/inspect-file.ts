@@ -8,6 +8,7 @@ import { openStage } from '../engine/open';
 import { plan } from '../engine/plan';
 import type { Host } from '../engine/stage';
 import { FeedError } from '../errors';
+import { aPath } from '../graph/file-url';
 import { type GraphNode, graphOf } from '../graph/node';
 import { FINDERS, haveOneLength } from '../sources/arrays/describe';
 import { detectFormat, type FileFormat } from '../sources/detect';
@@ -112,7 +113,8 @@ function open(path: string, format: NonNullable<InspectOptions['format']>, optio
   return sources[format](path, isWhole ? { slices: false, ...options } : options);
 }
 
-export async function inspectPath(given: string, { rows, options, ...named }: InspectOptions): Promise<Report> {
+export async function inspectPath(location: string, { rows, options, ...named }: InspectOptions): Promise<Report> {
+  const given = aPath(location, 'the path of inspect');
   const path = isFolder(given) ? given : expandPaths(given, 'inspect')[0];
   const format = named.format ?? (isFolder(path) ? 'imageFolder' : withFile(path, detectFormat));
   const dataset = open(isFolder(given) ? path : given, format, options);

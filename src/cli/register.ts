@@ -4,6 +4,7 @@ import { resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import type { Command } from 'commander';
 import { FeedError, messageOf } from '../errors';
+import { aPath } from '../graph/file-url';
 import { lacksLoader } from '../graph/module-export';
 import type { Dataset, RegisterOptions } from '../index';
 import { aTarget } from '../rpc/address';
@@ -38,7 +39,7 @@ async function importFile(path: string): Promise<unknown> {
 
 async function exportsOf(file: string): Promise<Exports> {
   try {
-    const module = (await importFile(resolve(file))) as Exports;
+    const module = (await importFile(resolve(aPath(file, 'the module of register')))) as Exports;
     // An ES module that was compiled to CommonJS has all its exports in its default one.
     const inner = module.default as (Exports & { __esModule?: boolean }) | null | undefined;
     return inner?.__esModule ? inner : module;

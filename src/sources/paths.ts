@@ -2,7 +2,7 @@ import { existsSync, statSync } from 'node:fs';
 import { dirname, relative, resolve } from 'node:path';
 import type * as Tinyglobby from 'tinyglobby';
 import { FeedError, invalid } from '../errors';
-import { pathOfUrl } from '../graph/file-url';
+import { aPath } from '../graph/file-url';
 import { confined, isAllowed, outsideDataRoot } from '../util/confinement';
 
 /** A path, a glob, a file URL, or a list of them. */
@@ -18,7 +18,7 @@ export function patternsOf(paths: Paths, owner: string): string[] {
       throw invalid('a path, a glob, a file URL or a list of them', `the paths of ${owner}`, pattern);
     if (/^(?!file:)[a-z][\w+.-]+:\/\//i.test(text))
       throw new FeedError('UNIMPLEMENTED', `${owner} takes only local files, and ${text} is not one`);
-    const path = text.startsWith('file:') ? pathOfUrl(text, `the paths of ${owner}`) : text;
+    const path = aPath(text, `the paths of ${owner}`);
     confined(path);
     return path;
   });
