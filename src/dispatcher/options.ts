@@ -1,6 +1,7 @@
 import { FeedError } from '../errors';
+import { aPath } from '../graph/file-url';
 import { ENDPOINT_CHECKS, type EndpointOptions, secured } from '../rpc/endpoint';
-import { aBoolean, aDuration, aName, checkOptions } from '../util/checks';
+import { aBoolean, aDuration, checkOptions } from '../util/checks';
 import { CEILING_CHECKS, type Ceilings } from './ceilings';
 
 export interface DispatcherOptions extends EndpointOptions, Ceilings {
@@ -18,7 +19,7 @@ export interface DispatcherOptions extends EndpointOptions, Ceilings {
 
 export const DISPATCHER_CHECKS = {
   ...ENDPOINT_CHECKS,
-  workDir: aName,
+  workDir: aPath,
   faultTolerantMode: aBoolean,
   readerTimeoutMs: aDuration,
   jobTimeoutMs: aDuration,
