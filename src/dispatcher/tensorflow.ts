@@ -47,7 +47,8 @@ export function tensorflowRoutes(descriptions: Descriptions, guests: Guests): Ro
       stream.send({
         metadata: {
           elementSpec: spec === undefined ? undefined : encodeSpec(spec),
-          compression: snappy ? TfCompression.FORCED_SNAPPY : TfCompression.OFF,
+          // Not FORCED_SNAPPY, which older clients do not know, and so do not decompress.
+          compression: snappy ? TfCompression.SNAPPY : TfCompression.OFF,
           cardinality: BigInt(cardinality === Infinity ? INFINITE : (cardinality ?? UNKNOWN)),
         },
       });
