@@ -1,3 +1,4 @@
+import { NDArray } from '../element/ndarray';
 import { isBranch } from '../element/nest';
 import type { Element } from '../element/types';
 import { FeedError, invalid } from '../errors';
@@ -39,6 +40,24 @@ function choose(element: Element, choice: FieldChoice): Element {
   throw new FeedError('INVALID_ARGUMENT', `toTfjs() found no field "${choice}" in the element. ${has}`);
 }
 
+/**
+ * Makes each batch of scalars a column, as `model.fit()` does and `fitDataset()` does not. A loss would broadcast [n]
+ * against an output of [n, 1], and so compare each prediction with every label.
+ */
+function asColumns(nest: Element): Element {
+  if (Array.isArray(nest)) return nest.map(asColumns);
+  if (isBranch(nest)) return Object.fromEntries(Object.entries(nest).map(([key, item]) => [key, asColumns(item)]));
+  const isVector = nest instanceof NDArray && nest.shape.length === 1;
+  return isVector ? new NDArray(nest.dtype, [nest.shape[0], 1], nest.data) : nest;
+}
+
+function forModel(element: Element): Element {
+  if (Array.isArray(element) || !isBranch(element)) return element;
+  return Object.fromEntries(
+    Object.entries(element).map(([key, item]) => [key, key === 'xs' || key === 'ys' ? asColumns(item) : item]),
+  );
+}
+
 /** Ends the job of a training that stopped early, if its dataset is never read again. */
 const dropped = new FinalizationRegistry<AsyncIterator<Element>>((elements) => void elements.return?.());
 
@@ -62,7 +81,7 @@ export function toTfjsDataset(open: () => AsyncIterator<Element>, size: number |
           const result = await elements.next();
           if (result.done) return { done: true, value: null };
           try {
-            return { done: false, value: toTensors(tf, select(result.value)) };
+            return { done: false, value: toTensors(tf, forModel(select(result.value))) };
           } catch (error) {
             await elements.return?.();
             throw error;

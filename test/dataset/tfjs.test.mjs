@@ -73,6 +73,59 @@ t.test('fitDataset learns from a distributed dataset, and leaks no tensor', { sk
   t.equal(tf.memory().numTensors, before);
 });
 
+const LINE = Array.from({ length: 200 }, (_, id) => id / 100 - 1);
+const labelled = (label) =>
+  Dataset.fromTensorSlices(LINE)
+    .shuffle({ seed: 1 })
+    .map((x) => ({ x, y: label(x) }))
+    .batch(20);
+
+for (const [loss, layer, label, learned] of [
+  ['meanSquaredError', { units: 1 }, (x) => 2 * x, [[-1], [1]]],
+  ['binaryCrossentropy', { units: 1, activation: 'sigmoid' }, (x) => Number(x > 0), [[0], [1]]],
+  [
+    'sparseCategoricalCrossentropy',
+    { units: 2, activation: 'softmax' },
+    (x) => Number(x > 0),
+    [
+      [1, 0],
+      [0, 1],
+    ],
+  ],
+]) {
+  t.test(`scalar inputs and labels train a model on ${loss}, and score it as evaluate() does`, { skip }, async (t) => {
+    const model = tf.sequential({
+      layers: [tf.layers.dense({ ...layer, inputShape: [1], kernelInitializer: 'zeros' })],
+    });
+    model.compile({ optimizer: tf.train.adam(0.2), loss, metrics: layer.activation ? ['accuracy'] : ['mae'] });
+    const data = labelled(label).toTfjs(fields);
+    await model.fitDataset(data, { epochs: 10, verbose: 0 });
+    const predicted = model.predict(tf.tensor([[-0.5], [0.5]])).dataSync();
+    learned.flat().forEach((value, at) => t.ok(Math.abs(predicted[at] - value) < 0.1, `${predicted[at]} for ${value}`));
+
+    const expected = model.evaluate(tf.tensor(LINE), tf.tensor(LINE.map(label)));
+    const named = labelled(label).map(({ x, y }) => ({ xs: x, ys: y }));
+    for (const scores of [await model.evaluateDataset(data), await model.evaluateDataset(named.toTfjs())])
+      scores.forEach((score, at) => t.ok(Math.abs(score.arraySync() - expected[at].arraySync()) < 1e-4));
+  });
+}
+
+t.test('each of several outputs learns its own scalar label', { skip }, async (t) => {
+  const data = labelled((x) => 2 * x).map(({ x, y }) => ({ x, y, z: y.data.map((value) => -value) }));
+  for (const ys of [['y', 'z'], { up: 'y', down: 'z' }]) {
+    const inputs = tf.input({ shape: [1] });
+    const head = (name) =>
+      tf.layers.dense({ name, units: 1, useBias: false, kernelInitializer: 'zeros' }).apply(inputs);
+    const model = tf.model({ inputs, outputs: [head('up'), head('down')] });
+    model.compile({ optimizer: tf.train.sgd(0.5), loss: 'meanSquaredError' });
+    await model.fitDataset(data.toTfjs({ xs: 'x', ys }), { epochs: 3, verbose: 0 });
+    t.strictSame(
+      model.getWeights().map((weight) => weight.dataSync()[0].toFixed(2)),
+      ['2.00', '-2.00'],
+    );
+  }
+});
+
 t.test('batchesPerEpoch reads on through an endless dataset', { skip }, async (t) => {
   const seen = [];
   const endless = Dataset.range(Infinity).map((at) => (seen.push(at), [ndarray([[1, 1]]), ndarray([[at]])]));
