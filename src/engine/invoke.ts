@@ -2,8 +2,10 @@ import { snapshot } from '../element/snapshot';
 import type { Element } from '../element/types';
 import { invalid } from '../errors';
 import type { GraphNode } from '../graph/node';
-import type { UserFunction } from '../graph/user-function';
+import type { Callable, UserFunction } from '../graph/user-function';
+import { redirectMathRandom } from '../util/math-random';
 import { type Block, type Blocks, countFrom } from './block';
+import { Draws, isThenable, mayDrawAt } from './draws';
 import { failureOf, type Gap } from './gap';
 import { mix, OperatorKey, uniform } from './random';
 import { RowBuffer } from './row-buffer';
@@ -18,36 +20,68 @@ export interface ElementContext {
   epoch: number;
 }
 
-export function contextOf(key: number, epoch: number, index: number, pass: number): ElementContext {
+export function contextOf(
+  key: number,
+  epoch: number,
+  index: number,
+  pass: number,
+  onDraw?: () => void,
+): ElementContext {
   let elementKey: number | undefined;
   let draws = 0;
-  return { random: () => uniform((elementKey ??= mix(mix(key, pass), index)), draws++), index, epoch };
+  const random = (): number => {
+    if (draws === 0) onDraw?.();
+    return uniform((elementKey ??= mix(mix(key, pass), index)), draws++);
+  };
+  return { random, index, epoch };
 }
 
-export function isThenable(value: unknown): value is PromiseLike<unknown> {
-  return typeof (value as Partial<PromiseLike<unknown>> | null | undefined)?.then === 'function';
+interface Prepared {
+  fn: Callable;
+  key: number;
+  draws: () => Draws;
 }
 
 /** Calls an operator's function on elements. */
 export class Invoker {
   readonly key: OperatorKey;
+  #mayDraw: boolean | undefined;
 
-  /** With `keepsInput` the elements go on down the pipeline, so the function gets copies that it may change. */
+  /**
+   * With `keepsInput` the elements go on down the pipeline, so the function gets copies that it may change. `onDraw`
+   * hears when a call first draws, from its context or from `Math.random()`. It runs inside the user's function.
+   */
   constructor(
     private readonly node: GraphNode,
     private readonly fn: Pick<UserFunction, 'load'>,
     private readonly keepsInput = false,
+    private readonly onDraw?: (run: Run) => void,
   ) {
     this.key = new OperatorKey(node);
   }
 
-  async bind({ keys, host: { activity } }: Run): Promise<(block: Block, at: number) => unknown> {
-    const call = await this.fn.load();
-    const key = this.key.ofEpoch(keys);
+  /** For a function that gives an iterable for each element. */
+  async bind(run: Run): Promise<(block: Block, at: number) => unknown> {
+    const { fn, key, draws } = await this.#prepare(run);
+    const { keys, host } = run;
     return (block, at) => {
-      if (activity) activity[0] = block.index[at];
-      return call(block.row(at, this.keepsInput), contextOf(key, keys.epoch, block.index[at], block.pass[at]));
+      const [index, pass] = [block.index[at], block.pass[at]];
+      if (host.activity) host.activity[0] = index;
+      const context = contextOf(key, keys.epoch, index, pass, this.#listener(run));
+      return draws()
+        .begin(index, pass)
+        .callForItems(() => fn(block.row(at, this.keepsInput), context));
     };
+  }
+
+  /** For the function of a source, which takes only a context and gives an iterable. */
+  async bindSource(run: Run): Promise<() => unknown> {
+    const { fn, key, draws } = await this.#prepare(run);
+    const { epoch, pass } = run.keys;
+    return () =>
+      draws()
+        .begin(0, pass)
+        .callForItems(() => fn(contextOf(key, epoch, 0, pass, this.#listener(run))));
   }
 
   /** Gives each part of `block` with the function's results for it, which `accept` has checked. */
@@ -56,29 +90,48 @@ export class Invoker {
     run: Run,
     accept: (result: unknown) => Element,
   ): AsyncGenerator<[inputs: Block, results: Block]> {
-    const call = await this.bind(run);
-    const buffer = new RowBuffer(run.host.clock);
+    const prepared = await this.#prepare(run);
+    const [{ fn, key }, draws, onDraw] = [prepared, prepared.draws(), this.#listener(run)];
+    const [{ epoch }, { activity, clock }] = [run.keys, run.host];
+    const buffer = new RowBuffer(clock);
     for (let at = 0; at < block.length;) {
       let waited = false;
       const gap = block.gaps?.[at];
       if (gap) buffer.pushGap(gap);
       else {
+        const index = block.index[at];
+        const pass = block.pass[at];
+        if (activity) activity[0] = index;
         try {
-          const result = call(block, at);
+          const context = contextOf(key, epoch, index, pass, onDraw);
+          const result = draws.begin(index, pass).call(fn, block.row(at, this.keepsInput), context);
           waited = isThenable(result);
           buffer.push(accept(waited ? await result : result));
         } catch (error) {
-          buffer.pushGap(failureOf(this.node, block.index[at], error));
+          buffer.pushGap(failureOf(this.node, index, error));
         }
       }
       // After one wait there may be a longer one, which what is ready should not sit through.
       if (++at === block.length || waited || buffer.full) {
+        draws.rest();
         const inputs = block.slice(at - buffer.length, at);
         yield [inputs, buffer.toBlock(inputs.index, inputs.pass).marked(inputs.mark)];
         await breathe(run);
         buffer.restart();
       }
     }
+  }
+
+  #listener(run: Run): (() => void) | undefined {
+    return this.onDraw?.bind(undefined, run);
+  }
+
+  async #prepare(run: Run): Promise<Prepared> {
+    redirectMathRandom();
+    const fn = await this.fn.load();
+    const mayDraw = (this.#mayDraw ??= await mayDrawAt(this.node));
+    const key = this.key.ofEpoch(run.keys);
+    return { fn, key, draws: () => new Draws(key, mayDraw, this.#listener(run)) };
   }
 }
 

@@ -9,6 +9,8 @@ import { describe, FeedError, messageOf } from '../errors';
 import { aName, isPlainObject } from '../util/checks';
 import { allowsInlineCode, confined, hasDataRoot, isAllowed, outsideDataRoot } from '../util/confinement';
 import { pathOfUrl } from './file-url';
+import { changedFile, checkVersions, ImportGraph } from './inputs/import-graph';
+import { currentUrl } from './inputs/reload';
 
 declare const RESULT: unique symbol;
 
@@ -71,7 +73,7 @@ export function fromModule<Result = Element>(
   ...args: unknown[]
 ): ModuleExport<Result> {
   let target = aName(specifier instanceof URL ? specifier.href : specifier, 'the specifier of fromModule()');
-  if (target.startsWith('file:')) target = pathOfUrl(target, 'the specifier of fromModule()');
+  if (target.startsWith('file:')) target = resolve(pathOfUrl(target, 'the specifier of fromModule()'));
   else if (/^\.\.?\//.test(target)) target = resolve(callerFolder(), target);
   // TypeScript has its users write ./name.js for ./name.ts.
   const source = target.replace(/(?<=\.[cm]?)js$/, 'ts');
@@ -82,6 +84,7 @@ export function fromModule<Result = Element>(
     args: args.map(snapshot),
     digest: digestOf(target),
   };
+  importsOf(reference);
   // The brand exists only in the types.
   return { tensorfeedModule: reference } as ModuleExport<Result>;
 }
@@ -111,27 +114,24 @@ function checkSpecifier(specifier: string): void {
   if (!url.startsWith('file:') || !isAllowed(fileURLToPath(url))) throw outsideDataRoot(specifier);
 }
 
-/** The digests that this thread has imported each file with, the first in front. */
-const versionsByUrl = new Map<string, string[]>();
+const importsByReference = new WeakMap<ModuleReference, ImportGraph>();
 
-/** Node keeps a module for ever, so an edited one needs a URL of its own. */
-function urlOf({ specifier, digest }: ModuleReference): string {
-  const url = locate(specifier);
+/** A module and its imports, as they were when this thread first met the reference. */
+export function importsOf(reference: ModuleReference): ImportGraph {
+  checkSpecifier(reference.specifier);
+  const graph = importsByReference.get(reference) ?? new ImportGraph(reference.specifier);
+  importsByReference.set(reference, graph);
+  return graph;
+}
+
+function urlOf(reference: ModuleReference): string {
+  const { specifier, digest } = reference;
+  const expected = importsOf(reference).versions;
   const found = digestOf(specifier);
-  if (digest === '' || found === '') return url;
-  if (found !== digest) {
-    throw new FeedError(
-      'FAILED_PRECONDITION',
-      `${specifier} has changed since fromModule() was called, or differs between machines. Give every worker the same file, and build the dataset again`,
-    );
-  }
-  const versions = versionsByUrl.get(url) ?? [digest];
-  if (!versions.includes(digest)) {
-    versions.push(digest);
-    Reflect.deleteProperty(loader().cache, fileURLToPath(url));
-  }
-  versionsByUrl.set(url, versions);
-  return digest === versions[0] ? url : `${url}?${digest}`;
+  if (digest !== '' && found !== '' && found !== digest) throw changedFile(specifier);
+  const graph = new ImportGraph(specifier);
+  checkVersions(expected, graph);
+  return currentUrl(locate(specifier), graph);
 }
 
 export const lacksLoader = (error: unknown): boolean =>
@@ -155,7 +155,6 @@ async function importModule(url: string): Promise<unknown> {
 
 export async function importExport(reference: ModuleReference): Promise<(...args: unknown[]) => unknown> {
   const { specifier, exportName } = reference;
-  checkSpecifier(specifier);
   const url = urlOf(reference);
   let module: Record<string, unknown>;
   try {

@@ -5,7 +5,16 @@ import { native } from '../native/addon';
 import { checkCode } from '../util/confinement';
 import { type CapturedFunction, captureFunction, reviveFunction, type Sketch, sketchFunction } from './capture';
 import { Constant } from './constant';
-import { importExport, isModuleExport, type ModuleReference } from './module-export';
+import { hiddenInputsOfLive, hiddenInputsOfPortable } from './inputs/hidden-inputs';
+import {
+  type MathRandomUse,
+  mathRandomUseOf,
+  mathRandomUseOfCaptured,
+  mathRandomUseOfExport,
+} from './inputs/math-random-use';
+import { checkNeeds, type Needs, needsOf } from './inputs/needs';
+import { inputsOf } from './inputs/portable-inputs';
+import { importExport, importsOf, isModuleExport, type ModuleReference } from './module-export';
 
 export type Callable = (...args: unknown[]) => unknown;
 export type PortableFunction = { inline: CapturedFunction } | { module: ModuleReference };
@@ -24,27 +33,56 @@ export interface UserFunction {
    * is nothing. It may cover secrets, so it must not be sent. Throws FAILED_PRECONDITION where it cannot be told.
    */
   hiddenInputs(): Promise<string>;
+  /** What must travel beside `portable()`, for `storedFunction`. Undefined if there is nothing. */
+  needs(): Needs | undefined;
+  mathRandomUse(): Promise<MathRandomUse>;
+  /** What the user passed, where that happened in this thread. */
+  readonly given?: unknown;
 }
 
 // Threads share a constant's memory, and a function may write to what it captures, so each takes a copy.
 const copyOf = <T>(value: T): T => copyElement(value as Element) as T;
 
-async function instantiate(portable: PortableFunction): Promise<Callable> {
-  checkCode('inline' in portable ? 'inline' : 'modules');
-  if ('inline' in portable) return reviveFunction(copyOf(portable.inline)) as Callable;
-  const exported = await importExport(portable.module);
-  const args = copyOf(portable.module.args);
-  return (...given) => exported(...given, ...args);
+interface Loaded {
+  call: Callable;
+  mathRandomUse: MathRandomUse;
 }
 
-export function storedFunction(constant: Constant<PortableFunction>, importsModule: boolean): UserFunction {
-  let loaded: Callable | undefined;
+async function instantiate(portable: PortableFunction): Promise<Loaded> {
+  if ('inline' in portable) {
+    const call = reviveFunction(copyOf(portable.inline)) as Callable;
+    return { call, mathRandomUse: mathRandomUseOfCaptured(portable.inline) };
+  }
+  const exported = await importExport(portable.module);
+  const args = copyOf(portable.module.args);
+  return {
+    call: (...given) => exported(...given, ...args),
+    mathRandomUse: mathRandomUseOfExport(exported, importsOf(portable.module)),
+  };
+}
+
+/** A function that has travelled. It refuses to run where its `needs` are not met. */
+export function storedFunction(
+  constant: Constant<PortableFunction>,
+  importsModule: boolean,
+  needs?: Needs,
+): UserFunction {
+  let loaded: Loaded | undefined;
+  const checked = async (): Promise<PortableFunction> => {
+    const portable = await constant.load();
+    checkCode('inline' in portable ? 'inline' : 'modules');
+    if (needs) checkNeeds(needs, () => inputsOf(portable));
+    return portable;
+  };
+  const load = async (): Promise<Loaded> => (loaded ??= await instantiate(await checked()));
   return {
     importsModule,
-    load: async () => (loaded ??= await instantiate(await constant.load())),
+    load: async () => (loaded ?? (await load())).call,
     portable: () => constant,
     identity: () => constant.id,
-    hiddenInputs: () => Promise.resolve(''),
+    hiddenInputs: async () => hiddenInputsOfPortable(inputsOf(await checked()), 'a function'),
+    needs: () => needs,
+    mathRandomUse: async () => (await load()).mathRandomUse,
   };
 }
 
@@ -74,26 +112,43 @@ function findingsOf(callable: Callable): Findings {
   return findings;
 }
 
-/** `subject` names the argument, as in "the function of map()". */
-export function userFunction(fn: unknown, subject: string): UserFunction {
-  if (isModuleExport(fn)) return storedFunction(Constant.of({ module: fn.tensorfeedModule }), true);
-  if (typeof fn !== 'function') throw invalid('a function or fromModule(...)', subject, fn);
-  const callable = fn as Callable;
+/** Whether a function may read what only this process has, though all that it captures can travel. */
+const looksAround = ({ records }: CapturedFunction): boolean =>
+  records.some((record) => record.kind === 'function' && /\b(globalThis|global|fromModule)\b/.test(record.source));
+
+function inlineFunction(callable: Callable, subject: string): UserFunction {
+  let mathRandomUse: MathRandomUse | undefined;
+  const portable = (): Constant<PortableFunction> => {
+    const found = findingsOf(callable);
+    const { sketch } = found;
+    return (found.portable ??= Constant.of({
+      inline: copyOf(sketch?.whole ? sketch.captured : captureFunction(callable, subject)),
+    }));
+  };
+  const sketch = (): Sketch => (findingsOf(callable).sketch ??= sketchFunction(callable));
   return {
     importsModule: false,
+    given: callable,
     load: () => Promise.resolve(callable),
-    hiddenInputs: () => Promise.resolve(''),
-    portable() {
-      const found = findingsOf(callable);
-      const { sketch } = found;
-      return (found.portable ??= Constant.of({
-        inline: copyOf(sketch?.whole ? sketch.captured : captureFunction(callable, subject)),
-      }));
+    portable,
+    identity: () => (findingsOf(callable).identity ??= native.fingerprint({ inline: sketch().captured })),
+    async hiddenInputs() {
+      const { captured, whole } = sketch();
+      // In the same way as a worker, so that the two share a cache.
+      if (whole && !looksAround(captured)) return hiddenInputsOfPortable(inputsOf({ inline: captured }), subject);
+      return hiddenInputsOfLive(callable, subject);
     },
-    identity() {
-      const found = findingsOf(callable);
-      found.sketch ??= sketchFunction(callable);
-      return (found.identity ??= native.fingerprint({ inline: found.sketch.captured }));
-    },
+    needs: () => needsOf(inputsOf(portable().atHand as PortableFunction)),
+    mathRandomUse: () => Promise.resolve((mathRandomUse ??= mathRandomUseOf(callable))),
   };
+}
+
+/** `subject` names the argument, as in "the function of map()". */
+export function userFunction(fn: unknown, subject: string): UserFunction {
+  if (isModuleExport(fn)) {
+    const portable = { module: fn.tensorfeedModule };
+    return { ...storedFunction(Constant.of(portable), true), given: fn, needs: () => needsOf(inputsOf(portable)) };
+  }
+  if (typeof fn !== 'function') throw invalid('a function or fromModule(...)', subject, fn);
+  return inlineFunction(fn as Callable, subject);
 }

@@ -14,13 +14,20 @@ export function toErrorData(failure: unknown): ErrorData {
   return { code, message, cause: { name, message: messageOf(cause), stack: stack ?? '' } };
 }
 
+let translateStack = (stack: string): string => stack;
+
+/** Lets the code that sends functions away put their places in this program into the stacks that come back. */
+export function translateStacksWith(translate: (stack: string) => string): void {
+  translateStack = translate;
+}
+
 /** `place` says where it happened, as in "on worker 127.0.0.1:5051". */
 export function fromErrorData({ code, message, cause }: ErrorData, place?: string): FeedError {
   const text = place === undefined ? message : `${message} (${place})`;
   if (!cause) return new FeedError(code, text);
-  const error = new FeedError(code, text, { cause: Object.assign(new Error(cause.message), cause) });
+  const stack = translateStack(cause.stack);
+  const error = new FeedError(code, text, { cause: Object.assign(new Error(cause.message), cause, { stack }) });
   // Many loggers print the stack alone, and the frames that matter are the far side's.
-  if (cause.stack !== '')
-    error.stack = `FeedError: ${text}\n${cause.stack.slice(cause.stack.indexOf('\n    at ') + 1)}`;
+  if (stack !== '') error.stack = `FeedError: ${text}\n${stack.slice(stack.indexOf('\n    at ') + 1)}`;
   return error;
 }

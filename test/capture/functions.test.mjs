@@ -122,7 +122,7 @@ t.test('a stack trace names the function and the line within it', async (t) => {
   const explode = () => {
     throw new Error('boom');
   };
-  t.throws(send(explode), { stack: /at explode \(tensorfeed:function\/explode:2:/ });
+  t.throws(send(explode), { stack: /at explode \(tensorfeed:function\/explode-\w+:2:/ });
 });
 
 t.test('a revived function can be captured again', async (t) => {

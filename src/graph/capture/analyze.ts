@@ -1,7 +1,7 @@
 import { createRequire } from 'node:module';
 import type * as EslintScope from 'eslint-scope';
 import type * as ES from 'estree';
-import { findContextUse, literalText } from './context';
+import { findContextUse, literalText, type Obstacle, OBSTACLES } from './context';
 import { parseFunction } from './parse';
 
 const load = createRequire(__filename);
@@ -19,6 +19,8 @@ export interface FreeVariable {
   usage: Usage;
   /** The code tests it with `typeof`, so it need not exist. */
   optional: boolean;
+  /** False where the code only counts or stores in it, as with `calls++;`. */
+  isRead: boolean;
   /** Set when every use is a call with one literal string, as with `require('node:fs')`. */
   literalCalls: string[] | undefined;
 }
@@ -27,10 +29,11 @@ export interface Analysis {
   source: string;
   strict: boolean;
   isClass: boolean;
+  isArrow: boolean;
   variables: FreeVariable[];
   imports: string[];
-  /** A construct that cannot travel. */
-  obstacle: string | undefined;
+  /** The constructs that cannot travel. */
+  obstacles: Obstacle[];
   /** An outer variable that the code assigns to. */
   assigned: string | undefined;
 }
@@ -60,18 +63,20 @@ function analyzeAfresh(text: string, preferStrict: boolean): Analysis {
   for (const reference of scopes.globalScope?.through ?? []) {
     const identifier = reference.identifier as ES.Identifier;
     const { name } = identifier;
-    const variable = variables.get(name) ?? { name, usage: unused(), optional: false, literalCalls: [] };
+    const variable = variables.get(name) ?? { name, usage: unused(), optional: false, isRead: false, literalCalls: [] };
     variables.set(name, variable);
     noteUse(variable, identifier, context.parents);
+    variable.isRead ||= !reference.isWrite() || !isOnlyUpdated(identifier, context.parents);
     assigned ??= reference.isWrite() ? name : assignedExport(identifier, context.parents);
   }
   return {
     source,
     strict,
     isClass: root.type === 'ClassExpression',
+    isArrow: root.type === 'ArrowFunctionExpression',
     variables: [...variables.values()],
     imports: context.imports,
-    obstacle: context.obstacle ?? (variables.has('arguments') ? 'the `arguments` of an outer function' : undefined),
+    obstacles: [...context.obstacles, ...(variables.has('arguments') ? [OBSTACLES.arguments] : [])],
     assigned,
   };
 }
@@ -127,6 +132,16 @@ function isWritten(node: ES.Node, parents: Parents): boolean {
     default:
       return false;
   }
+}
+
+/** Whether an assignment to it is one whose outcome the code does not look at. */
+function isOnlyUpdated(identifier: ES.Identifier, parents: Parents): boolean {
+  const update = parents.get(identifier) as ES.Node;
+  const isPlain =
+    update.type === 'AssignmentExpression' ? /^[-+]?=$/.test(update.operator) : update.type === 'UpdateExpression';
+  const holder = parents.get(update);
+  if (holder?.type === 'SequenceExpression') return isPlain && holder.expressions.at(-1) !== update;
+  return isPlain && holder?.type === 'ExpressionStatement';
 }
 
 /** tsc compiles an assignment to `export let count` into one to `exports.count`. */

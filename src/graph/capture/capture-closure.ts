@@ -2,14 +2,18 @@ import { promisify } from 'node:util';
 import { messageOf } from '../../errors';
 import { type Analysis, analyze, type FreeVariable } from './analyze';
 import { captureProperties, type Encoder, isNative, readProperty } from './capture-data';
+import { type Obstacle, OBSTACLES } from './context';
 import type { AnyFunction, FunctionRecord, Ref, Slot, ValueRecord } from './format';
 import { isStandardGlobal } from './globals';
 import { travelsByName } from './modules';
 import type { Place } from './place';
 import type { Scope, ScopeReader } from './scopes';
+import { dynamicImportRecord, isViteDynamicImport, withoutViteProxy } from './vite';
 
 export interface ClosureEncoder extends Encoder {
   readonly scopes: ScopeReader;
+  /** Whether it makes a sketch, on whose exact form saved states depend. */
+  readonly lenient: boolean;
   add(record: ValueRecord): Ref;
 }
 
@@ -25,26 +29,42 @@ export function captureClosure(fn: AnyFunction, place: Place, encoder: ClosureEn
   return { kind: 'function', name, source, strict, variables, properties: captureProperties(fn, place, encoder) };
 }
 
+const PASS_DATA = 'takes its data as arguments, not from `this`';
+
+function hintFor(obstacle: Obstacle, isArrow: boolean): string {
+  if (obstacle === OBSTACLES.computedImport) return 'Write the name of the module in the call';
+  if (obstacle === OBSTACLES.eval || obstacle === OBSTACLES.with) return 'Write the code without it';
+  if (isArrow || obstacle === OBSTACLES.importMeta) return 'Read what it needs into a constant outside the function';
+  return `Make it a function that ${PASS_DATA}`;
+}
+
+export function analyzeFunction(fn: AnyFunction): Analysis {
+  // Only a sloppy `function` betrays its mode, by owning `caller`. The rest are taken to be strict, as modules are.
+  return analyze(Function.prototype.toString.call(fn), !Object.hasOwn(fn, 'caller'));
+}
+
 function analyzeOrRefuse(fn: AnyFunction, place: Place): Analysis {
   if (isNative(fn)) {
     throw fn.name.startsWith('bound ')
-      ? place.refuse('is a bound function', 'Write an arrow function that makes the call')
+      ? place.refuse(
+          'is a bound function',
+          `In its place, write an arrow function that calls a function which ${PASS_DATA}`,
+        )
       : place.refuse('is a native function');
   }
   let analysis: Analysis;
   try {
-    // Only a sloppy `function` betrays its mode, by owning `caller`. The rest are taken to be strict, as modules are.
-    analysis = analyze(Function.prototype.toString.call(fn), !Object.hasOwn(fn, 'caller'));
+    analysis = analyzeFunction(fn);
   } catch (cause) {
     if (!(cause instanceof SyntaxError)) throw cause;
     throw place.refuse(`cannot be parsed on its own (${messageOf(cause)})`, undefined, cause);
   }
-  const { isClass, obstacle, assigned, imports } = analysis;
+  const { isClass, isArrow, obstacles, assigned, imports } = analysis;
   if (isClass) throw place.refuse('is a class', 'Declare it inside the function');
-  if (obstacle) throw place.refuse(`uses ${obstacle}`, 'Read what it needs into a constant outside the function');
+  if (obstacles.length > 0) throw place.refuse(`uses ${obstacles[0]}`, hintFor(obstacles[0], isArrow));
   if (assigned) {
     const problem = `assigns to the outer variable \`${assigned}\`, and each worker would change only its own copy`;
-    throw place.refuse(problem, 'Declare the variable inside the function');
+    throw place.refuse(problem, "Declare the variable inside the function, use the `index` of the function's context");
   }
   checkSpecifiers(imports, 'import', place);
   return analysis;
@@ -79,7 +99,15 @@ function captureVariable(
   }
   // tsc's helper for `import()` in CommonJS assigns to a variable of its own, so it cannot travel as source.
   if (name === '__importStar' && typeof value === 'function') return bind(encoder.add({ kind: 'importStar' }));
-  return bind(encoder.slot(value, () => place, usage));
+  if (encoder.lenient) return bind(encoder.slot(value, () => place, usage));
+  if (isViteDynamicImport(name)) {
+    if (!literalCalls) throw owner.refuse(`uses ${OBSTACLES.computedImport}`, hintFor(OBSTACLES.computedImport, true));
+    checkSpecifiers(literalCalls, 'import', owner);
+    return bind(
+      encoder.add(dynamicImportRecord(encoder.add({ kind: 'require' }), encoder.add({ kind: 'importStar' }))),
+    );
+  }
+  return bind(encoder.slot(withoutViteProxy(name, value, usage), () => place, usage));
 }
 
 export function isRequire(value: unknown): boolean {

@@ -21,6 +21,7 @@ import {
   type Slot,
   type ValueRecord,
 } from './format';
+import { rememberFunction } from './frames';
 import { MemoryPlan } from './memory';
 import { NameTable } from './names';
 import { Place } from './place';
@@ -77,7 +78,7 @@ class Capture implements ClosureEncoder {
   /** A queue rather than recursion, so that a long linked list cannot overflow the stack. */
   private readonly queue: Visit[] = [];
 
-  constructor(private readonly lenient: boolean) {}
+  constructor(readonly lenient: boolean) {}
 
   run(fn: AnyFunction, place: Place): CapturedFunction {
     try {
@@ -140,7 +141,11 @@ class Capture implements ClosureEncoder {
     if (name) return { kind: 'named', module: name.module, path: [...name.path] };
     if (types.isProxy(value)) throw place.refuse('is a Proxy', 'Copy its data into a plain object');
     if (isRequire(value)) throw place.refuse('loads modules relative to its own file');
-    if (typeof value === 'function') return captureClosure(value as AnyFunction, place, this);
+    if (typeof value === 'function') {
+      const record = captureClosure(value as AnyFunction, place, this);
+      if (record.kind === 'function') rememberFunction(value as AnyFunction, record);
+      return record;
+    }
 
     const module = this.names.mirroredModule(value);
     if (module !== undefined) return { kind: 'namespace', module };

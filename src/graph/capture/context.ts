@@ -1,9 +1,22 @@
 import type * as ES from 'estree';
 import { childrenOf } from './parse';
 
+/** As a message names them. */
+export const OBSTACLES = {
+  this: '`this`',
+  super: '`super`',
+  arguments: 'the `arguments` of an outer function',
+  importMeta: '`import.meta`',
+  computedImport: '`import()` of a computed specifier',
+  with: 'a `with` statement',
+  eval: '`eval`',
+} as const;
+
+export type Obstacle = (typeof OBSTACLES)[keyof typeof OBSTACLES];
+
 export interface ContextUse {
-  /** The first construct that only means something where the function was written. */
-  obstacle?: string;
+  /** The constructs that only mean something where the function was written, in order. */
+  obstacles: Set<Obstacle>;
   /** The specifiers of its `import()` calls. */
   imports: string[];
   parents: Map<ES.Node, ES.Node>;
@@ -14,15 +27,16 @@ const LOWERING_HELPERS = new Set(['__awaiter', '__generator', '__asyncGenerator'
 
 /** Finds what a function takes from its surroundings other than through variables. */
 export function findContextUse(root: ES.Node): ContextUse {
-  const found: ContextUse = { imports: [], parents: new Map() };
+  const found: ContextUse = { obstacles: new Set(), imports: [], parents: new Map() };
   const forwarded = new Set<ES.Node>();
 
   // `outer` says whether `this` at a node is still that of the root.
   const visit = (node: ES.Node, outer: boolean): void => {
-    found.obstacle ??= obstacleAt(node, outer && !forwarded.has(node));
+    const obstacle = obstacleAt(node, outer && !forwarded.has(node));
+    if (obstacle) found.obstacles.add(obstacle);
     if (node.type === 'ImportExpression') {
       const specifier = literalText(node.source);
-      if (specifier === undefined) found.obstacle ??= '`import()` of a computed specifier';
+      if (specifier === undefined) found.obstacles.add(OBSTACLES.computedImport);
       else found.imports.push(specifier);
     }
     if (isLoweredCall(node)) for (const argument of node.arguments) forwarded.add(argument);
@@ -42,18 +56,18 @@ export function literalText(node: ES.Node | undefined): string | undefined {
   return undefined;
 }
 
-function obstacleAt(node: ES.Node, outer: boolean): string | undefined {
+function obstacleAt(node: ES.Node, outer: boolean): Obstacle | undefined {
   switch (node.type) {
     case 'ThisExpression':
-      return outer ? '`this`' : undefined;
+      return outer ? OBSTACLES.this : undefined;
     case 'Super':
-      return outer ? '`super`' : undefined;
+      return outer ? OBSTACLES.super : undefined;
     case 'MetaProperty':
-      return node.meta.name === 'import' ? '`import.meta`' : undefined;
+      return node.meta.name === 'import' ? OBSTACLES.importMeta : undefined;
     case 'WithStatement':
-      return 'a `with` statement';
+      return OBSTACLES.with;
     case 'CallExpression':
-      return node.callee.type === 'Identifier' && node.callee.name === 'eval' ? '`eval`' : undefined;
+      return node.callee.type === 'Identifier' && node.callee.name === 'eval' ? OBSTACLES.eval : undefined;
     default:
       return undefined;
   }

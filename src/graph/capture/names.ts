@@ -1,3 +1,4 @@
+import { isMathRandom } from '../../util/math-random';
 import type { ValueName } from './format';
 import { CORE_GLOBALS, isStandardGlobal } from './globals';
 import { type LoadedModule, loadedModules } from './modules';
@@ -19,6 +20,7 @@ export class NameTable {
   private readonly modules = currentModuleIndex();
 
   nameOf(value: object): ValueName | undefined {
+    if (isMathRandom(value)) return { module: null, path: ['Math', 'random'] };
     return this.globals.get(value) ?? lazyGlobalName(value) ?? this.modules.get(value);
   }
 

@@ -17,6 +17,10 @@ export class Place {
     return new Place(subject, '', '');
   }
 
+  get isRoot(): boolean {
+    return this.path === '';
+  }
+
   /** A variable of the function that is here. */
   variable(name: string): Place {
     return new Place(this.subject, this.path, name);
@@ -32,11 +36,14 @@ export class Place {
   }
 
   /** `problem` continues a sentence about the value here: "is a bound function". */
-  refuse(problem: string, hint?: string, cause?: unknown): FeedError {
+  describe(problem: string): string {
     const user = this.user === '' ? 'it' : `its helper ${quote(this.user)}`;
-    const what = this.path === '' ? `it ${problem}` : `${user} uses ${quote(this.path)}, which ${problem}`;
+    return this.path === '' ? `it ${problem}` : `${user} uses ${quote(this.path)}, which ${problem}`;
+  }
+
+  refuse(problem: string, hint?: string, cause?: unknown): FeedError {
     const fix = hint ? `${hint}, or ${FIX}` : `${FIX[0].toUpperCase()}${FIX.slice(1)}`;
-    const message = `Cannot send ${this.subject} to the workers: ${what}. ${fix}`;
+    const message = `Cannot send ${this.subject} to the workers: ${this.describe(problem)}. ${fix}`;
     return new FeedError('INVALID_ARGUMENT', message, cause === undefined ? undefined : { cause });
   }
 }

@@ -12,6 +12,7 @@ import {
   type ValueName,
   type ValueRecord,
 } from './format';
+import { PREFIX_LENGTH, scriptNameOf } from './frames';
 import { reviveMemory, reviveView } from './memory';
 import { loadModule, namespaceOf } from './modules';
 import { disposeWith, reviveTensor, type Tensor } from './tensors';
@@ -135,13 +136,13 @@ class Revival {
 
 type Compiled = [fn: AnyFunction, bind: (...values: unknown[]) => void];
 
-function compile({ name, source, strict, variables }: FunctionRecord): Compiled {
+function compile(record: FunctionRecord): Compiled {
+  const { name, source, strict, variables } = record;
   const declarations = variables.map(([variable]) => `var ${variable};`).join('');
   const assignments = variables.map(([variable], at) => `${variable} = arguments[${at}];`).join('');
   // The source starts on the first line, so a stack trace counts lines from the top of the function.
-  const script =
-    `(function () {${strict ? "'use strict';" : ''}${declarations} return [${source}\n, function () {${assignments}}];})()` +
-    `\n//# sourceURL=tensorfeed:function/${name.replace(/[^\w$]/g, '_') || 'anonymous'}`;
+  const prefix = `(function () {${strict ? "'use strict';" : ''} return [`.padEnd(PREFIX_LENGTH);
+  const script = `${prefix}${source}\n, function () {${assignments}}]; ${declarations}})()\n//# sourceURL=${scriptNameOf(record)}`;
   // Indirect eval sees only globals and, unlike node:vm, supports import() without an experimental flag.
   const compiled = (0, eval)(script) as Compiled;
   Object.defineProperty(compiled[0], 'name', { value: name });

@@ -10,22 +10,38 @@ const HANDOFF_KEY = 'tensorfeed.capture';
 /** One level of a closure. The outermost level is the global object itself. */
 export interface Scope {
   isGlobal: boolean;
+  /** Whether it is the top level of the function's file. */
+  isFile: boolean;
   variables: Record<string, unknown>;
 }
 
 /** Shared by this code and the inspector, so that real values cross instead of the protocol's descriptions of them. */
 interface Mailbox {
-  fn?: AnyFunction;
-  scopes?: ArrayLike<{ description: string; object: Record<string, unknown> }>;
+  value?: unknown;
 }
+
+type V8Scope = { description: string; object: Record<string, unknown> };
+type Slots = { name: string; value?: Inspector.Runtime.RemoteObject }[];
+
+/** Where a function's parameters start. Both count from 0. */
+export interface Location {
+  /** A path, a URL or nothing. */
+  script: string;
+  line: number;
+  column: number;
+}
+
+const scriptsById = new Map<string, string>();
 
 interface Replies {
   'Runtime.evaluate': Inspector.Runtime.EvaluateReturnType;
   'Runtime.callFunctionOn': Inspector.Runtime.CallFunctionOnReturnType;
-  'Runtime.getProperties': Inspector.Runtime.GetPropertiesReturnType;
+  'Runtime.getProperties': Inspector.Runtime.GetPropertiesReturnType & { privateProperties?: Slots };
+  'Debugger.enable': unknown;
+  'Debugger.disable': unknown;
 }
 
-/** Reads closures through an in-process inspector session, which is synchronous and opens no port. */
+/** Reads closures, and what else V8 hides, through an in-process inspector session, which is synchronous and opens no port. */
 export class ScopeReader {
   private readonly mailbox: Mailbox = {};
   private session: Inspector.Session | undefined;
@@ -33,8 +49,47 @@ export class ScopeReader {
 
   /** The scopes around a function, innermost first. */
   scopesOf(fn: AnyFunction): Scope[] {
+    return this.guarded(() => {
+      const handle = this.slotsOf(fn).find(({ name }) => name === '[[Scopes]]')?.value;
+      if (handle === undefined) throw new Error('it shows no [[Scopes]]');
+      const scopes = Array.from(this.valueOf(handle) as ArrayLike<V8Scope>);
+      const outermost = scopes.findLast(({ description }) => description !== 'Global' && description !== 'Script');
+      return scopes.map((scope) => ({
+        isGlobal: scope.description === 'Global',
+        // A CommonJS file runs inside a function that has no name.
+        isFile: scope === outermost && ['Module', 'Closure'].includes(scope.description),
+        variables: scope.object,
+      }));
+    });
+  }
+
+  /** Those of an object's private fields, such as `#size`, and internal slots, such as `[[Target]]`, that match. */
+  hiddenOf(object: object, pattern: RegExp): [name: string, value: unknown][] {
+    return this.guarded(() =>
+      this.slotsOf(object).flatMap(({ name, value }): [string, unknown][] =>
+        value && pattern.test(name) ? [[name, this.valueOf(value)]] : [],
+      ),
+    );
+  }
+
+  locationOf(fn: AnyFunction): Location | undefined {
+    return this.guarded(() => {
+      const slot = this.slotsOf(fn).find(({ name }) => name === '[[FunctionLocation]]');
+      if (!slot) return undefined;
+      const { scriptId, lineNumber, columnNumber = 0 } = slot.value?.value as Inspector.Debugger.Location;
+      if (!scriptsById.has(scriptId)) this.listScripts();
+      return { script: scriptsById.get(scriptId) ?? '', line: lineNumber, column: columnNumber };
+    });
+  }
+
+  /** Lets go of everything that the inspector has seen. */
+  close(): void {
+    this.session?.disconnect();
+  }
+
+  private guarded<T>(read: () => T): T {
     try {
-      return this.read(fn);
+      return read();
     } catch (cause) {
       throw new FeedError(
         'FAILED_PRECONDITION',
@@ -45,33 +100,34 @@ export class ScopeReader {
     }
   }
 
-  /** Lets go of everything that the inspector has seen. */
-  close(): void {
-    this.session?.disconnect();
+  private slotsOf(object: object): Slots {
+    this.mailbox.value = object;
+    const { objectId } = this.callOnMailbox('function () { return this.value; }');
+    const { internalProperties = [], privateProperties = [] } = this.post('Runtime.getProperties', {
+      objectId,
+      ownProperties: true,
+      nonIndexedPropertiesOnly: true,
+    });
+    return [...internalProperties, ...privateProperties];
   }
 
-  private read(fn: AnyFunction): Scope[] {
+  private valueOf({ objectId, unserializableValue, value }: Inspector.Runtime.RemoteObject): unknown {
+    if (objectId === undefined && unserializableValue === undefined) return value;
+    this.callOnMailbox('function (value) { this.value = value; }', { objectId, unserializableValue });
+    return this.mailbox.value;
+  }
+
+  private callOnMailbox(functionDeclaration: string, ...args: object[]): Inspector.Runtime.RemoteObject {
     const objectId = (this.mailboxId ??= this.connect());
-    this.mailbox.fn = fn;
-    const handle = this.post('Runtime.callFunctionOn', {
-      objectId,
-      functionDeclaration: 'function () { return this.fn; }',
-    });
-    const { internalProperties } = this.post('Runtime.getProperties', {
-      objectId: handle.result.objectId,
-      ownProperties: true,
-    });
-    const scopesId = internalProperties?.find(({ name }) => name === '[[Scopes]]')?.value?.objectId;
-    if (scopesId === undefined) throw new Error('it shows no [[Scopes]]');
-    this.post('Runtime.callFunctionOn', {
-      objectId,
-      functionDeclaration: 'function (scopes) { this.scopes = scopes; }',
-      arguments: [{ objectId: scopesId }],
-    });
-    return Array.from(this.mailbox.scopes ?? [], ({ description, object }) => ({
-      isGlobal: description === 'Global',
-      variables: object,
-    }));
+    return this.post('Runtime.callFunctionOn', { objectId, functionDeclaration, arguments: args }).result;
+  }
+
+  /** Only the debugger tells a script's name. It slows the thread, so it is on for no longer than that takes. */
+  private listScripts(): void {
+    this.session?.on('Debugger.scriptParsed', ({ params }) => scriptsById.set(params.scriptId, params.url));
+    this.post('Debugger.enable', {});
+    this.post('Debugger.disable', {});
+    this.session?.removeAllListeners('Debugger.scriptParsed');
   }
 
   private connect(): string | undefined {

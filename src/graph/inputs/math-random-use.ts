@@ -1,0 +1,72 @@
+import { bypassesSources } from '../../util/math-random';
+import type { AnyFunction, CapturedFunction, ValueName } from '../capture/format';
+import { ScopeReader } from '../capture/scopes';
+import type { ImportGraph } from './import-graph';
+import { Reach } from './reach';
+import { MATH_RANDOM } from './source-file';
+
+export interface MathRandomUse {
+  /** False only where it is certain that the function never calls `Math.random()`. */
+  possible: boolean;
+  /** Says where the function holds a `Math.random` from before tensorfeed was loaded, if it does. */
+  bypass?: string;
+}
+
+/** Code that is loaded later, or lies in strings, may hold anything. */
+const textMayDraw = (source: string): boolean => MATH_RANDOM.test(source) || /\b(import|require|eval)\b/.test(source);
+
+/** Past these, looking on would cost more than assuming that the function draws. */
+const MOST_FUNCTIONS = 300;
+const MOST_VALUES = 300_000;
+/** A dataset inside `flatMap` brings a new closure of the same text for every element. */
+const LOOK_AGAIN_MS = 100;
+const REMEMBERED_TEXTS = 512;
+
+const lookedAt = new Map<string, number>();
+
+const mayDraw = ({ module, path }: ValueName): boolean =>
+  module === null ? /^(|Math|Math random)$/.test(path.join(' ')) : module.startsWith('@tensorflow/');
+
+export function mathRandomUseOfCaptured({ records }: CapturedFunction): MathRandomUse {
+  const possible = records.some((record) => {
+    if (record.kind === 'function') return textMayDraw(record.source) || /\bglobal(This)?\b/.test(record.source);
+    if (record.kind === 'namespace') return mayDraw({ module: record.module, path: [] });
+    return record.kind === 'require' || (record.kind === 'named' && mayDraw(record));
+  });
+  return { possible };
+}
+
+function look(fn: AnyFunction, reader: ScopeReader): MathRandomUse {
+  let [possible, functions, values] = [false, 0, 0];
+  for (const finding of new Reach(reader, () => undefined).from(fn)) {
+    if (finding.kind === 'named' && bypassesSources(finding.value))
+      return { possible: true, bypass: finding.place.describe('is Math.random from before tensorfeed was loaded') };
+    if (finding.kind === 'code') possible ||= textMayDraw(finding.analysis.source);
+    else if (finding.kind === 'named') possible ||= mayDraw(finding.name);
+    else possible ||= finding.kind !== 'data';
+    if (++values > MOST_VALUES || (finding.kind === 'code' && ++functions > MOST_FUNCTIONS)) return { possible: true };
+  }
+  return { possible };
+}
+
+export function mathRandomUseOf(fn: AnyFunction): MathRandomUse {
+  const text = Function.prototype.toString.call(fn);
+  if (performance.now() - (lookedAt.get(text) ?? -Infinity) < LOOK_AGAIN_MS) return { possible: true };
+  const reader = new ScopeReader();
+  try {
+    return look(fn, reader);
+  } catch {
+    // As without an inspector, which a function needs only to travel.
+    return { possible: true };
+  } finally {
+    reader.close();
+    if (lookedAt.size >= REMEMBERED_TEXTS) lookedAt.clear();
+    lookedAt.set(text, performance.now());
+  }
+}
+
+export function mathRandomUseOfExport(exported: AnyFunction, { files, packages, gaps }: ImportGraph): MathRandomUse {
+  // Where all its text is at hand, a worker need not load the inspector.
+  const isPlain = packages.size + gaps.length === 0 && ![...files.values()].some(({ mayDraw }) => mayDraw);
+  return isPlain ? { possible: false } : mathRandomUseOf(exported);
+}
