@@ -68,14 +68,25 @@ class Jpeg final : public ImageCodec {
       throw Error(Code::kInvalidArgument, "The JPEG has " + std::to_string(info_.num_components) +
                                               " channels, and is neither grey, colour nor CMYK");
     }
-    // Decoding may stop at the last row that is wanted, and whether a file is refused must not depend on the crop.
-    if (!HasEnd({info_.src->next_input_byte, info_.src->bytes_in_buffer})) throw CutShort();
+    lacks_end_ = !HasEnd({info_.src->next_input_byte, info_.src->bytes_in_buffer});
     stored_.height = info_.image_height;
     stored_.width = info_.image_width;
     stored_.channels = info_.num_components == 1 ? 1 : 3;
   }
 
   Pixels Decode(const Rectangle& part, size_t channels, DType dtype) override {
+    if (!lacks_end_) return DecodePart(part, channels, dtype);
+    // It may lack only its end marker. That shows in its last row, and whether it is refused must not depend on the
+    // crop. Arithmetic coding, and a scan for each channel, give no sign of missing data.
+    const bool progressive = info_.progressive_mode != FALSE;
+    if (info_.arith_code != FALSE || (!progressive && info_.comps_in_scan < info_.num_components)) throw CutShort();
+    const Pixels whole = DecodePart({0, 0, stored_.height, stored_.width}, channels, dtype);
+    if (progressive && !HasAllScans()) throw CutShort();
+    return whole.Part(part);
+  }
+
+ private:
+  Pixels DecodePart(const Rectangle& part, size_t channels, DType dtype) {
     const bool inks = info_.num_components == 4;
     const bool direct = !inks && dtype == DType::kUint8 && channels != 2;
     const J_COLOR_SPACE colour = channels == 3 ? JCS_RGB : JCS_EXT_RGBA;
@@ -110,7 +121,14 @@ class Jpeg final : public ImageCodec {
     return packed;
   }
 
- private:
+  bool HasAllScans() const {
+    for (int channel = 0; channel < info_.num_components; ++channel) {
+      const int* missing_bits = info_.coef_bits[channel];
+      if (std::any_of(missing_bits, missing_bits + DCTSIZE2, [](int bits) { return bits != 0; })) return false;
+    }
+    return true;
+  }
+
   static Error CutShort() { return {Code::kDataLoss, "The JPEG is cut short. Copy or download it again"}; }
 
   static bool HasEnd(Span scans) {
@@ -130,6 +148,7 @@ class Jpeg final : public ImageCodec {
   // libjpeg would go on with grey or noise after these. Its other warnings lose nothing.
   static void Warn(j_common_ptr info, int /*level*/) {
     const int code = info->err->msg_code;
+    if (code == JWRN_JPEG_EOF && Of(info).lacks_end_) return;
     if (code == JWRN_JPEG_EOF || code == JWRN_HIT_MARKER || code == JWRN_HUFF_BAD_CODE || code == JWRN_MUST_RESYNC ||
         code == JWRN_ARITH_BAD_CODE) {
       Fail(info);
@@ -177,8 +196,8 @@ class Jpeg final : public ImageCodec {
       throw Error(Code::kResourceExhausted, "The JPEG has more than " + std::to_string(kMaxScans) + " scans");
     }
     const int code = errors_.msg_code;
-    if (code == JWRN_JPEG_EOF) throw CutShort();
     if (code == JERR_OUT_OF_MEMORY) throw std::bad_alloc();
+    if (code == JWRN_JPEG_EOF || lacks_end_) throw CutShort();
     std::array<char, JMSG_LENGTH_MAX> text{};
     errors_.format_message(reinterpret_cast<j_common_ptr>(&info_), text.data());
     if (code == JERR_BAD_PRECISION || code == JERR_SOF_UNSUPPORTED) {
@@ -193,6 +212,7 @@ class Jpeg final : public ImageCodec {
   jpeg_progress_mgr progress_{};
   std::jmp_buf failure_{};
   bool has_exif_ = false;
+  bool lacks_end_ = false;
 };
 
 }  // namespace

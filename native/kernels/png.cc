@@ -1,5 +1,7 @@
 #include <png.h>
+#include <zlib.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdio>
 #include <cstring>
@@ -12,8 +14,8 @@
 namespace tensorfeed {
 namespace {
 
-// Nothing here uses these, and some are compressed, so that a small file could fill the memory.
-constexpr std::array<png_byte, 25> kSkippedChunks = {"iCCP\0iTXt\0sPLT\0tEXt\0zTXt"};
+// libpng need not read these, and some are compressed, so that a small file could fill the memory.
+constexpr std::array<png_byte, 30> kSkippedChunks = {"eXIf\0iCCP\0iTXt\0sPLT\0tEXt\0zTXt"};
 constexpr int kChunkNameBytes = 5;
 
 class Png final : public ImageCodec {
@@ -27,7 +29,7 @@ class Png final : public ImageCodec {
       info_ = png_create_info_struct(png_);
     });
     if (info_ == nullptr) throw std::bad_alloc();
-    CheckChunkLengths();
+    WalkChunks();
     Call([&] {
       png_set_read_fn(png_, this, Read);
       // The caller limits the size, with a better message.
@@ -40,10 +42,6 @@ class Png final : public ImageCodec {
     stored_.width = png_get_image_width(png_, info_);
     const bool palette = png_get_color_type(png_, info_) == PNG_COLOR_TYPE_PALETTE;
     stored_.channels = palette ? (HasTransparentColours() ? 4 : 3) : png_get_channels(png_, info_);
-
-    png_uint_32 exif_size = 0;
-    png_bytep exif = nullptr;
-    if (png_get_eXIf_1(png_, info_, &exif_size, &exif) != 0) stored_.orientation = OrientationIn({exif, exif_size});
   }
 
   // Every row is read, because the checksums come last.
@@ -64,7 +62,8 @@ class Png final : public ImageCodec {
           png_read_row(png_, y >= 0 && y < part.height ? rows.MutableRow(y) : nullptr, nullptr);
         }
       }
-      png_read_end(png_, nullptr);
+      // The last row has checked the pixels' checksums, so only chunks of no use are left.
+      if (has_end_) png_read_end(png_, nullptr);
     });
     return rows.Part({0, part.left, part.height, part.width});
   }
@@ -79,21 +78,34 @@ class Png final : public ImageCodec {
   }
 
   static void Read(png_structp png, png_bytep out, size_t size) {
-    Span& unread = static_cast<Png*>(png_get_io_ptr(png))->unread_;
-    if (size > unread.size) png_error(png, "it goes on past its end");
+    auto& self = *static_cast<Png*>(png_get_io_ptr(png));
+    Span& unread = self.unread_;
+    self.ran_out_ = size > unread.size;
+    if (self.ran_out_) png_error(png, "it goes on past its end");
     std::memcpy(out, unread.data, size);
     unread = {unread.data + size, unread.size - size};
   }
 
-  // libpng allocates what some chunks claim before it reads them.
-  void CheckChunkLengths() const {
+  // Keeps only whole chunks, as libpng allocates what some claim before it reads them. It also finds EXIF data after
+  // the pixels, which libpng would reach too late.
+  void WalkChunks() {
     constexpr size_t kSignatureBytes = 8;
     constexpr size_t kFrameBytes = 12;
-    for (size_t at = kSignatureBytes; at + kFrameBytes <= unread_.size;) {
-      if (std::memcmp(unread_.data + at + 4, "IEND", 4) == 0 && png_get_uint_32(unread_.data + at) == 0) return;
-      at += kFrameBytes + png_get_uint_32(unread_.data + at);
+    bool has_exif = false;
+    size_t at = kSignatureBytes;
+    while (!has_end_ && at + kFrameBytes <= unread_.size) {
+      const uint8_t* type = unread_.data + at + 4;
+      const size_t size = png_get_uint_32(unread_.data + at);
+      if (size > unread_.size - at - kFrameBytes) break;
+      has_end_ = size == 0 && std::memcmp(type, "IEND", 4) == 0;
+      if (!has_exif && std::memcmp(type, "eXIf", 4) == 0 &&
+          crc32_z(0, type, 4 + size) == png_get_uint_32(type + 4 + size)) {
+        has_exif = true;
+        stored_.orientation = OrientationIn({type + 4, size});
+      }
+      at += kFrameBytes + size;
     }
-    throw CutShort();
+    unread_.size = std::min(unread_.size, at);
   }
 
   bool HasTransparentColours() const { return png_get_valid(png_, info_, PNG_INFO_tRNS) != 0; }
@@ -120,12 +132,14 @@ class Png final : public ImageCodec {
 
   template <typename Calls>
   void Call(const Calls& calls) {
-    if (!Completes(failure_, calls)) {
-      throw Error(Code::kDataLoss, std::string("The PNG is damaged: ") + message_.data());
-    }
+    if (Completes(failure_, calls)) return;
+    if (ran_out_) throw CutShort();
+    throw Error(Code::kDataLoss, std::string("The PNG is damaged: ") + message_.data());
   }
 
   Span unread_;
+  bool has_end_ = false;
+  bool ran_out_ = false;
   png_structp png_ = nullptr;
   png_infop info_ = nullptr;
   std::jmp_buf failure_{};

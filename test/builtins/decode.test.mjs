@@ -85,10 +85,37 @@ t.test('other content is named', async (t) => {
   await t.rejects(decode(await decode(imageFile('rgb.png'))), refusal(/received uint8 of shape \[19, 27, 3\]/));
 });
 
-t.test('a file that is cut short anywhere is refused, even for a crop of its first rows', async (t) => {
+const endBytesOf = (name) => (name.endsWith('.png') ? 12 : 2);
+
+t.test('a file that lacks only its end marker decodes', async (t) => {
+  for (const name of ['420.jpg', 'progressive.jpg', 'restarts.jpg', 'exif-6.jpg', 'rgb.png', 'interlaced.png']) {
+    const file = imageFile(name);
+    for (const steps of [ops.decodeImage(), [ops.decodeImage(), ops.centerCrop(5)]]) {
+      const expected = summary(await through(file, steps));
+      for (const lost of [1, endBytesOf(name)])
+        t.equal(summary(await through(file.subarray(0, -lost), steps)), expected, `${name} without ${lost} bytes`);
+    }
+  }
+  const progressive = imageFile('progressive.jpg');
+  const wholeScans = progressive.subarray(0, progressive.lastIndexOf('\xff\xc4', undefined, 'latin1'));
+  await t.rejects(decode(wholeScans), refusal(/is cut short/, 'DATA_LOSS'), 'but not one that lacks a scan');
+  const png = imageFile('rgb.png').subarray(0, -12);
+  await t.rejects(decode(png.with(-1, png.at(-1) ^ 1)), refusal(/CRC/, 'DATA_LOSS'), 'and its checksum counts');
+});
+
+t.test("a PNG's EXIF data counts after the pixels too", async (t) => {
+  const file = imageFile('exif-6.png');
+  const start = file.indexOf('eXIf') - 4;
+  const end = start + 12 + file.readUInt32BE(start);
+  const parts = [file.subarray(0, start), file.subarray(end, -12), file.subarray(start, end), file.subarray(-12)];
+  t.equal(summary(await decode(Buffer.concat(parts))), summary(await decode(file)));
+});
+
+t.test('a file that is cut short in its pixels is refused, even for a crop of its first rows', async (t) => {
   for (const name of ['420.jpg', 'progressive.jpg', 'exif-6.jpg', 'rgb.png', 'interlaced.png']) {
     const file = imageFile(name);
-    const lengths = [...file.keys()].filter((length) => length % 41 === 4 || length > file.length - 14);
+    const pixelsEnd = file.length - endBytesOf(name);
+    const lengths = [...Array(pixelsEnd).keys()].filter((length) => length % 41 === 4 || length > pixelsEnd - 14);
     const cuts = Dataset.fromTensorSlices(lengths.map((length) => file.subarray(0, length)));
     const iterator = cuts.map([ops.decodeImage(), ops.centerCrop(1)]);
     for (const at of lengths.keys()) {
