@@ -3,6 +3,7 @@
 #define ZLIB_CONST
 #include <zlib.h>
 #include <zstd.h>
+#include <zstd_errors.h>
 
 #include <algorithm>
 #include <limits>
@@ -48,14 +49,18 @@ class ZlibUnpacker : public Unpacker {
 
 class ZstdUnpacker : public Unpacker {
  public:
-  ZstdUnpacker() : context_(ZSTD_createDCtx(), ZSTD_freeDCtx) {
+  explicit ZstdUnpacker(int window_log) : context_(ZSTD_createDCtx(), ZSTD_freeDCtx) {
     if (!context_) throw std::bad_alloc();
+    ZSTD_DCtx_setParameter(context_.get(), ZSTD_d_windowLogMax, window_log);
   }
 
   Progress Unpack(Span input, uint8_t* out, size_t room) override {
     ZSTD_inBuffer from{input.data, input.size, 0};
     ZSTD_outBuffer to{out, room, 0};
     const size_t status = ZSTD_decompressStream(context_.get(), &to, &from);
+    if (ZSTD_getErrorCode(status) == ZSTD_error_memory_allocation) {
+      throw Error(Code::kResourceExhausted, "there is no memory for its window");
+    }
     if (ZSTD_isError(status) != 0) throw Error(Code::kDataLoss, ZSTD_getErrorName(status));
     if (from.pos > 0 || to.pos > 0) whole_ = status == 0;
     return {from.pos, to.pos, whole_};
@@ -68,12 +73,12 @@ class ZstdUnpacker : public Unpacker {
 
 }  // namespace
 
-std::unique_ptr<Unpacker> Unpacker::For(const std::string& format) {
+std::unique_ptr<Unpacker> Unpacker::For(const std::string& format, int zstd_window_log) {
   constexpr int kGzipFlag = 16;
   if (format == "gzip") return std::make_unique<ZlibUnpacker>(MAX_WBITS + kGzipFlag);
   if (format == "zlib") return std::make_unique<ZlibUnpacker>(MAX_WBITS);
   if (format == "deflate") return std::make_unique<ZlibUnpacker>(-MAX_WBITS);
-  if (format == "zstd") return std::make_unique<ZstdUnpacker>();
+  if (format == "zstd") return std::make_unique<ZstdUnpacker>(zstd_window_log);
   throw Error(Code::kInvalidArgument, "Unknown compression " + format);
 }
 

@@ -17,8 +17,11 @@ class Unpacker {
     bool whole = false;
   };
 
+  // The window of zstd --long=31, which is 2 GiB. Only as much of it is touched as the stream holds.
+  static constexpr int kLargestWindowLog = 31;
+
   // `format` is gzip, zlib, deflate or zstd.
-  static std::unique_ptr<Unpacker> For(const std::string& format);
+  static std::unique_ptr<Unpacker> For(const std::string& format, int zstd_window_log = kLargestWindowLog);
 
   Unpacker() = default;
   Unpacker(const Unpacker&) = delete;

@@ -10,6 +10,8 @@ namespace tensorfeed::fuzz {
 namespace {
 
 constexpr size_t kMostBytes = size_t{1} << 16;
+// A larger window would pass the fuzzer's limit on one allocation.
+constexpr int kWindowLog = 27;
 
 Bytes Deflated(Bytes plain, int window_bits) {
   z_stream stream{};
@@ -27,7 +29,7 @@ Bytes Deflated(Bytes plain, int window_bits) {
 
 // Nothing for a stream that is damaged, unfinished or too long.
 std::optional<Bytes> Unpacked(const char* format, Span input, size_t piece, size_t room) {
-  const auto unpacker = Unpacker::For(format);
+  const auto unpacker = Unpacker::For(format, kWindowLog);
   Bytes all;
   Bytes out(room);
   bool whole = false;

@@ -1,5 +1,5 @@
 import { crc32 } from 'node:zlib';
-import { FeedError, messageOf } from '../errors';
+import { FeedError, hasCode, messageOf } from '../errors';
 import { native } from '../native/addon';
 import type { Packing } from '../native/format-types';
 import { type ByteReader, damaged, readBytes } from './storage';
@@ -56,6 +56,10 @@ export function unpacked(source: ByteStream, packing: Packing, path: string): By
     try {
       return native.unpack(unpacker, input, target);
     } catch (cause) {
+      if (hasCode(cause, 'RESOURCE_EXHAUSTED')) {
+        const fix = 'Compress it again without --long';
+        throw new FeedError('RESOURCE_EXHAUSTED', `Could not unpack ${path}: ${messageOf(cause)}. ${fix}`, { cause });
+      }
       throw damaged(path, `after ${offset} compressed bytes, ${packing} says "${messageOf(cause)}"`, cause);
     }
   };

@@ -1,4 +1,6 @@
+import { constants } from 'node:buffer';
 import { spawnSync } from 'node:child_process';
+import { randomBytes } from 'node:crypto';
 import { readdirSync, readFileSync } from 'node:fs';
 import t from 'tap';
 import { Dataset } from 'tensorfeed';
@@ -178,4 +180,28 @@ t.test('a damaged archive is refused', async (t) => {
     bytes.with(3000, ~bytes[3000]),
   ])
     await t.rejects(async () => all(Dataset.npz(file(damaged))), { code: 'DATA_LOSS' });
+});
+
+t.test('an array that cannot lie in memory is refused from its header', (t) => {
+  // So much that does not compress could unpack to 10 GiB.
+  const noise = randomBytes(300_000);
+  const claims = {
+    npy: npyBytes('|u1', [1, 10 * 2 ** 30], noise),
+    idx: Buffer.concat([Buffer.from('00000803000000010000280000100000', 'hex'), noise]),
+    safetensors: safetensors({ a: { dtype: 'U8', shape: [1, 10 * 2 ** 30], data_offsets: [0, 10 * 2 ** 30] } }, noise),
+  };
+  for (const [format, bytes] of Object.entries(claims)) {
+    const path = file(PACKERS.zstd(bytes));
+    const message = new RegExp(`^${path} claims uint8 .* one slice takes 10737418240 bytes`);
+    t.throws(() => Dataset[format](path), { code: 'RESOURCE_EXHAUSTED', message }, format);
+  }
+  const member = npyBytes('|u1', [1, 5 * 2 ** 30], randomBytes(6e6));
+  t.throws(() => Dataset.npz(npz({ member }, 'ZIP_DEFLATED')), /one slice takes 5368709120 bytes/);
+  const long = file(PACKERS.zstd(npyBytes('|u1', [10 * 2 ** 20, 1024], noise)));
+  t.equal(Dataset.npy(long).cardinality(), 10 * 2 ** 20, 'small slices are streamed');
+  if (constants.MAX_LENGTH < 10 * 2 ** 30) {
+    t.throws(() => Dataset.npy(long, { indexed: true }), /holding it takes .* indexed: false/);
+    t.throws(() => Dataset.npy(long, { slices: false }), /an element takes/);
+  }
+  t.end();
 });

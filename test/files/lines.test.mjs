@@ -120,6 +120,22 @@ t.test('a bad line fails alone', async (t) => {
   t.strictSame(await all(Dataset.jsonLines(path).ignoreErrors()), [{ a: 1 }, { a: 2 }]);
 });
 
+t.test('deep brackets are refused before they are parsed', async (t) => {
+  // The parser would find these unclosed, after taking memory for each.
+  for (const opener of ['[', '{"a":'])
+    await t.rejects(all(Dataset.jsonLines(file(`1\n${opener.repeat(1e5)}`))), /byte 2 of .* nests more than 64 deep/);
+  const deepest = range(63).reduce((inner) => [inner], 1);
+  const row = { a: '\\', b: '"[{'.repeat(30_000), c: range(100).map(() => [{}]), deepest };
+  t.equal(JSON.stringify(await all(Dataset.jsonLines(file(JSON.stringify(row))))), JSON.stringify([row]));
+});
+
+t.test("zstd's longest window is read", async (t) => {
+  const text = Buffer.from('a\nb\n');
+  // As zstd --long=31 writes from a pipe: no size, a window of 2^31 bytes, and here one raw block.
+  const frame = Buffer.of(0x28, 0xb5, 0x2f, 0xfd, 0, (31 - 10) << 3, 8 * text.length + 1, 0, 0, ...text);
+  t.strictSame(await all(Dataset.textLines(file(frame))), ['a', 'b']);
+});
+
 t.test('a long integer that the sample missed is an error, and not another type', async (t) => {
   const lines = range(100_000).map((at) => JSON.stringify({ id: at, pad: 'x'.repeat(120) }));
   const path = file(lines.with(2500, '{"id": 9007199254740993}').join('\n'));

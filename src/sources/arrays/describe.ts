@@ -1,5 +1,6 @@
+import { constants } from 'node:buffer';
 import { formatShape, sameShape } from '../../element/dtype';
-import { refuse } from '../../errors';
+import { FeedError, refuse } from '../../errors';
 import { Constant } from '../../graph/constant';
 import type { ArrayArgs, ArrayFile, StoredArray } from '../../graph/file-args';
 import type { NodeOf } from '../../graph/node';
@@ -13,6 +14,8 @@ import { bytesOfValues, canSeek, type FoundArrays } from './stored';
 
 /** Up to this much is unpacked into memory, where it can be read in any order. */
 const MAX_HELD_BYTES = 1 << 30;
+/** The most that Node 20 puts in one buffer. Later versions allow more, for arrays that are read whole. */
+const MAX_SLICE_BYTES = 2 ** 32;
 
 export const FINDERS: Record<ArrayArgs['format'], (file: ByteReader, fields?: string[]) => FoundArrays> = {
   idx: findIdx,
@@ -72,6 +75,25 @@ function checkSlices(found: ArrayFile[], paths: string[], fields: string[] | und
   });
 }
 
+/** Refuses what would have to lie in one piece of memory, and cannot. */
+function checkSizes(file: ArrayFile, path: string, { slices, indexed }: Required<ArrayOptions>): void {
+  for (const array of file.arrays) {
+    const check = (what: string, shape: number[], fix: string, limit = constants.MAX_LENGTH): void => {
+      const bytes = bytesOfValues(array, shape);
+      if (bytes <= limit) return;
+      throw new FeedError(
+        'RESOURCE_EXHAUSTED',
+        `${path} claims ${accountOf(array)}, so ${what} takes ${bytes} bytes, over the limit of ${limit}. ` +
+          `If the file is not damaged, ${fix}`,
+      );
+    };
+    if (!slices) check('an element', array.shape, 'leave out slices: false');
+    else check('one slice', array.shape.slice(1), 'save it with a longer first axis', MAX_SLICE_BYTES);
+    if (indexed && !canSeek(file, array))
+      check('holding it', array.shape, array.columnMajor ? 'save it in C order' : 'pass indexed: false, or unpack it');
+  }
+}
+
 /** Reads the files' headers, and freezes the files. */
 export function describeArrays(
   paths: string[],
@@ -91,6 +113,7 @@ export function describeArrays(
   // Rows of a column-major array cannot be read one after another.
   const mustHold = stored.some(({ arrays }) => arrays.some(({ columnMajor }) => columnMajor));
   const indexed = !slices || mustHold || held === 0 || (options.indexed ?? held <= MAX_HELD_BYTES);
+  stored.forEach((file, at) => checkSizes(file, paths[at], { slices, indexed }));
   const count = slices ? stored.reduce((sum, file) => sum + sliceCount(file), 0) : paths.length;
   return {
     op: 'arrays',

@@ -3,6 +3,7 @@ import { FeedError, messageOf } from '../../errors';
 import type { StoredArray } from '../../graph/file-args';
 import { type ByteReader, damaged, describeStart, notOfFormat, readBytes } from '../storage';
 import { contentOf, headOf, packingOf } from '../streams';
+import { checkDepth } from '../text/json';
 import { bytesOfValues, checkRoom, type FoundArrays, MAX_RANK } from './stored';
 
 const LENGTH_BYTES = 8;
@@ -48,6 +49,7 @@ export function findSafetensors(file: ByteReader, wanted?: string[]): FoundArray
   const text = headOf(contentOf(file, packing), dataStart).toString('utf8', LENGTH_BYTES);
   let header: Record<string, Partial<Record<string, unknown>> | null>;
   try {
+    checkDepth(text);
     header = JSON.parse(text) as typeof header;
   } catch (cause) {
     throw damaged(path, `its header is not JSON (${messageOf(cause)})`, cause);

@@ -14,12 +14,38 @@ function boxed(token: string): string {
   return special ? JSON.stringify({ [BOX]: digits ?? token }) : token;
 }
 
+/** A shorter text takes little memory however it nests. */
+const MAX_UNCHECKED_LENGTH = 64 << 10;
+
+const tooDeep = (): Error => new Error(`it nests more than ${MAX_DEPTH} deep`);
+
+/** JSON.parse takes over 60 bytes for each bracket, so a long text is measured first. */
+export function checkDepth(text: string): void {
+  if (text.length <= MAX_UNCHECKED_LENGTH) return;
+  const marks = /[[\]{}"]/g;
+  for (let depth = 0; marks.test(text);) {
+    const mark = text[marks.lastIndex - 1];
+    if (mark === '"') marks.lastIndex = afterString(text, marks.lastIndex);
+    else if (mark === ']' || mark === '}') depth--;
+    else if (++depth > MAX_DEPTH) throw tooDeep();
+  }
+}
+
+function afterString(text: string, start: number): number {
+  for (let quote = text.indexOf('"', start); quote >= 0; quote = text.indexOf('"', quote + 1)) {
+    let escapes = 0;
+    while (text[quote - 1 - escapes] === '\\') escapes++;
+    if (escapes % 2 === 0) return quote + 1;
+  }
+  return text.length;
+}
+
 function settle(value: Element, depth: number, unboxes: boolean): Element {
   if (!isBranch(value)) return value;
   const record = value as Record<string, Element>;
   const token = unboxes ? record[BOX] : undefined;
   if (typeof token === 'string') return /^-?\d+$/.test(token) ? BigInt(token) : Number(token);
-  if (depth >= MAX_DEPTH) throw new Error(`it nests more than ${MAX_DEPTH} deep`);
+  if (depth >= MAX_DEPTH) throw tooDeep();
   if (Array.isArray(value)) {
     for (let at = 0; at < value.length; at++)
       if (isBranch(value[at])) value[at] = settle(value[at], depth + 1, unboxes);
@@ -31,6 +57,7 @@ function settle(value: Element, depth: number, unboxes: boolean): Element {
 
 /** As JSON.parse, but an integer past 2^53 becomes a bigint. */
 export function parseJson(text: string): Element {
+  checkDepth(text);
   const needsCare = MAY_NEED_CARE.test(text);
   return settle(JSON.parse(needsCare ? text.replace(TOKENS, boxed) : text) as Element, 0, needsCare);
 }
