@@ -7,7 +7,7 @@ import { describeImages } from '../sources/image-folder';
 import { expandPaths, type Paths } from '../sources/paths';
 import { describeRecords, type RecordKind, type RecordOptions } from '../sources/records/describe';
 import { tfRecordWrapping } from '../sources/records/tfrecord';
-import { tarWrapping } from '../sources/records/webdataset';
+import { inferWebDatasetSettings, tarWrapping } from '../sources/records/webdataset';
 import { CELL_TYPES } from '../sources/text/csv-cells';
 import { inferCsvSettings } from '../sources/text/csv-columns';
 import { anEncoding, textWrapping } from '../sources/text/encoding';
@@ -54,8 +54,12 @@ export interface CsvOptions extends TextOptions {
   decimal?: '.' | ',';
   /** Lines above the header. Default: inferred. */
   skipLines?: number;
-  /** False takes `"` as a plain character. Default: true. */
+  /** False takes `"` as a plain character. Default: true, unless the file's only quotes are stray ones. */
   quote?: boolean;
+  /** True takes a quoted cell whose lines look like rows for one cell. Default: false, which makes that an error. */
+  multiline?: boolean;
+  /** Whether totals and notes below the table are left out, or read as data. Default: inferred. */
+  footer?: boolean;
   /** Drops the white space around text. Default: true if the first row has a space after each delimiter. */
   trim?: boolean;
 }
@@ -68,6 +72,8 @@ export interface JsonLinesOptions extends TextOptions {
 export interface WebDatasetOptions extends RecordOptions {
   /** False leaves cls, txt, json and npy members as bytes, as all others are. Default: true. */
   decode?: boolean;
+  /** Whether members in hidden folders, such as .cache, are read. Default: true if the first archive has no others. */
+  hidden?: boolean;
 }
 
 const MAX_CSV_ROW_BYTES = 4 << 20;
@@ -109,6 +115,8 @@ const CSV_CHECKS = {
   decimal: oneOf(['.', ',']),
   skipLines: aCount,
   quote: aBoolean,
+  multiline: aBoolean,
+  footer: aBoolean,
   trim: aBoolean,
 };
 
@@ -131,11 +139,11 @@ export function tfRecordNode(paths: Paths, given: unknown): GraphNode {
 
 export function webDatasetNode(paths: Paths, given: unknown): GraphNode {
   const owner = 'webDataset()';
-  const { decode = true, ...options } = optionsOf(given, owner, { ...RECORD_CHECKS, decode: aBoolean });
+  const options = optionsOf(given, owner, { ...RECORD_CHECKS, decode: aBoolean, hidden: aBoolean });
   return recordsNode(paths, options, {
     owner,
     wrappingOf: tarWrapping,
-    settle: () => ({ format: 'webDataset', decode }),
+    settle: (source) => ({ format: 'webDataset', ...inferWebDatasetSettings(source, options) }),
   });
 }
 
@@ -166,7 +174,7 @@ export function csvNode(paths: Paths, given: unknown): GraphNode {
     owner,
     maxRecordBytes: MAX_CSV_ROW_BYTES,
     wrappingOf: (file) => textWrapping(file, options.encoding),
-    settle: (source) => ({ format: 'csv', ...inferCsvSettings(source, { quote: true, ...options }) }),
+    settle: (source) => ({ format: 'csv', ...inferCsvSettings(source, options) }),
   });
 }
 

@@ -36,6 +36,10 @@ export interface CsvSettings {
   missing: string[];
   /** By file. */
   layouts: CsvLayout[];
+  /** A footer is left out, or with false read as data. Without this, it is an error. */
+  footer?: boolean;
+  /** No quoted cell is doubted, however much its lines look like rows. */
+  multiline?: true;
 }
 
 export interface JsonSettings {
@@ -43,12 +47,18 @@ export interface JsonSettings {
   types: [path: string[], type: 'number' | 'bigint' | DType][];
 }
 
+export interface WebDatasetSettings {
+  decode: boolean;
+  /** Members in hidden folders are read, or with false left out unremarked. */
+  hidden?: boolean;
+}
+
 export type RecordFormatArgs =
   | { format: 'tfRecord' }
   | { format: 'textLines' }
   | ({ format: 'csv' } & CsvSettings)
   | ({ format: 'jsonLines' } & JsonSettings)
-  | { format: 'webDataset'; decode: boolean };
+  | ({ format: 'webDataset' } & WebDatasetSettings);
 
 /** How a file's bytes become its content. */
 export interface Wrapping {

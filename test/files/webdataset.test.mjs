@@ -1,5 +1,5 @@
 import { execFileSync } from 'node:child_process';
-import { symlinkSync } from 'node:fs';
+import { closeSync, openSync, symlinkSync, truncateSync, writeSync } from 'node:fs';
 import { join } from 'node:path';
 import t from 'tap';
 import { Dataset } from 'tensorfeed';
@@ -99,4 +99,83 @@ t.test('an archive inside a sample is never taken for samples', async (t) => {
     (await all(Dataset.webDataset(path))).map(({ __key__ }) => __key__),
     ['1', '2'],
   );
+});
+
+/** Indexed, in splits and compressed. */
+const readings = (bytes, options) => [
+  () => Dataset.webDataset(file(bytes), options),
+  () => Dataset.webDataset(file(bytes), { splitBytes: 4096, ...options }),
+  () => Dataset.webDataset(file(PACKERS.gzip(bytes)), options),
+];
+const named = (names) => Object.fromEntries(names.map((name) => [name, '1']));
+
+t.test('members that lie apart from their sample are an error', async (t) => {
+  const of = (extension) => range(20).map((at) => `${at}.${extension}`);
+  const sorted = range(20).flatMap((at) => [`${at}.txt`, `${at}.cls`]);
+  const orders = {
+    'by extension': [...of('txt'), ...of('cls')],
+    'one added later': [...sorted.toSpliced(5, 1), sorted[5]],
+    'one moved': sorted.toSpliced(5, 1).toSpliced(23, 0, sorted[5]),
+  };
+  const message = /must be next to each other.* has others between "\d+.txt" and "\d+.cls".*--sort=name/;
+  for (const [name, order] of Object.entries(orders))
+    for (const read of readings(tar(named(order))))
+      await t.rejects(async () => all(read().ignoreErrors()), message, name);
+
+  const large = Object.fromEntries([...of('txt'), ...of('cls')].map((name) => [name, ' '.repeat(70_000)]));
+  t.throws(() => Dataset.webDataset(file(tar(large)), { indexed: false }), message, 'before the first half sample');
+  const late = [tar(named(sorted)), tar(named(orders['by extension']))].map((bytes) => file(PACKERS.gzip(bytes)));
+  await t.rejects(async () => all(Dataset.webDataset(late)), message, 'in a later file');
+
+  const unlike = tar(named(['1.jpg', '2.png', '3.jpg', '3.cls', '4.cls', '4.jpg', '5.cls']));
+  for (const read of readings(Buffer.concat([unlike, unlike])))
+    t.equal((await all(read())).length, 10, 'samples may differ in their fields, and come again');
+});
+
+t.test('an archive that stops between two members is cut short', async (t) => {
+  const bytes = tar(named(range(20).flatMap((at) => [`${at}.txt`, `${at}.cls`])));
+  // After a sample, inside its last member's padding, and between its members.
+  for (const length of [24 * 1024, 24 * 1024 - 100, 23 * 1024]) {
+    for (const read of readings(bytes.subarray(0, length))) {
+      const { elements, error } = await untilFailure(read());
+      t.equal(elements.length, 11);
+      t.match(error, { code: 'DATA_LOSS', message: /cut short: no end blocks follow the sample at byte 22528/ });
+    }
+  }
+  t.equal((await samples(bytes.subarray(0, 40 * 1024 + 512))).length, 20, 'one end block is enough');
+});
+
+t.test('a sparse member is named, and fails alone', async (t) => {
+  const path = file('', 'sparse/1.bin');
+  truncateSync(path, 40 << 20);
+  // More runs of data than one GNU header lists.
+  const descriptor = openSync(path, 'r+');
+  for (const at of range(30)) writeSync(descriptor, 'x', at << 20);
+  closeSync(descriptor);
+  for (const name of ['1.cls', '2.cls']) file('1', `sparse/${name}`);
+  for (const format of ['--format=gnu', ...['0.0', '0.1', '1.0'].map((version) => `--sparse-version=${version}`)]) {
+    const flags = [...(format.includes('gnu') ? [] : ['--format=pax']), '--sparse', format];
+    const bytes = execFileSync('tar', ['-c', ...flags, '-C', join(file.folder, 'sparse'), '1.cls', '1.bin', '2.cls']);
+    for (const read of readings(bytes)) {
+      await t.rejects(all(read()), /"1.bin"\) is sparse.*--sparse/, format);
+      t.strictSame(await all(read().ignoreErrors()), [{ __key__: '2', cls: 1 }]);
+    }
+  }
+});
+
+t.test('hidden folders are read where an archive has nothing else', async (t) => {
+  const keys = range(10).map((at) => `home/.cache/x/${at}`);
+  const hidden = tar(named([...keys.map((key) => `${key}.cls`), 'home/.cache/x/.ipynb_checkpoints/1.cls']));
+  const expected = keys.map((__key__) => ({ __key__, cls: 1 }));
+  for (const read of readings(hidden)) t.strictSame(await all(read()), expected);
+
+  const paths = [file(tar(named(['a.cls']))), file(hidden)];
+  for (const options of [{}, { splitBytes: 2048 }]) {
+    await t.rejects(async () => all(Dataset.webDataset(paths, options)), /are in hidden folders.*hidden: true/);
+    t.equal((await all(Dataset.webDataset(paths, { ...options, hidden: true }))).length, 11);
+    t.equal((await all(Dataset.webDataset(paths, { ...options, hidden: false }))).length, 1);
+  }
+  t.strictSame(await samples(tar(named(['.venv/x.py', 'a.cls']))), [{ __key__: 'a', cls: 1 }]);
+  for (const read of readings(tar(named(['a/1', 'a/2']))))
+    await t.rejects(async () => all(read()), /have no extension/);
 });

@@ -23,6 +23,11 @@ export class Cursor {
     this.end = stream.bytes === undefined ? undefined : offset + stream.bytes;
   }
 
+  /** Whether the stream is known to have nothing after `bytes`. */
+  get ended(): boolean {
+    return this.#ended;
+  }
+
   /** For records that cost little each: fewer and larger blocks spare the work that each block takes. */
   readInLargePieces(): void {
     if (this.end !== undefined) this.#readBytes = LARGE_READ_BYTES;

@@ -22,7 +22,7 @@ export function formatOf(source: RecordFiles, args: RecordFormatArgs): RecordFor
     case 'jsonLines':
       return jsonLinesFormat(source, args);
     case 'webDataset':
-      return webDatasetFormat(source, args.decode);
+      return webDatasetFormat(source, args);
     default:
       throw new FeedError(
         'UNIMPLEMENTED',

@@ -2,25 +2,21 @@ import { isUtf8 } from 'node:buffer';
 import { NDArray } from '../../element/ndarray';
 import { setKey } from '../../element/nest';
 import type { Element } from '../../element/types';
-import { describe, FeedError, messageOf } from '../../errors';
-import type { Wrapping } from '../../graph/file-args';
+import { describe, FeedError, hasCode, messageOf } from '../../errors';
+import type { WebDatasetSettings, Wrapping } from '../../graph/file-args';
 import { decodeNpy } from '../arrays/npy';
 import { type ByteReader, describeStart, notOfFormat, readBytes } from '../storage';
 import { contentOf, headOf, packingOf } from '../streams';
 import { parseJson } from '../text/json';
 import { decodeEach, falseBoundary, placeOf, type RecordFiles, type RecordFormat, tooLong, viewOf } from './format';
-import { type Member, memberAt, TAR_BLOCK_BYTES } from './tar';
+import { isSeekable, piecesOf } from './read';
+import { firstOf } from './sample';
+import { memberAt, TAR_BLOCK_BYTES } from './tar';
+import { hasOnlyHidden, LeftOut, orderCheck, partsOf } from './webdataset-members';
 
 const SEARCH_BYTES = 64 << 10;
 const MAGIC_OFFSET = 257;
-
-/** A sample is a run of members whose names agree up to the first dot. Hidden files belong to none. */
-function partsOf({ path }: Member): { key: string; field: string } | undefined {
-  const match = /^(?:\.\/)*((?:.*\/)?[^./]+)\.([^/]+)$/s.exec(path ?? '');
-  return match && !/(^|\/)(\.[^./][^/]*|__MACOSX|__\w+__)\//.test(match[1])
-    ? { key: match[1], field: match[2].toLowerCase() }
-    : undefined;
-}
+const TAIL_BYTES = 1 << 20;
 
 const readerOf = (bytes: Buffer) => (offset: number, length: number) => bytes.subarray(offset, offset + length);
 
@@ -57,13 +53,13 @@ const DECODERS = new Map<string, (bytes: Buffer) => Element>([
 ]);
 
 /** The first start of a sample that follows from the members at `start` alone. */
-function sampleAfter(reader: ByteReader, start: number, before: number): number | undefined {
+function sampleAfter(reader: ByteReader, start: number, before: number, hidden?: boolean): number | undefined {
   let key: string | undefined;
   for (let at = start, lastEnd = start; lastEnd < before;) {
     const member = memberAt((offset, length) => readBytes(reader, offset, length), at);
     if (typeof member === 'string') return undefined;
     // The first may have a long name in a header before it.
-    const parts = at === start ? undefined : partsOf(member);
+    const parts = at === start ? undefined : partsOf(member, hidden);
     if (parts && key !== undefined && parts.key !== key) return lastEnd;
     at = member.end;
     if (parts) [key, lastEnd] = [parts.key, at];
@@ -71,8 +67,16 @@ function sampleAfter(reader: ByteReader, start: number, before: number): number 
   return undefined;
 }
 
-export function webDatasetFormat(source: RecordFiles, decodes: boolean): RecordFormat {
+export function webDatasetFormat(source: RecordFiles, { decode: decodes, hidden }: WebDatasetSettings): RecordFormat {
+  const checkOrder = orderCheck(source, hidden);
   const sampleOf = (bytes: Buffer, placeAt: (offset: number) => string): Element => {
+    if (bytes.length === 0) {
+      throw new FeedError(
+        'DATA_LOSS',
+        `The archive is cut short: no end blocks follow the sample at ${placeAt(0)}, which may lack members. ` +
+          'Get the file again, or close the writer that made it',
+      );
+    }
     const sample: Record<string, Element> = {};
     for (let at = 0; at < bytes.length;) {
       const member = memberAt(readerOf(bytes), at);
@@ -82,10 +86,11 @@ export function webDatasetFormat(source: RecordFiles, decodes: boolean): RecordF
         const fault = member === 'damaged' ? 'its header is not sound' : 'it is cut short';
         throw refuse(`is damaged: ${fault}. Get the file again`, 'DATA_LOSS');
       }
-      const parts = partsOf(member);
+      const parts = partsOf(member, hidden);
       if (parts) {
         const name = JSON.stringify(member.path);
         if (member.isLink) throw refuse(`(${name}) is a link. Make the archive with tar -h --hard-dereference`);
+        if (member.isSparse) throw refuse(`(${name}) is sparse. Make the archive without tar's --sparse`);
         if (Object.hasOwn(sample, parts.field)) throw refuse(`(${name}) repeats a name of its sample`);
         sample.__key__ = parts.key;
         const decoder = decodes ? DECODERS.get(parts.field.replace(/.*\./, '')) : undefined;
@@ -109,19 +114,25 @@ export function webDatasetFormat(source: RecordFiles, decodes: boolean): RecordF
         return cursor.bytes.subarray(offset, offset + length);
       };
       let [starts, ends]: number[][] = [[], []];
-      let open: { key: string; start: number; end: number } | undefined;
+      let open: { key: string; start: number; end: number; fields: string } | undefined;
       let at = 0;
+      let hasEnded = false;
+      const leftOut = new LeftOut(source, file, hidden);
+      let mayLackSamples = !cut && cursor.offset === 0;
       const close = (): void => {
-        if (open) [starts[starts.length], ends[ends.length], open] = [open.start, open.end, undefined];
+        if (!open) return;
+        checkOrder(open.fields, file);
+        [starts[starts.length], ends[ends.length], open, mayLackSamples] = [open.start, open.end, undefined, false];
       };
       for (let batchBytes = 0; cursor.reach(at + 1);) {
         const member = memberAt(read, at);
+        hasEnded = member === 'end';
         if (member === 'end') {
           // Archives may lie end to end, with zeros between them.
           close();
           at += TAR_BLOCK_BYTES;
         } else {
-          const parts = typeof member === 'string' ? undefined : partsOf(member);
+          const parts = typeof member === 'string' ? undefined : partsOf(member, hidden);
           if (parts && parts.key !== open?.key) close();
           const start = open?.start ?? at;
           if (typeof member !== 'string' && member.dataEnd - start > source.maxRecordBytes)
@@ -134,7 +145,9 @@ export function webDatasetFormat(source: RecordFiles, decodes: boolean): RecordF
             yield { bytes: cursor.bytes, starts, ends };
             return;
           }
-          if (parts) open = { key: parts.key, start, end: member.dataEnd };
+          if (parts)
+            open = { key: parts.key, start, end: member.dataEnd, fields: `${open?.fields ?? ''}/${parts.field}` };
+          else leftOut.add(member);
           at = member.end;
         }
         const done = open?.start ?? Math.min(at, cursor.bytes.length);
@@ -144,7 +157,15 @@ export function webDatasetFormat(source: RecordFiles, decodes: boolean): RecordF
         [starts, ends, at, batchBytes] = [[], [], at - done, SEARCH_BYTES];
         if (open) open = { ...open, start: 0, end: open.end - done };
       }
-      close();
+      if (cut || hasEnded) {
+        close();
+        leftOut.report(mayLackSamples);
+      } else {
+        // An empty record stands for the last sample of an archive that is cut short between two members.
+        const start = open?.start ?? Math.min(at, cursor.bytes.length);
+        starts.push(start);
+        ends.push(start);
+      }
       yield { bytes: cursor.bytes, starts, ends };
     },
 
@@ -157,7 +178,7 @@ export function webDatasetFormat(source: RecordFiles, decodes: boolean): RecordF
             window.toString('latin1', at + MAGIC_OFFSET, at + MAGIC_OFFSET + 5) === 'ustar' &&
             isTar(window.subarray(at))
           )
-            return sampleAfter(reader, offset + at, before);
+            return sampleAfter(reader, offset + at, before, hidden);
         }
       }
       return undefined;
@@ -171,4 +192,23 @@ export function webDatasetFormat(source: RecordFiles, decodes: boolean): RecordF
       return { ...decoded, shared: true };
     },
   };
+}
+
+export function inferWebDatasetSettings(source: RecordFiles, options: Partial<WebDatasetSettings>): WebDatasetSettings {
+  const settings = {
+    decode: options.decode ?? true,
+    hidden: options.hidden ?? (hasOnlyHidden(source, 0) || undefined),
+  };
+  // An archive with all of one field before all of another would otherwise show that only late in the epoch.
+  const last = Math.floor(source.files[0].bytes / TAIL_BYTES);
+  if (isSeekable(source, 0) && last > 1) {
+    const format = webDatasetFormat(source, settings);
+    try {
+      for (const split of [0, last - 1, last]) Array.from(firstOf(piecesOf(source, format, 0, split, TAIL_BYTES), 0));
+    } catch (error) {
+      // Splits of this size may begin inside a member, and those of the iteration not.
+      if (!hasCode(error, 'FAILED_PRECONDITION', 'RESOURCE_EXHAUSTED')) throw error;
+    }
+  }
+  return settings;
 }

@@ -10,6 +10,12 @@ export const CELL_TYPES: readonly CellType[] = ['number', 'bigint', 'boolean', '
 /** Beside the empty cell, what stands for no value in a column that is not text. */
 export const MISSING = ['NA', 'N/A', 'n/a', '#N/A', 'NaN', 'nan', 'NULL', 'null', 'None', '?', '\\N'];
 
+/** #DIV/0!, #VALUE!, #NAME? and their kin in any language, and LibreOffice's Err:502. */
+const SPREADSHEET_ERROR = /^(?:#[¡¿]?\p{Lu}[\p{Lu}/0_.]+[!?]|#(?:N\/[ABD]|N\/A N\/A|NV|Н\/Д|GETTING_DATA)|Err:\d{3})$/u;
+
+/** A formula that failed has no value, whatever the option `missing` lists. */
+export const isSpreadsheetError = (cell: string): boolean => SPREADSHEET_ERROR.test(cell);
+
 const OTHER_SEPARATORS = " \u00a0\u202f'\u2019";
 
 function numberPatterns(decimal: Decimal): { plain: RegExp; grouped: RegExp; separators: RegExp } {
@@ -30,6 +36,22 @@ export function spelledNumber(given: string, decimal: Decimal): string | undefin
   if (plain.test(cell)) return decimal === '.' ? cell : cell.replace(',', '.');
   if (grouped.test(cell)) return cell.replace(separators, '').replace(',', '.');
   return /^[+-]?inf(inity)?$/i.test(cell) ? cell.replace(/[a-z]+/i, 'Infinity') : undefined;
+}
+
+export const isFilled = (cell = ''): boolean => cell.trim() !== '';
+
+export const isNumeric = (cell = ''): boolean =>
+  (spelledNumber(cell.trim(), '.') ?? spelledNumber(cell.trim(), ',')) !== undefined;
+
+export const isWord = (cell = ''): boolean =>
+  isFilled(cell) && !isNumeric(cell) && !MISSING.includes(cell.trim()) && !isSpreadsheetError(cell.trim());
+
+/** A number as accounts write it, such as $5, (5) or 5-, or in full-width digits, spelled plainly. */
+export function plainAmount(cell: string): string {
+  return cell
+    .replace(/[\uff08-\uff19]/g, (character) => character.normalize('NFKC'))
+    .replace(/\s*\p{Sc}\s*/u, '')
+    .replace(/^\((.+)\)$|^(.+)-$/, '-$1$2');
 }
 
 /** Undefined unless it is an integer, which pandas may write as 7.0. */
@@ -102,14 +124,14 @@ export function cellReader(column: CsvColumn, decimal: Decimal, missing: Readonl
 
   const readSlowly = (given: string): Cell => {
     const cell = given.trim();
-    if (cell === '' || missing.has(cell)) return fill;
+    if (cell === '' || missing.has(cell) || isSpreadsheetError(cell)) return fill;
     if (type === 'boolean') {
       const value = spelledBoolean(cell) ?? (declared && (cell === '0' || cell === '1') ? cell === '1' : undefined);
       if (value === undefined) throw new Error('is not true or false');
       return value;
     }
-    const spelled = spelledNumber(cell, decimal);
-    if (spelled === undefined) throw new Error(`is not a number with the decimal mark "${decimal}"`);
+    const spelled = spelledNumber(cell, decimal) ?? (declared && spelledNumber(plainAmount(cell), decimal));
+    if (!spelled) throw new Error(`is not a number with the decimal mark "${decimal}"`);
     if (!declared && hasLeadingZero(spelled)) throw new Error('would lose its leading zeros as a number');
     if (type === 'number' && !declared && wouldRound(spelled)) throw new Error('a number would round');
     const value = type === 'bigint' ? integerOf(spelled) : Number(spelled);

@@ -4,10 +4,12 @@ import { notice } from '../../util/notice';
 import type { RecordFiles } from '../records/format';
 import { sampleOf } from '../records/sample';
 import { listed } from '../storage';
-import { csvFraming, tableOf } from './csv';
-import { type Decimal, MISSING } from './csv-cells';
+import { type Decimal, isSpreadsheetError, MISSING } from './csv-cells';
 import { decimalOf, Evidence, typeOf } from './csv-evidence';
+import { footedFraming } from './csv-footer';
 import { type FileHead, type HeaderOptions, readHead } from './csv-header';
+import { quotingOf, strayQuoteCheck, swallowedRows } from './csv-quotes';
+import { type MultilineCheck, tableOf } from './csv-table';
 
 // Fixes the columns of CSV files and their types, once, so that every split reads them alike.
 
@@ -16,7 +18,10 @@ const MANY_ROWS = 1000;
 
 type Default = number | bigint | boolean | string;
 
-export interface ColumnOptions extends HeaderOptions {
+export interface ColumnOptions extends Omit<HeaderOptions, 'quote'> {
+  quote?: boolean;
+  multiline?: boolean;
+  footer?: boolean;
   names?: string[];
   columns?: string[];
   types?: CellType | Record<string, CellType>;
@@ -36,12 +41,6 @@ function namesOf({ names, width }: FileHead, path: string, given: string[] | und
   return names && isReordered ? names.map((name) => given[first.indexOf(name)]) : given;
 }
 
-/** Two stray quotes make one cell of all the rows between them. */
-function holdsRows(cell: string, { delimiter, width }: FileHead): boolean {
-  const inner = cell.includes('\n') ? cell.split('\n').slice(1, -1) : [];
-  return width > 1 && inner.length > 1 && inner.every((line) => line.split(delimiter).length === width);
-}
-
 function placesOf(wanted: string[], names: string[], path: string, whole: boolean): number[] {
   const places = new Map<string, number>();
   names.forEach((name, place) => places.set(name, places.has(name) ? -1 : place));
@@ -55,20 +54,21 @@ function placesOf(wanted: string[], names: string[], path: string, whole: boolea
   return wanted.map((name) => places.get(name) as number);
 }
 
-function columnOf(name: string, seen: Evidence[], { types = {}, defaults = {} }: ColumnOptions): CsvColumn {
+function columnOf(source: RecordFiles, name: string, seen: Evidence[], options: ColumnOptions): CsvColumn {
+  const { types = {}, defaults = {} } = options;
   const declared = typeof types === 'string' ? types : Object.hasOwn(types, name) ? types[name] : undefined;
   const fill = Object.hasOwn(defaults, name) ? defaults[name] : undefined;
-  const type = declared ?? typeOf(name, seen) ?? (typeof (fill ?? '') as CellType);
+  const type = declared ?? typeOf(source, name, seen) ?? (typeof (fill ?? '') as CellType);
   if (fill !== undefined && typeof fill !== type && !(type === 'bigint' && Number.isSafeInteger(fill)))
     refuse(`Expected a ${type} for "${name}" in option "defaults" of csv(), received ${describe(fill)}`);
   return { name, type, declared: declared && true, fill: fill?.toString() };
 }
 
 export function inferCsvSettings(source: RecordFiles, options: ColumnOptions): CsvSettings {
-  const { quote, missing = MISSING, types = {}, defaults = {} } = options;
+  const { quote = true, missing = MISSING, types = {}, defaults = {} } = options;
   if (options.names && options.header === undefined)
     refuse('Option "names" of csv() needs header: false, or header: true to replace the names in the first row');
-  const heads = source.files.map((_, file) => readHead(source, file, options));
+  const heads = source.files.map((_, file) => readHead(source, file, { ...options, quote }));
   const first = heads.find(({ width }) => width > 0)?.names ?? [];
   const names = heads.map(
     (head, file) => head.width > 0 && namesOf(head, source.files[file].path, options.names, first),
@@ -90,31 +90,43 @@ export function inferCsvSettings(source: RecordFiles, options: ColumnOptions): C
         wanted.map(() => new Evidence()),
       );
   let rows = 0;
-  const swallowers = new Set<string>();
+  let { footer } = options;
+  const framing = footedFraming(source, heads, quote, footer, (account) => {
+    if (!footer) notice(`csv() leaves out ${account}. To read it as data, pass footer: false`);
+    footer = true;
+  });
+  const refuseStrays = strayQuoteCheck(source, heads);
+  let plainFile: string | undefined;
+  const checkQuotes: MultilineCheck = (cells, file, offset) => {
+    const isPlain = options.quote === undefined && swallowedRows(cells, heads[file])?.isSure;
+    if (isPlain && quotingOf(source, heads) === 'none') plainFile ??= source.files[file].path;
+    else if (!plainFile) refuseStrays(cells, file, offset);
+  };
   const absent = new Set(['', ...missing]);
-  for (const pieces of types === 'string' ? [] : sampleOf(source, csvFraming(source, heads, quote))) {
+  for (const pieces of types === 'string' ? [] : sampleOf(source, framing)) {
     const [file] = pieces.files;
     const seen = evidence.get(heads[file].delimiter) as Evidence[];
-    for (const cells of tableOf(source, heads, quote, pieces)) {
-      if (!Array.isArray(cells)) continue;
+    tableOf(source, heads, quote, pieces, options.multiline ? undefined : checkQuotes).forEach((cells, row) => {
+      if (!Array.isArray(cells)) return;
       rows++;
       places[file].forEach((place, column) => {
         const cell = cells[place].trim();
-        if (holdsRows(cell, heads[file])) swallowers.add(source.files[file].path);
-        if (!absent.has(cell)) seen[column].add(cell);
+        if (!absent.has(cell) && !isSpreadsheetError(cell)) seen[column].add(cell, file, pieces.offsets[row]);
       });
-    }
+    });
+    if (!plainFile) continue;
+    notice(`csv() takes the quotes of ${plainFile} for plain characters, as whole rows lie between them`);
+    return inferCsvSettings(source, { ...options, quote: false });
   }
 
   const columns = wanted.map((name, at) =>
     columnOf(
+      source,
       name,
       Array.from(evidence.values(), (all) => all[at]),
       options,
     ),
   );
-  for (const swallower of swallowers)
-    notice(`A quoted cell of ${swallower} holds what look like rows. If its quotes are plain text, pass quote: false`);
   const isBlind = ({ declared, fill }: CsvColumn, at: number): boolean =>
     !declared && fill === undefined && [...evidence.values()].every((seen) => seen[at].isEmpty);
   const blind = rows >= MANY_ROWS ? columns.filter(isBlind).map(({ name }) => name) : [];
@@ -132,5 +144,5 @@ export function inferCsvSettings(source: RecordFiles, options: ColumnOptions): C
   const layouts = heads.map(({ delimiter, start, header, width, trim }, file) => {
     return { delimiter, start, header, width, trim, places: places[file], decimals: decimals.get(delimiter) as string };
   });
-  return { columns, quote, missing, layouts };
+  return { columns, quote, missing, layouts, footer, multiline: options.multiline ? true : undefined };
 }

@@ -1,18 +1,34 @@
 import { describe, refuse } from '../../errors';
 import type { CellType } from '../../graph/file-args';
 import { notice } from '../../util/notice';
+import type { RecordFiles } from '../records/format';
 import {
   type Decimal,
   hasLeadingZero,
   integerOf,
+  isNumeric,
+  plainAmount,
   shortNumber,
   spelledBoolean,
   spelledNumber,
   wouldRound,
 } from './csv-cells';
+import { lineOf } from './lines';
 
-/** After this many words, no share of numbers would be worth a notice. */
+/** After this many words of several kinds, the rest of the sample would change nothing. */
 const MANY_WORDS = 1000;
+/** So few different words are marks of some kind, and not a vocabulary. */
+const FEW_KINDS = 3;
+/** So many different numbers are measurements, and not categories such as 1 to 22, X and Y. */
+const MANY_KINDS = 30;
+/** What people type for no value. It may also mean zero, so it is not taken for missing. */
+const PLACEHOLDER = /^([-\u2013\u2014.?#*_]+|n[./]?[ad]\.?|nan|nil|null|none|missing|unknown|undefined|error|tbd)$/i;
+
+interface Example {
+  cell: string;
+  file: number;
+  offset: number;
+}
 
 /** What the sampled cells of a column, in the files of one delimiter, could be. */
 export class Evidence {
@@ -22,8 +38,14 @@ export class Evidence {
   /** Some of its digits are a name: they have leading zeros, are a telephone number, or pass 64 bits. */
   hasNames = false;
   hasFraction = false;
-  /** Examples: of a word, and of an integer past 2^53. */
-  word?: string;
+  /** Of the words, those such as $5 and (5). */
+  amounts = 0;
+  /** The first different ones, up to one past FEW_KINDS and MANY_KINDS. */
+  readonly wordKinds = new Map<string, { isAmount: boolean }>();
+  readonly numberKinds = new Set<string>();
+  /** Examples: of a word, of true or false, and of an integer past 2^53. */
+  word?: Example;
+  boolean?: Example;
   long?: string;
   /** Of cells that only one decimal mark reads, and of one that both read differently. */
   only: Partial<Record<Decimal, string>> = {};
@@ -33,13 +55,24 @@ export class Evidence {
     return this.numbers + this.booleans + this.words === 0;
   }
 
-  add(cell: string): void {
-    if (this.words >= MANY_WORDS) return;
+  add(cell: string, file: number, offset: number): void {
+    const { wordKinds, numberKinds } = this;
+    if (this.words >= MANY_WORDS && wordKinds.size > FEW_KINDS) return;
+    const known = this.words > 0 ? wordKinds.get(cell) : undefined;
     const settledMark = this.hasFraction && this.only['.'] !== undefined ? 0x2e : NaN;
-    if (Number.isNaN(shortNumber(cell, settledMark)) && !this.#addNumber(cell)) {
-      if (spelledBoolean(cell) !== undefined) this.booleans++;
-      else [this.words, this.word] = [this.words + 1, this.word ?? cell];
-    } else this.numbers++;
+    if (!known && (!Number.isNaN(shortNumber(cell, settledMark)) || this.#addNumber(cell))) {
+      this.numbers++;
+      if (numberKinds.size <= MANY_KINDS) numberKinds.add(cell);
+    } else if (!known && spelledBoolean(cell) !== undefined) {
+      this.booleans++;
+      this.boolean ??= { cell, file, offset };
+    } else {
+      const kind = known ?? { isAmount: !isNumeric(cell) && isNumeric(plainAmount(cell)) };
+      if (wordKinds.size <= FEW_KINDS) wordKinds.set(cell, kind);
+      this.words++;
+      if (kind.isAmount) this.amounts++;
+      this.word ??= { cell, file, offset };
+    }
   }
 
   #addNumber(cell: string): boolean {
@@ -59,18 +92,47 @@ export class Evidence {
   }
 }
 
+const totalOf = (seen: Evidence[], kind: 'numbers' | 'booleans' | 'words' | 'amounts'): number =>
+  seen.reduce((total, one) => total + one[kind], 0);
+
+const areRare = (others: number, values: number): boolean => values >= (others <= 2 ? 2 : 100) * others;
+
+/** Whether a column's words have strayed among its numbers. Otherwise it is text, of which some looks like numbers. */
+function areStrays(seen: Evidence[]): boolean {
+  const [numbers, others] = [totalOf(seen, 'numbers'), totalOf(seen, 'words') + totalOf(seen, 'booleans')];
+  if (numbers === 0 || others === 0) return false;
+  if (areRare(others, numbers) || totalOf(seen, 'amounts') === others) return true;
+  const kinds = [...new Set(seen.flatMap((one) => [...one.wordKinds.keys()]))];
+  const hasFraction = seen.some((one) => one.hasFraction);
+  if (kinds.length > FEW_KINDS) return hasFraction && numbers >= 10 * others;
+  if (seen.some((one) => one.numberKinds.size > MANY_KINDS)) return true;
+  return numbers > others && (hasFraction || kinds.every((word) => PLACEHOLDER.test(word)));
+}
+
 /** Undefined for a column with no values. */
-export function typeOf(name: string, seen: Evidence[]): CellType | undefined {
-  const [numbers, booleans, words] = (['numbers', 'booleans', 'words'] as const).map((kind) =>
-    seen.reduce((total, one) => total + one[kind], 0),
-  );
+export function typeOf(source: RecordFiles, name: string, seen: Evidence[]): CellType | undefined {
+  const [numbers, booleans, words] = [totalOf(seen, 'numbers'), totalOf(seen, 'booleans'), totalOf(seen, 'words')];
   const asType = (type: string): string => `types: { ${JSON.stringify(name)}: '${type}' }`;
   if (seen.every((one) => one.isEmpty)) return undefined;
   if (seen.some((one) => one.hasNames)) return 'string';
-  if (words > 0 && words < MANY_WORDS && numbers > words) {
+  const word = seen.find((one) => one.word)?.word;
+  const areAmounts = words > 0 && totalOf(seen, 'amounts') === words;
+  const stray = word ?? seen.find((one) => one.boolean)?.boolean;
+  const amongBooleans = word && numbers === 0 && booleans > 2 * FEW_KINDS && areRare(words, booleans);
+  if (stray && (amongBooleans || areStrays(seen))) {
+    const fix = areAmounts
+      ? `Pass ${asType('number')} to read it as a number`
+      : `Mend the cell, or pass missing: [${describe(stray.cell)}] if it stands for no value`;
+    refuse(
+      `Column "${name}" has ${describe(stray.cell)} among its ${amongBooleans ? 'booleans' : 'numbers'}, in the row at ` +
+        `${lineOf(source, stray.file, stray.offset)}. ${fix}, or ${asType('string')} if the column is text`,
+    );
+  }
+  if (word && (areAmounts || (words < MANY_WORDS && numbers > words))) {
+    const fix = areAmounts ? `${asType('number')} for numbers` : 'list such cells in the option "missing"';
     notice(
-      `csv() reads column "${name}" as text, as it has ${describe(seen.find((one) => one.word)?.word)} among its ` +
-        `numbers. Pass ${asType('string')} if it is text, or list such cells in the option "missing"`,
+      `csv() reads column "${name}" as text, as it has ${describe(word.cell)}. ` +
+        `Pass ${asType('string')} if it is text, or ${fix}`,
     );
   }
   if (words > 0 || (booleans > 0 && numbers > 0)) return 'string';

@@ -4,9 +4,9 @@ import { withFrozen } from '../frozen';
 import { Cursor } from '../records/cursor';
 import { placeOf, type RecordFiles, tooLong } from '../records/format';
 import { openContent } from '../records/read';
-import { OPEN_QUOTE, type RowLayout } from './csv';
-import { MISSING, spelledNumber } from './csv-cells';
+import { isFilled, isNumeric, isWord } from './csv-cells';
 import { cellsOf, type Dialect, rowEndsOf, unpadded } from './csv-rows';
+import { OPEN_QUOTE, type RowLayout } from './csv-table';
 import { textAt } from './encoding';
 import { afterBreak, plainLineEnds } from './lines';
 
@@ -39,11 +39,6 @@ interface Row {
 }
 
 type Refuse = (problem: string) => never;
-
-const isFilled = (cell = ''): boolean => cell.trim() !== '';
-const isNumeric = (cell = ''): boolean =>
-  (spelledNumber(cell.trim(), '.') ?? spelledNumber(cell.trim(), ',')) !== undefined;
-const isWord = (cell = ''): boolean => isFilled(cell) && !isNumeric(cell) && !MISSING.includes(cell.trim());
 
 /** The first rows that are not blank, from `start` on. */
 function rowsOf(cursor: Cursor, start: number, dialect: Dialect, maxRowBytes: number): Row[] {

@@ -2,22 +2,32 @@ import { isAscii, isUtf8 } from 'node:buffer';
 import type { Frames } from '../records/format';
 import { shortNumberAt } from './csv-cells';
 import type { Dialect } from './csv-rows';
-import { isMarkAt } from './lines';
+import { CR, isMarkAt, LF } from './lines';
 
 /** From this length on, V8's slice of a string keeps all of it alive. */
 const SHARED_SLICE_LENGTH = 13;
 const QUOTE = 0x22;
 
-/** Where the quoted cell at `start` ends, or -1 if it is never closed. */
-function quotedEnd(bytes: Buffer, start: number, end: number): number {
+/** Where the quoted cell at `start` ends, or -1 if it is never closed. If it has a line break, `row` joins `multiline`. */
+function quotedEnd(bytes: Buffer, start: number, end: number, row: number, multiline: number[]): number {
   for (let at = start + 1; at < end; at++) {
-    if (bytes[at] === QUOTE && (++at === end || bytes[at] !== QUOTE)) return at;
+    const byte = bytes[at];
+    if (byte > QUOTE) continue;
+    if (byte === QUOTE) {
+      if (++at === end || bytes[at] !== QUOTE) return at;
+    } else if ((byte === LF || byte === CR) && multiline.at(-1) !== row) multiline.push(row);
   }
   return -1;
 }
 
 /** For each row, where each of its cells begins and where one more would. Undefined unless every row is plain. */
-function boundsOf({ bytes, starts, ends }: Frames, delimiter: number, quote: boolean, width: number) {
+function boundsOf(
+  { bytes, starts, ends }: Frames,
+  delimiter: number,
+  quote: boolean,
+  width: number,
+  multiline: number[],
+) {
   const bounds = new Uint32Array(starts.length * (width + 1));
   for (let row = 0, next = 0; row < starts.length; row++) {
     const end = ends[row];
@@ -27,7 +37,7 @@ function boundsOf({ bytes, starts, ends }: Frames, delimiter: number, quote: boo
       if (at > end) return undefined;
       bounds[next++] = at;
       if (quote && at < end && bytes[at] === QUOTE) {
-        at = quotedEnd(bytes, at, end);
+        at = quotedEnd(bytes, at, end, row, multiline);
         if (at < 0 || (at < end && bytes[at] !== delimiter)) return undefined;
       } else while (at < end && bytes[at] !== delimiter) at++;
     }
@@ -50,6 +60,8 @@ export class PlainRows {
     private readonly bounds: Uint32Array,
     private readonly stride: number,
     private readonly quote: boolean,
+    /** The rows that have a line break in a cell. */
+    readonly multiline: number[],
   ) {}
 
   static of(frames: Frames, { delimiter, quote }: Dialect, width: number): PlainRows | undefined {
@@ -59,8 +71,22 @@ export class PlainRows {
     const span = bytes.subarray(starts[0], ends.at(-1));
     if (code > 0x7f || starts.length * (width - 1) > span.length || bytes.length >= 2 ** 28 || !isUtf8(span))
       return undefined;
-    const bounds = boundsOf(frames, code, quote, width);
-    return bounds && new PlainRows(bytes, bounds, width + 1, quote);
+    const multiline: number[] = [];
+    const bounds = boundsOf(frames, code, quote, width, multiline);
+    return bounds && new PlainRows(bytes, bounds, width + 1, quote, multiline);
+  }
+
+  cells(row: number): string[] {
+    return Array.from({ length: this.stride - 1 }, (_, place) => this.#textAt(row * this.stride + place));
+  }
+
+  /** Whether a row's last line has delimiters enough to be a row of its own. */
+  endsInFullLine(row: number, delimiter: number): boolean {
+    const { bytes, bounds, stride } = this;
+    let count = 0;
+    for (let at = bounds[(row + 1) * stride - 1] - 2; at >= 0 && bytes[at] !== LF && bytes[at] !== CR; at--)
+      if (bytes[at] === delimiter) count++;
+    return count >= stride - 2;
   }
 
   /** The values in one place of each row. */

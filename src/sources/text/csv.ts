@@ -3,97 +3,15 @@ import { NDArray } from '../../element/ndarray';
 import { setKey } from '../../element/nest';
 import { tryStack } from '../../element/stack';
 import type { Element } from '../../element/types';
-import { describe, FeedError, messageOf, toFeedError } from '../../errors';
-import type { CsvLayout, CsvSettings } from '../../graph/file-args';
-import { type Framing, type Pieces, placeOf, type RecordFiles, type RecordFormat, tooLong } from '../records/format';
+import { describe, FeedError, messageOf } from '../../errors';
+import type { CsvSettings } from '../../graph/file-args';
+import { type Pieces, placeOf, type RecordFiles, type RecordFormat } from '../records/format';
 import type { Rows } from '../source';
 import { cellReader, type Decimal, takesShortNumbers } from './csv-cells';
+import { footedFraming } from './csv-footer';
 import { PlainRows } from './csv-plain';
-import { cellsOf, rowBoundary, rowEndsOf, unpadded } from './csv-rows';
-import { textAt } from './encoding';
-import { frameLines, isBlank, isMarkAt } from './lines';
-
-export const OPEN_QUOTE = 'A quote may have been left open there: for a file that quotes nothing, pass quote: false. ';
-
-/** What is known of a file before its columns are. */
-export type RowLayout = Omit<CsvLayout, 'places' | 'decimals'>;
-
-/** Tells the rows that hold no data: blank ones, and the header again, as in files that were joined end to end. */
-function skipperOf({ delimiter, header = '', width }: RowLayout, quote: boolean) {
-  const code = delimiter.charCodeAt(0);
-  const headerBytes = Buffer.from(header, 'latin1');
-  const quotedBlank = Buffer.from(new Array(width).fill('""').join(delimiter));
-  const is = (row: Buffer, bytes: Buffer, start: number, end: number): boolean =>
-    end - start === row.length && row[1] === bytes[start + 1] && row.compare(bytes, start, end) === 0;
-  return (bytes: Buffer, first: number, end: number): boolean => {
-    if (isBlank(bytes, first, end, code)) return true;
-    const start = isMarkAt(bytes, first) ? first + 3 : first;
-    // In a lone column, either may be a value.
-    return width > 1 && (is(headerBytes, bytes, start, end) || (quote && is(quotedBlank, bytes, start, end)));
-  };
-}
-
-export function csvFraming(source: RecordFiles, layouts: RowLayout[], quote: boolean): Framing {
-  return {
-    start: (file) => layouts[file].start,
-    frame: (cursor, file) =>
-      frameLines(cursor, {
-        lineEnds: rowEndsOf({ delimiter: layouts[file].delimiter, quote }),
-        maxBytes: source.maxRecordBytes,
-        tooLong: (offset) => tooLong(source, file, offset, quote ? OPEN_QUOTE : ''),
-        skips: skipperOf(layouts[file], quote),
-      }),
-    boundary: (reader, file, from, before) =>
-      rowBoundary(reader, { delimiter: layouts[file].delimiter, quote }, source.maxRecordBytes, from, before),
-  };
-}
-
-/** The cells of each record, or why it has none. */
-export function tableOf(
-  source: RecordFiles,
-  layouts: RowLayout[],
-  quote: boolean,
-  pieces: Pieces,
-): (string[] | FeedError)[] {
-  const { bytes, starts, ends, files, offsets } = pieces;
-  const place = (at: number): string => placeOf(source, files[at], offsets[at]);
-  const refuse = (at: number, problem: string): FeedError =>
-    new FeedError('INVALID_ARGUMENT', `The row at ${place(at)} ${problem}`);
-  const table: (string[] | FeedError)[] = [];
-  for (let first = 0, end = 0; first < starts.length; first = end) {
-    const { delimiter } = layouts[files[first]];
-    const texts: string[] = [];
-    for (; end < starts.length && layouts[files[end]].delimiter === delimiter; end++) {
-      const at = end;
-      try {
-        texts.push(textAt(bytes, starts[at], ends[at], () => place(at)));
-      } catch (error) {
-        texts.push('');
-        table[at] = toFeedError(error);
-      }
-    }
-    cellsOf(texts, { delimiter, quote }).forEach((cells, row) => {
-      const at = first + row;
-      const { width, trim } = layouts[files[at]];
-      if (!cells) {
-        // It has swallowed any number of rows, so it is no error to ignore.
-        if (/[\r\n]/.test(texts[row].trimEnd()))
-          throw refuse(
-            at,
-            'has a quote that is never closed. Mend it, or for a file that quotes nothing pass quote: false',
-          );
-        table[at] ??= refuse(
-          at,
-          'has a quote out of place. Double the quotes inside a quoted cell, or pass quote: false',
-        );
-      } else if (cells.length < width || (cells.length > width && cells.slice(width).some((cell) => cell.trim()))) {
-        const fix = 'Quote the cells that hold the delimiter, or drop such rows with ignoreErrors()';
-        table[at] ??= refuse(at, `has ${cells.length} cells, where the table has ${width} columns. ${fix}`);
-      } else table[at] ??= trim ? cells.map((cell) => unpadded(cell, quote)) : cells;
-    });
-  }
-  return table;
-}
+import { strayQuoteCheck } from './csv-quotes';
+import { tableOf } from './csv-table';
 
 type Values = Element[] | Float64Array;
 
@@ -131,6 +49,7 @@ export function csvFormat(source: RecordFiles, settings: CsvSettings): RecordFor
   }));
 
   const short = columns.map((column) => takesShortNumbers(column, missing));
+  const checkQuotes = settings.multiline ? undefined : strayQuoteCheck(source, layouts);
 
   /** Undefined where anything is amiss, which is for `readAny` to explain. */
   const readPlain = (pieces: Pieces): Table | undefined => {
@@ -139,6 +58,8 @@ export function csvFormat(source: RecordFiles, settings: CsvSettings): RecordFor
     if (trim || pieces.files.some((other) => other !== file)) return undefined;
     const rows = PlainRows.of(pieces, { delimiter, quote }, width);
     if (!rows) return undefined;
+    for (const row of rows.multiline)
+      if (rows.endsInFullLine(row, delimiter.charCodeAt(0))) checkQuotes?.(rows.cells(row), file, pieces.offsets[row]);
     try {
       const values = places.map((place, column): Values => {
         const read = readers[column][decimals[column] as Decimal];
@@ -152,7 +73,7 @@ export function csvFormat(source: RecordFiles, settings: CsvSettings): RecordFor
   };
 
   const readAny = (pieces: Pieces): Table => {
-    const table = tableOf(source, layouts, quote, pieces);
+    const table = tableOf(source, layouts, quote, pieces, checkQuotes);
     const errors = table.map((cells) => (Array.isArray(cells) ? undefined : cells));
     const values = columns.map(({ name }, column) => {
       let [file, place, read] = [-1, 0, readers[column]['.']];
@@ -168,7 +89,8 @@ export function csvFormat(source: RecordFiles, settings: CsvSettings): RecordFor
           errors[at] ??= new FeedError(
             'INVALID_ARGUMENT',
             `Column "${name}" of the row at ${placeOf(source, file, pieces.offsets[at])} has ${describe(cells[place])}, ` +
-              `which ${messageOf(error)}. Name the column's type, as in types: { ${JSON.stringify(name)}: 'string' }`,
+              `which ${messageOf(error)}. Mend the cell, list it in the option "missing", or name the column's type, ` +
+              `as in types: { ${JSON.stringify(name)}: 'string' }`,
           );
           return undefined;
         }
@@ -187,5 +109,5 @@ export function csvFormat(source: RecordFiles, settings: CsvSettings): RecordFor
     );
     return { content: rows, errors: failed ? errors : undefined };
   };
-  return { ...csvFraming(source, layouts, quote), decode };
+  return { ...footedFraming(source, layouts, quote, settings.footer), decode };
 }

@@ -1,16 +1,20 @@
 import type { Element } from '../../element/types';
 import type { FeedError } from '../../errors';
+import { withFrozen } from '../frozen';
 import type { Cursor } from '../records/cursor';
 import { decodeEach, type Frames, placeOf, type RecordFiles, type RecordFormat, tooLong } from '../records/format';
+import { openContent } from '../records/read';
 import { type ByteReader, readBytes } from '../storage';
+import { headOf } from '../streams';
 import { textAt } from './encoding';
 
-const LF = 0x0a;
-const CR = 0x0d;
+export const LF = 0x0a;
+export const CR = 0x0d;
 const END_OF_DOS_FILE = 0x1a;
 /** The strings of so few lines die young, which costs the collector little. */
 const FRAME_LINES = 1024;
 const SEARCH_BYTES = 16 << 10;
+const MAX_COUNTED_BYTES = 32 << 20;
 
 export const isMarkAt = (bytes: Buffer, at: number): boolean =>
   bytes[at] === 0xef && bytes[at + 1] === 0xbb && bytes[at + 2] === 0xbf;
@@ -81,6 +85,17 @@ export function lineBoundary(reader: ByteReader, from: number, before: number): 
     if (end < length) return offset + afterBreak(window, end);
   }
   return undefined;
+}
+
+/** As placeOf(), with the number of the line if that is quick to count. */
+export function lineOf(source: RecordFiles, file: number, offset: number): string {
+  const place = placeOf(source, file, offset);
+  if (offset > MAX_COUNTED_BYTES) return place;
+  const head = withFrozen(source.files[file], (reader) => headOf(openContent(source, file, reader), offset));
+  const endOf = plainLineEnds(head);
+  let line = 1;
+  for (let at = 0; at < head.length; at = afterBreak(head, endOf(at))) line++;
+  return `line ${line}, ${place}`;
 }
 
 /** A format with a record on each line. */

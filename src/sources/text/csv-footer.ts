@@ -1,0 +1,160 @@
+import { describe, refuse } from '../../errors';
+import type { FrozenFile } from '../../graph/node';
+import type { Frames, Framing, RecordFiles } from '../records/format';
+import { isSeekable, piecesOf } from '../records/read';
+import { firstOf } from '../records/sample';
+import { isFilled, isWord } from './csv-cells';
+import { cellsOf } from './csv-rows';
+import { csvFraming, type RowLayout } from './csv-table';
+import { labelOf, lacksLabel, MAY_HAVE_LABEL, Totals, type Verdict } from './csv-totals';
+import { afterBreak, lineOf } from './lines';
+
+// Finds the totals and notes that a spreadsheet has below its table. A file is read a second time for this only if a
+// row near its end looks like one.
+
+const MAX_FOOTER_ROWS = 16;
+const TAIL_BYTES = 16 << 10;
+/** A label that is also in a row of data may be a name. So many rows are added up to find out. */
+const MAX_DOUBTED_ROWS = 1 << 16;
+
+/** What a row may be other than data: one with a label such as "Total", totals with none, or a note. */
+interface Doubt {
+  kind?: 'label' | 'unlabelled' | 'note';
+  label?: string;
+}
+
+interface Row extends Doubt {
+  offset: number;
+  cells: string[];
+  /** The bytes of the blank rows above it. */
+  gap: number;
+}
+
+interface Footer {
+  offset: number;
+  text: string;
+  verdict: Verdict;
+}
+
+function kindOf(cells: string[]): Doubt {
+  const label = labelOf(cells);
+  if (label !== undefined) return { kind: 'label', label };
+  if (lacksLabel(cells)) return { kind: 'unlabelled' };
+  return isWord(cells[0]) && !cells.slice(1).some((cell) => isFilled(cell)) ? { kind: 'note' } : {};
+}
+
+function* rowsOf(source: RecordFiles, layouts: RowLayout[], quote: boolean, file: number): Generator<Row> {
+  const { delimiter, start } = layouts[file];
+  let lastEnd = start;
+  const pieces = piecesOf(source, csvFraming(source, layouts, quote), file);
+  for (const { bytes, starts, ends, offsets } of firstOf(pieces, Infinity)) {
+    const texts = starts.map((from, at) => bytes.toString('utf8', from, ends[at]));
+    for (const [at, cells = []] of cellsOf(texts, { delimiter, quote }).entries()) {
+      yield { offset: offsets[at], cells, gap: offsets[at] - lastEnd, ...kindOf(cells) };
+      lastEnd = offsets[at] + afterBreak(bytes, ends[at]) - starts[at];
+    }
+  }
+}
+
+/** It gives up where rows like the one that raised the doubt prove to be data. */
+function findFooter(rows: Iterable<Row>, { width, delimiter }: RowLayout, doubted: Doubt) {
+  const totals = new Totals(width);
+  const last: Row[] = [];
+  let widestGap = 0;
+  const takeAsData = (row: Row): void => {
+    totals.add(row.cells, row.label);
+    widestGap = Math.max(widestGap, row.gap);
+  };
+  for (const row of rows) {
+    last.push(row);
+    for (const data of last.splice(0, row.kind ? last.length - MAX_FOOTER_ROWS : last.length)) {
+      if (doubted.label === undefined && data.kind === doubted.kind) return undefined;
+      takeAsData(data);
+    }
+    if (totals.rows > MAX_DOUBTED_ROWS && (doubted.label === undefined || totals.labels.has(doubted.label)))
+      return undefined;
+  }
+  for (const row of last) {
+    // A note that is not padded to the table's width is an error as it is.
+    const isApart = row.kind === 'note' && row.cells.length >= width && totals.rows > 1 && row.gap > widestGap;
+    const verdict = isApart ? 'doubtful' : totals.judge(row.cells, row.label);
+    if (verdict) return { offset: row.offset, text: row.cells.join(delimiter), verdict } satisfies Footer;
+    takeAsData(row);
+  }
+  return undefined;
+}
+
+const footers = new WeakMap<FrozenFile, Map<string, Footer | undefined>>();
+
+/**
+ * As csvFraming(). With `footer` true it ends each file above its footer, and with none a footer is an error, unless
+ * it is beyond doubt and `onSure` takes the news.
+ */
+export function footedFraming(
+  source: RecordFiles,
+  layouts: RowLayout[],
+  quote: boolean,
+  footer: boolean | undefined,
+  onSure?: (account: string) => void,
+): Framing {
+  const framing = csvFraming(source, layouts, quote);
+  if (footer === false) return framing;
+  let leavesOut = footer ?? false;
+
+  /** A footer runs to the file's end, so rows that have any of it end with it. */
+  const footerIn = ({ bytes, starts, ends }: Frames, file: number, isNearEnd: boolean): Footer | undefined => {
+    const layout = layouts[file];
+    // Of a stream, the end is not always known until it has been passed.
+    const endsBuffer = !isSeekable(source, file) && ends[ends.length - 1] > bytes.length - TAIL_BYTES;
+    if (starts.length === 0 || layout.width < 2 || !(isNearEnd || endsBuffer)) return undefined;
+    if (!isNearEnd && !MAY_HAVE_LABEL.test(bytes.toString('utf8', starts.at(-1), ends.at(-1)))) return undefined;
+    let doubted: Doubt = {};
+    for (let at = starts.length - 1; at >= Math.max(0, starts.length - MAX_FOOTER_ROWS) && !doubted.label; at--) {
+      const [cells = []] = cellsOf([bytes.toString('utf8', starts[at], ends[at])], { ...layout, quote });
+      const found = kindOf(cells);
+      if (!found.kind) break;
+      doubted = found;
+    }
+    if (!doubted.kind || (!isNearEnd && !doubted.label)) return undefined;
+    const known = footers.get(source.files[file]) ?? new Map<string, Footer | undefined>();
+    footers.set(source.files[file], known);
+    const key = doubted.label ?? doubted.kind;
+    if (!known.has(key)) known.set(key, findFooter(rowsOf(source, layouts, quote, file), layout, doubted));
+    return known.get(key);
+  };
+
+  const leaveOut = ({ offset, text, verdict }: Footer, file: number): void => {
+    if (leavesOut && verdict !== 'subtotals') return;
+    const row = `${describe(text)}, at ${lineOf(source, file, offset)}`;
+    if (verdict === 'subtotals')
+      refuse(`The row ${row}, is the total of a table with subtotals. Delete those rows, or pass footer: false`);
+    if (verdict === 'doubtful' || !onSure) {
+      refuse(
+        `The row ${row}, ${verdict === 'sure' ? 'holds the totals of the table' : 'may be totals or a note below the table'}. ` +
+          'Pass footer: true to leave it out, or footer: false to read it as data',
+      );
+    }
+    onSure(`the row of totals ${row}`);
+    leavesOut = true;
+  };
+
+  return {
+    ...framing,
+    *frame(cursor, file, cut) {
+      const tail = isSeekable(source, file) ? source.files[file].bytes - TAIL_BYTES : Infinity;
+      for (const frames of framing.frame(cursor, file, cut)) {
+        const { bytes, starts, ends } = frames;
+        const end = ends.at(-1) ?? 0;
+        const isNearEnd = cursor.offset + end > tail || (cursor.ended && end > bytes.length - TAIL_BYTES);
+        const found = footerIn(frames, file, isNearEnd);
+        const count = found ? starts.findIndex((start) => cursor.offset + start >= found.offset) : -1;
+        if (!found || count < 0) {
+          yield frames;
+          continue;
+        }
+        yield { bytes, starts: starts.slice(0, count), ends: ends.slice(0, count) };
+        leaveOut(found, file);
+      }
+    },
+  };
+}

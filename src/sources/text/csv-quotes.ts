@@ -1,0 +1,112 @@
+import { refuse } from '../../errors';
+import type { RecordFiles } from '../records/format';
+import { sampleOf } from '../records/sample';
+import { isFilled, isNumeric, isWord } from './csv-cells';
+import { csvFraming, type MultilineCheck, type RowLayout, tableOf } from './csv-table';
+import { lineOf } from './lines';
+
+// In a file that quotes nothing, two stray quotes make one well-formed cell of all the rows between them.
+
+const LINE_BREAKS = /[\r\n]+/;
+/** Where nearly every row has such a cell, and this many do, that is how the table is. */
+const LEAST_HABIT = 3;
+
+/** The rows that a record's lines would be, were the quotes around them plain characters. */
+function linesAsRows(cells: string[], delimiter: string): string[][] {
+  const rows: string[][] = [[]];
+  for (const cell of cells) {
+    const lines = cell.split(LINE_BREAKS);
+    lines.forEach((line, at) => {
+      const parts = lines.length > 1 ? line.split(delimiter) : [line];
+      if (at > 0) rows.push(parts);
+      else rows[rows.length - 1] = rows[rows.length - 1].concat(parts);
+    });
+  }
+  return rows;
+}
+
+/** An address or a sentence has a space after each comma, and code has tabs before its lines. */
+function readsAsText(cells: string[], rows: string[][], { delimiter, trim }: RowLayout): boolean {
+  if (rows.every(([first], at) => (first === '') === at > 0)) return true;
+  const parts = cells.flatMap((cell) => (LINE_BREAKS.test(cell) ? cell.split(delimiter).slice(1) : []));
+  return delimiter !== '\t' && !trim && parts.length > 0 && parts.every((part) => part.startsWith(' '));
+}
+
+interface Swallowed {
+  count: number;
+  /** Unless the file quotes other cells, this is no cell. */
+  isSure: boolean;
+  /** Even if it does. */
+  isEvident: boolean;
+}
+
+/** Undefined unless a record's lines look like rows of the table. */
+export function swallowedRows(cells: string[], layout: RowLayout): Swallowed | undefined {
+  const { delimiter, width } = layout;
+  if (width < 2) return undefined;
+  const lines = linesAsRows(cells, delimiter);
+  const rows = lines.filter((row) => row.length === width || (row.length === width + 1 && row[width] === ''));
+  if (rows.length < Math.max(2, 0.9 * lines.length) || readsAsText(cells, rows, layout)) return undefined;
+  const numbersAgree = rows[0].some((_, place) => rows.every((row) => isNumeric(row[place])));
+  const clashes = (cell: string, place: number): boolean =>
+    isNumeric(cell) && 2 * rows.filter((row) => isWord(row[place])).length >= rows.length;
+  if (!numbersAgree && cells.some(clashes)) return undefined;
+  const isRow = (line: string): boolean => line.split(delimiter).filter(isFilled).length > 1;
+  const holdsRow = cells.some((cell) => cell.split(LINE_BREAKS).slice(1, -1).some(isRow));
+  const signs = [numbersAgree, delimiter === '\t', holdsRow, width > 2].filter(Boolean).length;
+  const isEvident = holdsRow && signs > 2;
+  // A quote inside the cell was doubled, as a CSV writer does it.
+  const hasEscape = cells.some((cell) => cell.includes('"') && LINE_BREAKS.test(cell));
+  if (signs === 0 || (hasEscape && !isEvident)) return undefined;
+  const isSure = !hasEscape && (holdsRow ? signs > 1 : numbersAgree && delimiter === '\t');
+  return { count: rows.length, isSure, isEvident };
+}
+
+/** Apart from around what look like rows: no cell is quoted, some are, or they are as only a CSV writer does it. */
+type Quoting = 'none' | 'some' | 'deliberate';
+
+function findQuoting(source: RecordFiles, layouts: RowLayout[]): Quoting {
+  if (layouts.some(({ header }) => header?.startsWith('"'))) return 'deliberate';
+  let found: Quoting = 'none';
+  let [rows, doubted] = [0, 0];
+  for (const pieces of sampleOf(source, csvFraming(source, layouts, true))) {
+    const { bytes, starts, ends, files } = pieces;
+    const layout = layouts[files[0]];
+    rows += starts.length;
+    if (!bytes.subarray(starts[0], ends.at(-1)).includes('"')) continue;
+    const swallowers = new Set<number>();
+    const table = tableOf(source, layouts, true, pieces, (cells, _file, offset) => {
+      if (swallowedRows(cells, layout)) swallowers.add(offset);
+    });
+    doubted += swallowers.size;
+    const needsQuotes = (cell: string): boolean => cell.includes(layout.delimiter) || LINE_BREAKS.test(cell);
+    for (const [at, cells] of table.entries()) {
+      if (swallowers.has(pieces.offsets[at])) continue;
+      if (Array.isArray(cells) && cells.some(needsQuotes)) return 'deliberate';
+      const text = layout.delimiter + bytes.toString('latin1', starts[at], ends[at]);
+      if (text.includes(`${layout.delimiter}"`)) found = 'some';
+    }
+  }
+  return doubted >= LEAST_HABIT && doubted > 0.9 * rows ? 'deliberate' : found;
+}
+
+const quotings = new WeakMap<RecordFiles['files'], Quoting>();
+
+/** From the sample, so every thread finds the same. It is read only once a record is in doubt. */
+export function quotingOf(source: RecordFiles, layouts: RowLayout[]): Quoting {
+  const quoting = quotings.get(source.files) ?? findQuoting(source, layouts);
+  quotings.set(source.files, quoting);
+  return quoting;
+}
+
+/** Its error stands for any number of rows, so it is thrown, and is none to ignore. */
+export function strayQuoteCheck(source: RecordFiles, layouts: RowLayout[]): MultilineCheck {
+  return (cells, file, offset) => {
+    const swallowed = swallowedRows(cells, layouts[file]);
+    if (!swallowed || (!swallowed.isEvident && quotingOf(source, layouts) === 'deliberate')) return;
+    refuse(
+      `The row at ${lineOf(source, file, offset)} has quotes around what look like ${swallowed.count} rows. For a ` +
+        'file that quotes nothing, pass quote: false. If those lines are one cell, pass multiline: true',
+    );
+  };
+}
