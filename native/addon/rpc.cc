@@ -64,6 +64,7 @@ std::string TextOf(const Napi::Object& object, const char* name) {
 
 void ReadCredentials(const Napi::Object& credentials, CallOptions& options) {
   if (std::string token = TextOf(credentials, "token"); !token.empty()) options.token = std::move(token);
+  options.same_user_only = credentials.Get("sameUserOnly").ToBoolean();
   if (credentials.Get("tls").IsUndefined()) return;
   const auto tls = credentials.Get("tls").As<Napi::Object>();
   options.tls = {TextOf(tls, "ca"), TextOf(tls, "cert"), TextOf(tls, "key"), TextOf(tls, "serverName")};
@@ -75,7 +76,8 @@ ServerSecurity SecurityOf(const Napi::Object& given) {
                           TextOf(given, "key"),
                           TextOf(given, "clientCa"),
                           {},
-                          static_cast<size_t>(IntegerOf(given.Get("maxConnections")))};
+                          static_cast<size_t>(IntegerOf(given.Get("maxConnections"))),
+                          given.Get("sameUserOnly").ToBoolean()};
   const auto methods = given.Get("openMethods").As<Napi::Array>();
   for (uint32_t i = 0; i < methods.Length(); ++i) security.open_methods.insert(StringOf(methods.Get(i)));
   return security;
@@ -90,7 +92,7 @@ Napi::Value Open(const CallbackInfo& info) {
                       info[5].As<Napi::Boolean>().Value()};
   if (options.to_tensorflow && options.incoming == Incoming::kFrames) options.incoming = Incoming::kTensors;
   ReadCredentials(info[6].As<Napi::Object>(), options);
-  return Own(info.Env(), OpenCall(options));
+  return Own(info.Env(), OpenCall(std::move(options)));
 }
 
 Napi::Value LimitFrames(const CallbackInfo& info) {
@@ -185,6 +187,11 @@ Napi::Value Accept(const CallbackInfo& info) {
   return result;
 }
 
+Napi::Value TakeTrouble(const CallbackInfo& info) {
+  const std::optional<std::string> trouble = Lookup(Context::Of(info.Env()).servers, info[0]).TakeTrouble();
+  return trouble ? Napi::String::New(info.Env(), *trouble) : Napi::Value();
+}
+
 Napi::Value WatchServer(const CallbackInfo& info) {
   Lookup(Context::Of(info.Env()).servers, info[0]).Watch(Waker(info.Env(), IntegerOf(info[1])));
   return {};
@@ -218,6 +225,7 @@ void ExportRpc(Napi::Object exports) {
   Export(exports, "closeCall", Close);
   Export(exports, "startServer", StartServer);
   Export(exports, "accept", Accept);
+  Export(exports, "takeTrouble", TakeTrouble);
   Export(exports, "watchServer", WatchServer);
   Export(exports, "stopServer", StopServer);
 }

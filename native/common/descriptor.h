@@ -21,6 +21,8 @@ class Descriptor {
 
   explicit operator bool() const { return number_ >= 0; }
   int get() const { return number_; }
+  // Leaves the closing to the caller.
+  int release() { return std::exchange(number_, -1); }
 
  private:
   int number_;

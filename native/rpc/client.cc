@@ -7,6 +7,7 @@
 
 #include "arena/arena.h"
 #include "rpc/gate.h"
+#include "rpc/same_user.h"
 #include "rpc/settings.h"
 
 namespace tensorfeed {
@@ -99,11 +100,18 @@ class ClientCall final : public Call {
     if (options_.token) context_.AddMetadata(kTokenHeader, TokenHeaderValue(*options_.token));
     if (options_.incoming == Incoming::kFrames && options_.offers_arena) OfferArena();
     // After a failed start, the first read fails too, and leads to the status.
-    Start([this](void* tag) { stream_->StartCall(tag); }, [this](bool /*ok*/) { OnStarted(); });
+    Start([this](void* tag) { stream_->StartCall(tag); }, [this](bool ok) { OnStarted(ok); });
   }
 
  private:
-  void OnStarted() {
+  void OnStarted(bool connected) {
+    // Only here is it known where a name has led. No message has been sent or read yet.
+    if (connected && options_.same_user_only) {
+      if (const std::optional<Status> refusal = WhyServerIsRefused(SocketAddress::ParsePeer(context_.peer()))) {
+        client_.Forget(options_, connection_);
+        return OnFailure(*refusal);
+      }
+    }
     if (options_.incoming == Incoming::kTensors) {
       Start([this](void* tag) { stream_->ReadInitialMetadata(tag); }, [this](bool /*ok*/) { MarkAnswered(); });
     }
@@ -149,9 +157,45 @@ class ClientCall final : public Call {
   grpc::Status outcome_;
 };
 
+// A call that ended before it reached the network.
+class FailedCall final : public Call {
+ public:
+  explicit FailedCall(Status status) : Call(nullptr) { End(std::move(status)); }
+
+ private:
+  void StartRead(grpc::ByteBuffer* /*message*/, void* /*tag*/) override {}
+  void StartWrite(const grpc::ByteBuffer& /*message*/, void* /*tag*/) override {}
+  void StartFinish(const Status& /*status*/, void* /*tag*/) override {}
+  void TryCancel() override {}
+  void OnReadsEnded() override {}
+  void OnFailure(const Status& /*status*/) override {}
+};
+
+// Judges the server before anything is sent to it, where its address needs no resolver.
+std::optional<Status> ScreenServer(CallOptions& options) {
+  if (const auto [host, port] = HostAndPort::Split(options.address); host == "localhost") {
+    // The name has two addresses, and another user may hold the port on the one that the server has left free.
+    const std::string v4 = "127.0.0.1:" + std::to_string(port);
+    const std::string v6 = "[::1]:" + std::to_string(port);
+    const std::optional<Status> on_v4 = WhyServerIsRefused(SocketAddress::Parse(v4));
+    if (on_v4) {
+      const std::optional<Status> on_v6 = WhyServerIsRefused(SocketAddress::Parse(v6));
+      if (on_v6) return on_v4->code == Code::kUnavailable ? on_v6 : on_v4;
+    }
+    options.address = on_v4 ? v6 : v4;
+  }
+  const std::optional<SocketAddress> server = SocketAddress::Parse(options.address);
+  // Any other name is judged once it has been resolved.
+  options.same_user_only = !server;
+  return WhyServerIsRefused(server);
+}
+
 }  // namespace
 
-std::shared_ptr<Call> OpenCall(const CallOptions& options) {
+std::shared_ptr<Call> OpenCall(CallOptions options) {
+  if (options.same_user_only) {
+    if (std::optional<Status> refusal = ScreenServer(options)) return std::make_shared<FailedCall>(std::move(*refusal));
+  }
   auto call = std::make_shared<ClientCall>(Client::Global(), options);
   call->Listen(options.incoming, options.window_bytes);
   call->Open();

@@ -28,9 +28,11 @@ struct CallOptions {
   std::optional<ClientTls> tls = std::nullopt;
   // Whether a server on this machine may pass the arrays of its frames through shared memory.
   bool offers_arena = true;
+  // Whether a server on loopback must be this user's or root's. If not, the call is UNAUTHENTICATED and sends nothing.
+  bool same_user_only = false;
 };
 
 // Opens calls, which share one connection to each address. A call to a dead address fails at once, as UNAVAILABLE.
-std::shared_ptr<Call> OpenCall(const CallOptions& options);
+std::shared_ptr<Call> OpenCall(CallOptions options);
 
 }  // namespace tensorfeed

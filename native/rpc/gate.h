@@ -32,6 +32,8 @@ struct ServerSecurity {
   // These need no credentials.
   std::unordered_set<std::string> open_methods;
   size_t max_connections = std::numeric_limits<size_t>::max();
+  // Only processes of this user may connect.
+  bool same_user_only = false;
 };
 
 // Judges each call by its headers and its connection, before any of its messages is read.

@@ -7,6 +7,8 @@
 
 #include <utility>
 
+#include "rpc/listening_sockets.h"
+#include "rpc/same_user.h"
 #include "rpc/settings.h"
 
 namespace tensorfeed {
@@ -16,7 +18,7 @@ namespace {
 constexpr int kPendingRequests = 8;
 // A status travels in a header, which peers cap at 8 KB, and bytes outside ASCII are tripled there.
 constexpr size_t kMaxStatusBytes = 2400;
-// These bound how long a socket may be held by someone who makes no call, and so meets no gate.
+// These bound how long a socket is held for someone who makes no call.
 constexpr int kHandshakeTimeoutMs = 20000;
 constexpr int kIdleConnectionMs = 300000;
 
@@ -46,6 +48,7 @@ struct Server::Core {
   grpc::ServerCompletionQueue* queue = nullptr;
   std::shared_ptr<EventQueue> events;
   std::unique_ptr<grpc::Server> server;
+  std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor> intake;
 };
 
 class Server::ServerCall final : public Call {
@@ -113,20 +116,33 @@ class Server::ServerCall final : public Call {
 Server::Server(const std::string& address, int liveness_timeout_ms, const ServerSecurity& security) : gate_(security) {
   PrepareTransport();
   const unsigned threads = NetworkThreads();
+  if (security.same_user_only) RequireKnownOwners();
+  std::vector<Descriptor> listening = ListenOn(address, AnswerTimeoutMs(liveness_timeout_ms));
+  port_ = SocketAddress::OfLocalEnd(listening.front().get()).port;
+
   core_ = std::make_shared<Core>();
   grpc::ServerBuilder builder;
   for (const auto& [name, value] : ConnectionSettings(liveness_timeout_ms)) builder.AddChannelArgument(name, value);
-  // Otherwise a second server on the same port would start, and silently take half of the connections.
-  builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
   builder.AddChannelArgument(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, kHandshakeTimeoutMs);
   builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_IDLE_MS, kIdleConnectionMs);
-  builder.AddListeningPort(address, CredentialsFor(security), &port_);
+  core_->intake = builder.experimental().AddExternalConnectionAcceptor(
+      grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD, CredentialsFor(security));
   builder.RegisterAsyncGenericService(&core_->service);
   std::unique_ptr<grpc::ServerCompletionQueue> queue = builder.AddCompletionQueue();
   core_->queue = queue.get();
   core_->server = builder.BuildAndStart();
   core_->events = std::make_shared<EventQueue>(std::move(queue), threads);
   if (!core_->server) throw Error(Code::kUnavailable, "Could not listen on " + address);
+
+  Acceptor::Settings settings;
+  settings.same_user_only = security.same_user_only;
+  settings.on_connection = [this](int socket) {
+    grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters connection;
+    connection.fd = socket;
+    core_->intake->HandleNewConnection(&connection);
+  };
+  settings.on_trouble = [this](std::string message) { OnTrouble(std::move(message)); };
+  acceptor_ = std::make_unique<Acceptor>(std::move(listening), std::move(settings));
 
   const std::lock_guard lock(mutex_);
   for (int i = 0; i < kPendingRequests; ++i) RequestCall();
@@ -150,6 +166,7 @@ void Server::OnCall(const std::shared_ptr<ServerCall>& call) {
     if (!stopping_) RequestCall();
     return;
   }
+  acceptor_->Confirm(peer);
   std::shared_ptr<Link>& link = links_[peer];
   if (!link) link = std::make_shared<Link>();
   call->AcceptArena();
@@ -159,6 +176,17 @@ void Server::OnCall(const std::shared_ptr<ServerCall>& call) {
   RequestCall();
   accepted_.push_back({call, call->context().method(), std::move(peer)});
   if (watcher_) std::exchange(watcher_, nullptr)();
+}
+
+void Server::OnTrouble(std::string message) {
+  const std::lock_guard lock(mutex_);
+  trouble_ = std::move(message);
+  if (watcher_) std::exchange(watcher_, nullptr)();
+}
+
+std::optional<std::string> Server::TakeTrouble() {
+  const std::lock_guard lock(mutex_);
+  return std::exchange(trouble_, std::nullopt);
 }
 
 std::optional<AcceptedCall> Server::Accept() {
@@ -171,7 +199,7 @@ std::optional<AcceptedCall> Server::Accept() {
 
 void Server::Watch(std::function<void()> callback) {
   const std::lock_guard lock(mutex_);
-  if (!accepted_.empty()) return callback();
+  if (!accepted_.empty() || trouble_) return callback();
   watcher_ = std::move(callback);
 }
 
@@ -183,6 +211,7 @@ void Server::Stop(std::chrono::milliseconds grace) {
       accepted.call->Finish({Code::kUnavailable, "The server is stopping"});
     accepted_.clear();
   }
+  acceptor_->Stop();
   core_->server->Shutdown(std::chrono::system_clock::now() + grace);
   core_->events->Close();
 }

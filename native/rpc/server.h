@@ -8,6 +8,7 @@
 #include <optional>
 #include <string>
 
+#include "rpc/acceptor.h"
 #include "rpc/call.h"
 #include "rpc/gate.h"
 
@@ -22,7 +23,8 @@ struct AcceptedCall {
 // A gRPC server that hands every call that passes its gate, whatever its method, to its owner.
 class Server {
  public:
-  // Throws UNAVAILABLE when it cannot listen on `address`, a host:port whose port may be 0.
+  // Throws UNAVAILABLE when it cannot listen on `address`, a host:port whose port may be 0. Throws
+  // FAILED_PRECONDITION when it is for one user, and users cannot be told apart.
   Server(const std::string& address, int liveness_timeout_ms, const ServerSecurity& security = {});
   Server(const Server&) = delete;
   Server& operator=(const Server&) = delete;
@@ -30,8 +32,10 @@ class Server {
 
   int port() const { return port_; }
   std::optional<AcceptedCall> Accept();
+  // Why connections could not be accepted lately. Each report is given once.
+  std::optional<std::string> TakeTrouble();
 
-  // Calls back once, on any thread, when Accept has a call. It must not use the server.
+  // Calls back once, on any thread, when Accept or TakeTrouble has something. It must not use the server.
   void Watch(std::function<void()> callback);
 
   // Refuses new calls, gives the open ones `grace` to end, and cancels the rest. Blocks until then.
@@ -43,6 +47,7 @@ class Server {
 
   void RequestCall();
   void OnCall(const std::shared_ptr<ServerCall>& call);
+  void OnTrouble(std::string message);
 
   Gate gate_;
   std::shared_ptr<Core> core_;
@@ -52,6 +57,8 @@ class Server {
   std::deque<AcceptedCall> accepted_;
   std::function<void()> watcher_;
   PeerTable<Link> links_;
+  std::optional<std::string> trouble_;
+  std::unique_ptr<Acceptor> acceptor_;
 };
 
 }  // namespace tensorfeed

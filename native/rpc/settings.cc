@@ -30,13 +30,18 @@ void KeepFreedMemory() {
 #endif
 }
 
+int PingIntervalMs(int liveness_timeout_ms) { return std::max(1, liveness_timeout_ms / 3); }
+
 }  // namespace
 
+int AnswerTimeoutMs(int liveness_timeout_ms) {
+  return std::max(1, liveness_timeout_ms - PingIntervalMs(liveness_timeout_ms));
+}
+
 std::vector<std::pair<std::string, int>> ConnectionSettings(int liveness_timeout_ms) {
-  const int ping_interval_ms = std::max(1, liveness_timeout_ms / 3);
   return {
-      {GRPC_ARG_KEEPALIVE_TIME_MS, ping_interval_ms},
-      {GRPC_ARG_KEEPALIVE_TIMEOUT_MS, std::max(1, liveness_timeout_ms - ping_interval_ms)},
+      {GRPC_ARG_KEEPALIVE_TIME_MS, PingIntervalMs(liveness_timeout_ms)},
+      {GRPC_ARG_KEEPALIVE_TIMEOUT_MS, AnswerTimeoutMs(liveness_timeout_ms)},
       {GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0},
       {GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0},
       // Large elements and constants travel in chunks, so this bounds control messages alone.

@@ -9,7 +9,7 @@ export function addListenerFlags(command: Command, defaultHost: string): Command
     .option('--host <host>', `the address to listen on (default: ${defaultHost})`)
     .option(
       '--insecure',
-      'allow a host other than loopback with no token or mutual TLS; whoever reaches the service can run code on its workers',
+      'let in other users, and allow a host other than loopback, with no token or mutual TLS; whoever reaches the service can run code on its workers',
     )
     .option('--metrics-port <port>', 'serve /metrics, /healthz and /livez there, over plain HTTP', number)
     .option('--liveness-timeout-ms <ms>', 'how long a peer may answer no ping (default: 6000)', number);

@@ -27,6 +27,8 @@ export interface GateSettings {
   /** These need no credentials. */
   openMethods: string[];
   maxConnections: number;
+  /** Only processes of this user may connect. */
+  sameUserOnly: boolean;
 }
 
 /** What native/addon exports. A "value" is a nest of arrays, objects, primitives and NDArrays. */
@@ -56,7 +58,12 @@ export interface Addon extends FormatFunctions, KernelFunctions {
     framed: boolean,
     windowBytes: number,
     toTensorFlow: boolean,
-    credentials: { token?: string; tls?: { ca?: string; cert?: string; key?: string; serverName?: string } },
+    credentials: {
+      token?: string;
+      tls?: { ca?: string; cert?: string; key?: string; serverName?: string };
+      /** A server on loopback must be this user's or root's. */
+      sameUserOnly: boolean;
+    },
   ): number;
   limitFrames(call: number, maxBytes: number, advice: string): void;
   listen(call: number, framed: boolean, windowBytes: number): void;
@@ -72,6 +79,8 @@ export interface Addon extends FormatFunctions, KernelFunctions {
 
   startServer(address: string, livenessTimeoutMs: number, gate: GateSettings): { id: number; port: number };
   accept(server: number): { id: number; method: string } | undefined;
+  /** Why connections could not be accepted lately. */
+  takeTrouble(server: number): string | undefined;
   watchServer(server: number, token: number): void;
   stopServer(server: number, graceMs: number): void;
 

@@ -16,6 +16,8 @@ export interface CredentialOptions {
 export interface Credentials {
   token?: string;
   tls?: Tls;
+  /** This side may call the servers of other users with no credentials. */
+  insecure?: boolean;
 }
 
 /** It must fit in a header, and its errors must not show it. */
@@ -26,7 +28,16 @@ export const aToken: Check<string> = (value, subject) => {
 
 export const CREDENTIAL_CHECKS = { token: aToken, tls: aTls };
 
-export const newToken = (): string => randomBytes(32).toString('hex');
+const PRIVATE_TOKEN = 'same-user-';
+
+/** For servers that a process starts for itself. It is never sent to another user's. */
+export const newToken = (): string => PRIVATE_TOKEN + randomBytes(32).toString('hex');
+
+/** Whether calls may go to a server that another user runs on this machine. */
+export function mayCallOthers({ insecure, token, tls }: Credentials): boolean {
+  if (token !== undefined) return !token.startsWith(PRIVATE_TOKEN);
+  return insecure === true || tls !== undefined || /^(true|yes|on|1)$/i.test(process.env.TENSORFEED_INSECURE ?? '');
+}
 
 export function readToken(file: string, subject: string): string {
   let text: string;

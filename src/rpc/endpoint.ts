@@ -12,7 +12,7 @@ import type { Environment, Listener } from './network';
 
 /** Whom a server answers. It presents the same credentials to the servers that it calls. */
 export interface GateOptions extends CredentialOptions {
-  /** Allows a `host` other than loopback with no token or mutual TLS. Whoever reaches it can then run code on the workers. */
+  /** Lets in other users, and allows a `host` other than loopback, with no token or mutual TLS. Whoever reaches it can then run code on the workers. */
   insecure?: boolean;
   /** Lets TensorFlow's client, which sends no token and has no TLS, read registered datasets. It can never register. */
   allowTensorflowReaders?: boolean;
@@ -72,7 +72,8 @@ export function serverCredentials(options: CredentialOptions): Credentials {
   return { token, tls: trustsItself ? { ...tls, ca: tls.cert } : tls };
 }
 
-export const mayBeExposed = ({ insecure, token, tls }: Credentials & Pick<GateOptions, 'insecure'>): boolean =>
+/** Whether a server may be reached by anyone but its own user. */
+export const mayBeExposed = ({ insecure, token, tls }: Credentials): boolean =>
   insecure === true || token !== undefined || tls?.clientCa !== undefined;
 
 /** Gives checked options with their credentials filled in, unless they leave the server open to a network. */
@@ -97,9 +98,11 @@ export function secured<T extends EndpointOptions>(options: T, role: string): T 
 }
 
 export function serverEnvironment(options: EndpointOptions): Environment {
-  const { livenessTimeoutMs, allowTensorflowReaders, maxConnections } = options;
+  const { livenessTimeoutMs, insecure, allowTensorflowReaders, maxConnections } = options;
   const openMethods = allowTensorflowReaders ? TENSORFLOW_READS : [];
-  return nativeEnvironment(livenessTimeoutMs, serverCredentials(options), { openMethods, maxConnections });
+  const credentials = { ...serverCredentials(options), insecure };
+  const sameUserOnly = !mayBeExposed(credentials);
+  return nativeEnvironment(livenessTimeoutMs, credentials, { openMethods, maxConnections, sameUserOnly });
 }
 
 export function publicAddress({ host = DEFAULT_HOST, advertise }: EndpointOptions, port: number): string {

@@ -12,7 +12,7 @@ const DISTRUSTED = /certificate verify failed|CERTIFICATE_VERIFY_FAILED|is not i
 
 /** How far a TLS connection got. */
 interface Probe {
-  ending: 'served' | 'dropped' | 'plain' | 'failed';
+  ending: 'served' | 'dropped' | 'plain' | 'denied' | 'failed';
   certificate?: X509Certificate;
   /** Why this side does not trust the certificate, as a code of Node's. */
   distrust?: string;
@@ -43,9 +43,11 @@ function probe(address: string, { ca, cert, key, serverName }: Tls): Promise<Pro
     });
     // An HTTP/2 server that accepts a connection speaks first.
     socket.on('data', () => end('served'));
-    socket.on('error', (error: Error) =>
-      /wrong version number|packet length/.test(error.message) ? end('plain') : broken(),
-    );
+    socket.on('error', ({ message }: Error) => {
+      if (/wrong version number|packet length/.test(message)) end('plain');
+      else if (/alert access denied/.test(message)) end('denied');
+      else broken();
+    });
     socket.on('close', broken);
   });
 }
@@ -72,6 +74,12 @@ function whyDistrusted(address: string, tls: Tls, { certificate, distrust }: Pro
 
 async function findCause(address: string, tls: Tls | undefined, failure: string): Promise<string | undefined> {
   const first = await probe(address, tls ?? {});
+  if (tls && first.ending === 'denied') {
+    return (
+      `The server at ${address} lets in only its own user, as TLS alone does not say who is calling. Give the service ` +
+      'a token (--token-file, TENSORFEED_TOKEN) or mutual TLS (--tls-client-ca)'
+    );
+  }
   if (!tls) {
     const advice = 'Write its address as grpcs://, or set the option "tls" (--tls-ca)';
     return first.certificate && `The server at ${address} speaks only TLS. ${advice}`;

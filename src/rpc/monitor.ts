@@ -1,3 +1,4 @@
+import { closeSync, openSync } from 'node:fs';
 import { FeedError } from '../errors';
 import { Wakeup } from '../util/signals';
 import { requestRoute, type Route, streamRoute } from './calls';
@@ -15,13 +16,25 @@ interface Part {
   metrics?: () => Metric[];
 }
 
+const RECHECK_MS = 1000;
+
+/** A server accepts connections whenever its process can open a descriptor. */
+function canAccept(): boolean {
+  try {
+    closeSync(openSync('/dev/null', 'r'));
+    return true;
+  } catch (error) {
+    return !['EMFILE', 'ENFILE', 'ENOMEM'].includes((error as NodeJS.ErrnoException).code ?? '');
+  }
+}
+
 /** What a server shows to probes and scrapers. A task's server has several parts, each named as its gRPC service. */
 export class Monitor {
   readonly #parts = new Map<string, Part>();
   readonly #changed = new Wakeup();
 
   get healthy(): boolean {
-    return this.#parts.size > 0 && [...this.#parts.values()].every(({ serving }) => serving);
+    return this.#parts.size > 0 && [...this.#parts.values()].every(({ serving }) => serving) && canAccept();
   }
 
   set(service: string, part: Part): void {
@@ -48,8 +61,11 @@ export class Monitor {
       streamRoute(Health.method.watch, async (stream) => {
         const { service } = await stream.expect();
         let open = true as boolean;
+        // Nothing announces that descriptors have run out, or are free again.
+        const recheck = setInterval(this.#changed.wake, RECHECK_MS).unref();
         stream.call.watch('done', () => {
           open = false;
+          clearInterval(recheck);
           this.#changed.wake();
         });
         let told: Status | undefined;
@@ -66,6 +82,6 @@ export class Monitor {
   #statusOf(service: string): Status {
     const serving = service === '' ? this.healthy : this.#parts.get(service)?.serving;
     if (serving === undefined) return Status.SERVICE_UNKNOWN;
-    return serving ? Status.SERVING : Status.NOT_SERVING;
+    return serving && canAccept() ? Status.SERVING : Status.NOT_SERVING;
   }
 }

@@ -5,8 +5,9 @@ import { codeOfStatus, FeedError, STATUS_NAMES } from '../errors';
 import { dropWakeToken, native, wakeToken } from '../native/addon';
 import type { GateSettings, ValuePath } from '../native/types';
 import { systemClock } from '../util/clock';
+import { notice } from '../util/notice';
 import type { Tls } from './certificates';
-import type { Credentials } from './credentials';
+import { type Credentials, mayCallOthers } from './credentials';
 import { inquire } from './handshake';
 import type { Call, CallEvent, Compression, Environment, Listener, Reading } from './network';
 
@@ -104,7 +105,8 @@ class OutgoingCall extends NativeCall {
 
   #explained(failure: FeedError): FeedError {
     const { code, message } = failure;
-    if (code === 'UNAUTHENTICATED')
+    // Where this side is the one that refuses, the message already names the server.
+    if (code === 'UNAUTHENTICATED' && !message.startsWith('The server '))
       return new FeedError(code, `The server at ${this.address} refused the call. ${message}`);
     // Only tensorfeed's servers explain a method that they lack.
     return code === 'UNIMPLEMENTED' && message === '' ? new FeedError(code, notTensorfeed(this.address)) : failure;
@@ -121,6 +123,8 @@ function listen(
   let token = 0;
   const acceptAll = (): void => {
     for (let call = native.accept(id); call; call = native.accept(id)) onCall(call.method, new NativeCall(call.id));
+    const trouble = native.takeTrouble(id);
+    if (trouble) notice(`The server on port ${port} cannot accept connections, and keeps trying: ${trouble}`);
     watch();
   };
   const watch = (): void => native.watchServer(id, (token = wakeToken(acceptAll)));
@@ -136,16 +140,18 @@ function listen(
 
 /**
  * The real world. A peer that answers no ping for `livenessTimeoutMs` loses its connection. Calls present
- * `credentials`, and listeners ask for the same.
+ * `credentials`, and listeners ask for the same. Without any, both keep to this user.
  */
 export function nativeEnvironment(
   livenessTimeoutMs = DEFAULT_LIVENESS_TIMEOUT_MS,
   credentials: Credentials = {},
-  { openMethods = [], maxConnections = DEFAULT_MAX_CONNECTIONS }: Partial<GateSettings> = {},
+  { openMethods = [], maxConnections = DEFAULT_MAX_CONNECTIONS, sameUserOnly = true }: Partial<GateSettings> = {},
 ): Environment {
   const { token, tls } = credentials;
+  const gate = { ...tls, token, openMethods, maxConnections, sameUserOnly };
   // TensorFlow's servers have no use for a token.
-  const toTensorFlow = { tls };
+  const toTensorFlow = { tls, sameUserOnly: !mayCallOthers(credentials) };
+  const toTensorfeed = { ...toTensorFlow, token };
   const timeoutMs = Math.min(livenessTimeoutMs, 2 ** 30);
   return {
     clock: systemClock,
@@ -161,12 +167,12 @@ export function nativeEnvironment(
             framed,
             windowBytes,
             tensorflow,
-            tensorflow ? toTensorFlow : credentials,
+            tensorflow ? toTensorFlow : toTensorfeed,
           ),
           address,
           tls,
         ),
-      listen: (address, onCall) => listen(address, timeoutMs, { ...tls, token, openMethods, maxConnections }, onCall),
+      listen: (address, onCall) => listen(address, timeoutMs, gate, onCall),
     },
   };
 }
