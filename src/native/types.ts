@@ -7,6 +7,8 @@ export interface StoreChange {
   key: string;
   /** Left out to delete the key. */
   value?: Uint8Array;
+  /** A key that has a value keeps it. */
+  ifAbsent?: boolean;
 }
 
 /** A large value that has arrived, and is still the core's. */
@@ -35,6 +37,8 @@ export interface GateSettings {
 export interface Addon extends FormatFunctions, KernelFunctions {
   initialize(makeError: (status: number, message: string) => Error, deliver: (tokens: number[]) => void): void;
   setArrayClass(arrayClass: unknown): void;
+  /** Sets a variable of the whole process, as native libraries see it, unless it is set. */
+  setDefaultEnv(name: string, value: string): void;
 
   /** Pooled memory, not cleared. */
   allocate(bytes: number): ArrayBuffer;
