@@ -5,6 +5,7 @@
 #SBATCH --nodes=4
 #SBATCH --ntasks-per-node=1
 #SBATCH --cpus-per-task=8
+#SBATCH --no-kill
 set -euo pipefail
 
 if (($# == 0)); then
@@ -33,8 +34,9 @@ if ! read -r -u "$announcement" line; then
 fi
 export TENSORFEED_DISPATCHER="${line##* }"
 
-# --overlap leaves the nodes open to a trainer that calls srun itself. One worker's death must not end the others.
-srun --overlap --kill-on-bad-exit=0 --wait=0 --cpus-per-task="${SLURM_CPUS_PER_TASK:-1}" \
+# --overlap leaves the nodes open to a trainer that calls srun itself. Neither a worker's death nor its node's may end
+# the others, and a step does not inherit the job's --no-kill.
+srun --overlap --no-kill --kill-on-bad-exit=0 --wait=0 --cpus-per-task="${SLURM_CPUS_PER_TASK:-1}" \
   tensorfeed worker --host "$host" &
 servers+=($!)
 

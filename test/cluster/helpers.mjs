@@ -8,7 +8,7 @@ import { launch, temporaryFolder } from '../servers/helpers.mjs';
 
 // Whoever runs a file, and on whatever machine: it finds no real cluster, credentials, proxy or metadata server.
 const OUTSIDE =
-  /^(TF_CONFIG|TPU_|KUBE|SLURM_|GOOGLE_|GCLOUD_|POD_NAME|TENSORFEED_SLURM_|TELEPRESENCE_|(https?|all)_proxy)/i;
+  /^(TF_CONFIG|TPU_|KUBE|SLURMD?_|GOOGLE_|GCLOUD_|POD_NAME|TENSORFEED_SLURM_|TELEPRESENCE_|(https?|all)_proxy)/i;
 for (const name of Object.keys(process.env)) if (OUTSIDE.test(name)) delete process.env[name];
 const home = temporaryFolder();
 Object.assign(process.env, NO_CLOUD, {

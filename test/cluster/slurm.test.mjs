@@ -1,5 +1,8 @@
+import { writeFileSync } from 'node:fs';
+import path from 'node:path';
 import t from 'tap';
 import { SlurmClusterResolver, UnionClusterResolver } from 'tensorfeed/cluster';
+import { temporaryFolder } from '../servers/helpers.mjs';
 import { fakeNvidiaSmi, fault, launchWith, sameSpec, setEnv, TWO_GPUS } from './helpers.mjs';
 
 function inStep(t, { rank = 0, nodes = 'n[1-2],m', perNode = '1(x3)', tasks = 3, ...rest }) {
@@ -24,6 +27,73 @@ t.test('by default every task is a worker, in the order of the ranks, and none n
   t.strictSame([resolver.taskType, resolver.taskId, await resolver.master()], ['worker', 2, 'grpc://n10:8889']);
   t.equal(await resolver.master('worker', 0, 'test'), 'test://n9:8888');
   t.strictSame(await resolver.numAccelerators(), { GPU: 0 });
+});
+
+function hostFile(text) {
+  const file = path.join(temporaryFolder(), 'hosts');
+  writeFileSync(file, text);
+  return file;
+}
+
+/** The variables of one task, in a step on n0, n1 and n2 whose ranks run on `nodes`. */
+const taskOf = (nodes, rank) => ({
+  rank,
+  nodes: 'n[0-2]',
+  tasks: nodes.length,
+  perNode: ['0', '1', '2'].map((node) => nodes.split(node).length - 1).join(),
+  SLURM_NODEID: nodes[rank],
+  SLURMD_NODENAME: `n${nodes[rank]}`,
+});
+
+// The orders are those of Slurm 22.05 on three nodes of 8, 2 and 4 CPUs.
+for (const [SLURM_DISTRIBUTION, nodes, variables] of [
+  [undefined, '000012'],
+  ['block:cyclic,pack', '000012'],
+  ['cyclic', '012012'],
+  ['cyclic:block', '012000'],
+  ['cyclic', '01201201202020000'],
+  ['plane', '0012000', { SLURM_DIST_PLANESIZE: 2 }],
+  ['arbitrary', '20102', { SLURM_HOSTFILE: hostFile('n2\nn0\nn1\nn0\nn2\n') }],
+  ['arbitrary', '220120', { SLURM_HOSTFILE: hostFile('# c\nn2*2\nn0,n1 # x\n\nn2,n0\nn1\n') }],
+  ['arbitrary', '2010', { SLURM_ARBITRARY_NODELIST: 'n[2,0-1,0]' }],
+]) {
+  t.test(`each rank has a port and a GPU of its own on its node: ${SLURM_DISTRIBUTION}, ${nodes}`, async (t) => {
+    const places = [...nodes].map((node, rank) => nodes.slice(0, rank).split(node).length - 1);
+    const worker = places.map((place, rank) => `n${nodes[rank]}:${8888 + place}`);
+    const seen = [];
+    for (const rank of places.keys()) {
+      inStep(t, { ...taskOf(nodes, rank), SLURM_DISTRIBUTION, CUDA_VISIBLE_DEVICES: '', ...variables });
+      const resolver = new SlurmClusterResolver({ gpusPerNode: 9, gpusPerTask: 1 });
+      seen.push([(await resolver.clusterSpec()).asDict(), resolver.taskId, process.env.CUDA_VISIBLE_DEVICES]);
+    }
+    t.strictSame(
+      seen,
+      places.map((place, rank) => [{ worker }, rank, String(place)]),
+    );
+  });
+}
+
+for (const [step, problem] of [
+  [{ SLURM_DISTRIBUTION: 'arbitrary' }, '"arbitrary", and srun does not pass its --nodelist on'],
+  [{ SLURM_DISTRIBUTION: 'arbitrary', SLURM_HOSTFILE: 'no-such-file' }, '(no-such-file) cannot be used: ENOENT'],
+  [{ SLURM_DISTRIBUTION: 'arbitrary', SLURM_HOSTFILE: hostFile('n2,n0,n0') }, "are not those of this step's tasks"],
+  [{ SLURM_DISTRIBUTION: 'arbitrary', SLURM_HOSTFILE: hostFile('n1,n0,n2') }, 'rank 0 on n1, but it runs on n2'],
+  [{ SLURM_DISTRIBUTION: 'spiral' }, '"spiral" is not known'],
+  [{ SLURMD_NODENAME: undefined }, '"block" would put rank 0 on n0, but it runs on n2'],
+  [{ SLURM_NODEID: undefined }, '"block" would put rank 0 on n0, but it runs on n2'],
+]) {
+  t.test(`an order that cannot be known is refused: ${problem}`, async (t) => {
+    inStep(t, { ...taskOf('201', 0), ...step });
+    t.throws(() => new SlurmClusterResolver(), fault('FAILED_PRECONDITION', problem));
+  });
+}
+
+t.test("one node needs no order, and hosts that are given keep Slurm's", async (t) => {
+  inStep(t, { nodes: 'b,a', perNode: '1,2', SLURMD_NODENAME: 'b' });
+  const given = new SlurmClusterResolver({ tasksPerNode: { a: 2, b: 1 } });
+  sameSpec(t, await given.clusterSpec(), { worker: ['b:8888', 'a:8888', 'a:8889'] });
+  inStep(t, { nodes: 'b', perNode: '2', tasks: 2, SLURM_DISTRIBUTION: 'arbitrary' });
+  sameSpec(t, await new SlurmClusterResolver().clusterSpec(), { worker: ['b:8888', 'b:8889'] });
 });
 
 t.test('jobs take the ranks in the order of their names', async (t) => {

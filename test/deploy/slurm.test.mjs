@@ -6,6 +6,7 @@ import { isRunning, launch, temporaryFolder } from '../servers/helpers.mjs';
 
 /** Starts two copies of its command, and passes SIGTERM on, as srun does. */
 const SRUN = `#!/usr/bin/env bash
+echo "$@" > arguments
 while [[ $1 == --* ]]; do shift; done
 trap 'kill $(jobs -p); wait' TERM
 for task in 0 1; do "$@" --threads 1 & echo $! >> pids; done
@@ -38,6 +39,9 @@ t.test('the batch script serves a trainer under a token of its own, and ends as 
   t.match(await ended, { status: 7, stdout: 'trained on [[0,1,4,9],"UNAUTHENTICATED"]' });
   const workers = readFileSync(path.join(folder, 'pids'), 'utf8').trim().split('\n');
   t.strictSame(workers.map(isRunning), [false, false]);
+  // A failed node ends the job unless the job has this, and every worker unless their step has it too.
+  t.match(readFileSync(inRoot('deploy/slurm/tensorfeed.sbatch'), 'utf8'), /^#!.*\n(#.*\n)*#SBATCH --no-kill\n/);
+  t.match(readFileSync(path.join(folder, 'arguments'), 'utf8'), /--no-kill .*tensorfeed worker/);
 });
 
 t.test('it does not start the trainer without a dispatcher, nor a dispatcher without a trainer', async (t) => {

@@ -1,8 +1,14 @@
-// The two compact lists in Slurm's variables.
-import { invalid } from '../../errors';
+// Slurm's variables, and the compact lists in them.
+import { FeedError, invalid } from '../../errors';
 
 const MOST_NODES = 1_000_000;
 const HOST_ITEM = /^([^[\],\s]*)(?:\[(\d+(?:-\d+)?(?:,\d+(?:-\d+)?)*)\])?$/;
+
+export function slurmVariable<T>(name: string, parse: (text: string, subject: string) => T): T {
+  const text = process.env[name];
+  if (text !== undefined) return parse(text, `the variable ${name}`);
+  throw new FeedError('FAILED_PRECONDITION', `${name} not found in environment. Start the program with srun`);
+}
 
 /** `n[08-10],gpu1` gives n08, n09, n10, gpu1. */
 export function expandHostList(text: string, subject: string): string[] {
@@ -22,6 +28,17 @@ export function expandHostList(text: string, subject: string): string[] {
     }
   }
   return hosts;
+}
+
+/** The first `count` hosts of a file of host lists, in which `#` begins a comment and `n1*2` gives n1, n1. */
+export function expandHostFile(text: string, subject: string, count: number): string[] {
+  const hosts: string[] = [];
+  for (const [item] of text.replace(/#.*/g, '').matchAll(/(?:\[[^[\]]*\]|[^\s,])+/g)) {
+    const [, list = item, times = '1'] = /^(.*)\*(\d+)$/.exec(item) ?? [];
+    for (let left = Number(times); left > 0 && hosts.length < count; left--)
+      for (const host of expandHostList(list, `a line of ${subject}`)) hosts.push(host);
+  }
+  return hosts.slice(0, count);
 }
 
 /** `4(x2),1` gives 4, 4, 1. */

@@ -7,7 +7,8 @@ import { installedGpus } from '../task/devices';
 import { aWrittenCount } from './environment';
 import { ClusterResolver, type LookupOptions, type Survey } from './resolver';
 import { grantedGpus, isBoundToTask, narrowGpus } from './slurm-gpus';
-import { expandHostList, expandTaskCounts } from './slurm-lists';
+import { slurmVariable } from './slurm-lists';
+import { hostsByRank } from './slurm-ranks';
 
 export interface SlurmResolverOptions {
   /** How many tasks each job has. Jobs take the ranks in the order of their names. Default: all are workers. */
@@ -41,27 +42,7 @@ const CHECKS = {
   rpcLayer: aString,
 };
 
-function variable<T>(name: string, parse: (text: string, subject: string) => T): T {
-  const text = process.env[name];
-  if (text !== undefined) return parse(text, `the variable ${name}`);
-  throw new FeedError('FAILED_PRECONDITION', `${name} not found in environment. Start the program with srun`);
-}
-
-/** Hosts with their numbers of tasks, in the order of the ranks. */
-function nodesOf(tasksPerNode: SlurmResolverOptions['tasksPerNode']): [host: string, tasks: number][] {
-  if (typeof tasksPerNode === 'object')
-    return Object.entries(tasksPerNode).sort(([a], [b]) => a.localeCompare(b, 'en', { numeric: true }));
-  const hosts = variable('SLURM_STEP_NODELIST', expandHostList);
-  if (tasksPerNode !== undefined) return hosts.map((host) => [host, tasksPerNode]);
-  const counts = variable('SLURM_STEP_TASKS_PER_NODE', expandTaskCounts);
-  if (counts.length === hosts.length) return hosts.map((host, at) => [host, counts[at]]);
-  throw new FeedError(
-    'FAILED_PRECONDITION',
-    `SLURM_STEP_NODELIST has ${hosts.length} nodes, but SLURM_STEP_TASKS_PER_NODE has counts for ${counts.length}`,
-  );
-}
-
-/** Lays a cluster over the tasks of a Slurm job step, which Slurm must have distributed in blocks, as it does by default. */
+/** Lays a cluster over the tasks of a Slurm job step. */
 export class SlurmClusterResolver extends ClusterResolver {
   readonly #options: SlurmResolverOptions;
   readonly #spec: ClusterSpec;
@@ -74,14 +55,14 @@ export class SlurmClusterResolver extends ClusterResolver {
     const checked = checkOptions(options, 'SlurmClusterResolver', CHECKS);
     super({ rpcLayer: 'grpc', ...checked });
     this.#options = checked;
-    const rank = variable('SLURM_PROCID', aWrittenCount);
-    const { portBase = 8888, jobs = { worker: variable('SLURM_STEP_NUM_TASKS', aWrittenCount) } } = checked;
+    const rank = slurmVariable('SLURM_PROCID', aWrittenCount);
+    const { portBase = 8888, jobs = { worker: slurmVariable('SLURM_STEP_NUM_TASKS', aWrittenCount) } } = checked;
 
     const counts = new Map<string, number>();
-    const slots = nodesOf(checked.tasksPerNode).flatMap(([host, tasks]) => {
-      const before = counts.get(host) ?? 0;
-      counts.set(host, before + tasks);
-      return Array.from({ length: tasks }, (_, at) => ({ host, place: before + at }));
+    const slots = hostsByRank(checked.tasksPerNode, rank).map((host) => {
+      const place = counts.get(host) ?? 0;
+      counts.set(host, place + 1);
+      return { host, place };
     });
     this.#mostOnNode = [...counts.values()].reduce((a, b) => Math.max(a, b), 0);
     const wanted = Object.values(jobs).reduce((a, b) => a + b, 0);
