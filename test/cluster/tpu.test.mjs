@@ -121,6 +121,12 @@ t.test("addresses, as the name or in GKE's variables, need no API and no metadat
   await check('grpc://a,grpc://[fd00::1]:1,fd00::2', ['a:8470', '[fd00::1]:1', '[fd00::2]:8470']);
   setEnv(t, { TPU_WORKER_HOSTNAMES: 'w-0.pods,w-1.pods' });
   await check(undefined, ['w-0.pods:8470', 'w-1.pods:8470']);
+  // As KubeRay sets them on GKE.
+  setEnv(t, { TPU_NAME: 'workergroup-0' });
+  await check(undefined, ['w-0.pods:8470', 'w-1.pods:8470']);
+  for (const options of [{ tpu: 'workergroup-0' }, { zone: 'z' }]) t.ok(new TPUClusterResolver(options).apiAvailable());
+  setEnv(t, { TPU_NAME: 'projects/p/locations/z/nodes/n' });
+  t.ok(new TPUClusterResolver().apiAvailable());
   setEnv(t, { TPU_NAME: 'grpc://10.1.2.9' });
   await check([], ['10.1.2.9:8470']);
   setEnv(t, { KUBE_GOOGLE_CLOUD_TPU_ENDPOINTS: 'grpc://10.1.2.3:8470,grpc://10.1.2.4:8470' });
@@ -138,7 +144,7 @@ t.test("addresses, as the name or in GKE's variables, need no API and no metadat
 t.test('the name may come from TPU_CONFIG, and must come from somewhere', async (t) => {
   const noName = fault(
     'INVALID_ARGUMENT',
-    /^Please provide a TPU Name to connect to.*KUBE_GOOGLE.*TPU_NAME, TPU_CONFIG/,
+    /^Please provide a TPU Name to connect to.*KUBE_GOOGLE.*TPU_NAME, TPU_CONFIG.*give tpu: 'local'/,
   );
   for (const tpu of ['', [], undefined]) t.throws(() => new TPUClusterResolver({ tpu }), noName);
   t.throws(() => new TPUClusterResolver({ tpu: ['a', 'b'] }), fault('UNIMPLEMENTED', 'multiple TPUs'));

@@ -47,15 +47,23 @@ function byName(name: string, source: string): TpuChoice {
 function refuse(reason: string): never {
   throw new FeedError(
     'INVALID_ARGUMENT',
-    `Please provide a TPU Name to connect to. The option "tpu" is empty, and ${reason}`,
+    `Please provide a TPU Name to connect to. The option "tpu" is empty, and ${reason}. ` +
+      "For the TPU of this machine, as on a TPU VM, give tpu: 'local'",
   );
 }
 
-export function chooseTpu(given = ''): TpuChoice {
-  if (given !== '') return byName(given, 'the option "tpu"');
+/** `usesApi` says that the caller has given a project, a zone or a client, and so expects a node. */
+export function chooseTpu(given: string | undefined, usesApi: boolean): TpuChoice {
+  if (given) return byName(given, 'the option "tpu"');
+  const hosts = process.env.TPU_WORKER_HOSTNAMES;
+  const listed = (list: string): TpuChoice => addressesIn(list, 'the variable TPU_WORKER_HOSTNAMES');
   for (const variable of NAME_VARIABLES) {
     const name = process.env[variable];
-    if (name !== undefined) return byName(name || refuse(`so is ${variable}`), `the variable ${variable}`);
+    if (name === undefined) continue;
+    const choice = byName(name || refuse(`so is ${variable}`), `the variable ${variable}`);
+    // KubeRay on GKE puts the name of a group of pods in TPU_NAME, and the API has no such node.
+    const isBareName = choice.kind === 'node' && choice.project === undefined;
+    return hosts && isBareName && !usesApi ? listed(hosts) : choice;
   }
   const config = jsonVariable('TPU_CONFIG');
   if (config) {
@@ -64,7 +72,6 @@ export function chooseTpu(given = ''): TpuChoice {
     const [project, zone] = ['project', 'zone'].map((key) => (config[key] === undefined ? undefined : read(key)));
     return choice.kind === 'node' ? { project, zone, ...choice } : choice;
   }
-  const hosts = process.env.TPU_WORKER_HOSTNAMES;
-  if (hosts) return addressesIn(hosts, 'the variable TPU_WORKER_HOSTNAMES');
+  if (hosts) return listed(hosts);
   return refuse(`none of ${NAME_VARIABLES.join(', ')}, TPU_CONFIG and TPU_WORKER_HOSTNAMES is set`);
 }

@@ -79,7 +79,8 @@ export class TPUClusterResolver extends ClusterResolver {
         'INVALID_ARGUMENT',
         `The coordinator needs a name other than the workers' "${this.#jobName}"`,
       );
-    const tpu = (this.#tpu = chooseTpu(checked.tpu));
+    const usesApi = (checked.project ?? checked.zone ?? checked.service) !== undefined;
+    const tpu = (this.#tpu = chooseTpu(checked.tpu, usesApi));
     if (tpu.kind === 'node')
       this.#node = new TpuNodeClient(tpu.name, { project: tpu.project, zone: tpu.zone, ...checked });
   }
