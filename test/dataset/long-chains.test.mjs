@@ -1,6 +1,7 @@
 import t from 'tap';
 import { Dataset } from 'tensorfeed';
 import { optionOf, ordinalOf } from '../../dist/graph/walk.js';
+import { systemClock } from '../../dist/util/clock.js';
 import { pull, read, startCluster, stateAfter, upTo } from './helpers.mjs';
 
 const draw = (value, { random, index }) => [value, index, random()];
@@ -39,8 +40,16 @@ const CASES = Object.entries(SHAPES).flatMap(([shape, join]) =>
   Object.entries(MIXES).map(([mix, parts]) => [`${mix}, ${shape}`, join, parts]),
 );
 
+/** The engine sizes blocks and splits by the time that they take, so a place has one mark only under one clock. */
+function setClock(t, now) {
+  const real = systemClock.now;
+  systemClock.now = now;
+  t.teardown(() => void (systemClock.now = real));
+}
+
 for (const [name, join, parts] of CASES) {
   t.test(`a chain of concatenate() draws, saves and resumes as nested calls do: ${name}`, async (t) => {
+    setClock(t, () => 0);
     for (const after of [(dataset) => dataset, (dataset) => dataset.repeat(2).shuffle()]) {
       const [flat, deep] = [join(parts), join(parts, apart)].map((joined) =>
         after(joined).map(draw).withOptions({ seed: 1 }),
@@ -55,6 +64,28 @@ for (const [name, join, parts] of CASES) {
     }
   });
 }
+
+t.test('a place has other marks on a busy machine, and each resumes on any machine', async (t) => {
+  let [readings, stallEvery] = [0, Infinity];
+  setClock(t, () => 60 * Math.floor(++readings / stallEvery));
+  const stalling = (every, action) => {
+    [readings, stallEvery] = [0, every];
+    return action();
+  };
+  const dataset = chain(MIXES['with seeds and holes']).map(draw).withOptions({ seed: 1 });
+  const whole = await read(dataset, { epoch: 2 });
+  const marks = new Set();
+  for (const count of upTo(whole.length + 1)) {
+    const rests = [];
+    for (const every of [Infinity, 1, 7]) {
+      const resume = await stalling(every, () => stateAfter(dataset, count, { epoch: 2 }));
+      marks.add(JSON.stringify([count, resume.mark]));
+      for (const later of [Infinity, 1]) rests.push(await stalling(later, () => read(dataset, { resume })));
+    }
+    t.strictSame(rests, new Array(6).fill(whole.slice(count)));
+  }
+  t.ok(marks.size > whole.length + 1, 'the stalls changed some marks');
+});
 
 for (const [shape, join] of Object.entries(SHAPES)) {
   t.test(`the outermost of 1,000 calls reads every part itself: ${shape}`, async (t) => {
