@@ -65,6 +65,77 @@ await t.test('the oldest pod leads, whatever the names of newer ones', async (t)
   t.strictSame(await Dataset.range(2).distribute({ service: grown }).toArray(), [0, 1], 'servers agree with readers');
 });
 
+const ago = (seconds) => new Date(Date.now() - seconds * 1000);
+
+/** A pod that has not been ready for `unready` seconds, and whose container began `started` seconds ago. */
+function ailing(record, { unready, started = 3600, restartCount = 0, ContainersReady = 'False' }) {
+  const conditions = [
+    { type: 'Ready', status: 'False', lastTransitionTime: ago(unready) },
+    { type: 'ContainersReady', status: ContainersReady },
+  ];
+  const containerStatuses = [{ restartCount, state: { running: { startedAt: ago(started) } } }];
+  return { ...record, status: { ...record.status, conditions, containerStatuses } };
+}
+
+const withMetadata = (record, more) => ({ ...record, metadata: { ...record.metadata, ...more } });
+const deleted = (record) => withMetadata(record, { deletionTimestamp: ago(0) });
+
+await t.test('a leader that has long been unready is passed over, unless it is still starting', async (t) => {
+  const [first, second] = [pod('a', { host: 2, born: 1 }), pod('b', { host: 3, born: 2 })];
+  const leader = (...pods) => kubernetes(pods).dispatcherAddress();
+  const starting = { unready: 600, started: 500 };
+  const crashing = { unready: 600, started: 1, restartCount: 5 };
+  const lost = { unready: 600, ContainersReady: 'True' };
+  for (const [why, state, host] of [
+    ['its probe fails', { unready: 600 }, 3],
+    ['it keeps crashing', crashing, 3],
+    ['its node is lost', lost, 3],
+    ['it has just restarted', { ...crashing, unready: 2 }, 2],
+    ['it has never been ready', starting, 2],
+  ]) {
+    t.equal(await leader(ailing(first, state), second), at(host), why);
+    t.equal(await leader(ailing(first, state), ailing(second, starting)), at(host), `${why}, and the other waits`);
+  }
+  t.equal(
+    await leader(ailing(first, crashing), ailing(second, crashing)),
+    at(2),
+    'of pods that are all down, the oldest',
+  );
+
+  const spec = (...pods) => kubernetes(pods).clusterSpec();
+  t.strictSame((await spec(ailing(first, starting), ailing(second, crashing))).jobTasks('worker'), [at(2), at(3)]);
+  await t.rejects(spec(ailing(first, lost), second), fault('UNAVAILABLE', /"a" is not ready.*node has stopped/));
+  const gated = { ...ailing(first, lost), spec: { readinessGates: [{ conditionType: 'example.com/joined' }] } };
+  t.strictSame((await spec(gated)).jobTasks('worker'), [at(2)], 'a gate is no lost node');
+});
+
+await t.test("a pod that goes shifts no numbered pod's index", async (t) => {
+  const third = { jobName: 'worker', taskIndex: 2 };
+  const set = [0, 1, 2, 3].map((index) => pod(`w-${index}`, { host: 2 + index }));
+  const leaving = kubernetes(set.with(0, deleted(set[0])));
+  await t.rejects(leaving.clusterSpec(), fault('UNAVAILABLE', 'Pod "w-0" is being deleted'));
+  t.equal(await leaving.dispatcherAddress(), at(3));
+  t.strictSame(await placeIn(leaving, third), [2, at(4)]);
+  t.strictSame(await placeIn(kubernetes(set.with(1, pod('w-1', { phase: 'Failed' }))), third), [2, at(4)]);
+
+  const ofJob = (index, suffix, options) =>
+    withMetadata(pod(`j-${index}-${suffix}`, options), {
+      generateName: `j-${index}-`,
+      labels: { 'batch.kubernetes.io/job-completion-index': String(index) },
+    });
+  const job = [
+    ofJob(0, 'bbbbb', { phase: 'Failed' }),
+    ofJob(0, 'ccccc', { phase: 'Failed' }),
+    deleted(ofJob(1, 'bbbbb', { host: 9 })),
+    ofJob(1, 'ccccc', { host: 3 }),
+    ofJob(2, 'bbbbb', { host: 4 }),
+  ];
+  t.strictSame(await placeIn(kubernetes(job), third), [2, at(4)]);
+
+  const rolling = kubernetes([deleted(pod('d-24567', { host: 2 })), pod('d-x7k2p', { host: 3 })]);
+  t.strictSame((await rolling.clusterSpec()).jobTasks('worker'), [at(3)], "a Deployment's pod has no place to keep");
+});
+
 await t.test('a server waits until it is listed, but not for a job that cannot come', async (t) => {
   setEnv(t, { POD_NAME: 'me' });
   const me = pod('me', { host: 2 });

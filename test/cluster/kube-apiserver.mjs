@@ -94,6 +94,15 @@ export async function startKubernetes(t, programs) {
     caFile,
     kubeconfigFor,
     setStatus,
+    /** Runs these controllers of kube-controller-manager, which then listens on no port. */
+    startControllers: (controllers, flags) =>
+      start('kube-controller-manager', {
+        kubeconfig: kubeconfigFor('admin'),
+        controllers,
+        'leader-elect': false,
+        'secure-port': 0,
+        ...flags,
+      }),
     async addPod(name, labels, status, namespace = 'default') {
       const body = { metadata: { name, labels }, spec: { containers: [{ name: 'main', image: 'none' }] } };
       await core.createNamespacedPod({ namespace, body });

@@ -1,6 +1,6 @@
 import { spawnSync } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
-import { cpSync, existsSync, readFileSync, writeFileSync } from 'node:fs';
+import { cpSync, existsSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import path from 'node:path';
 import t from 'tap';
 import { Dataset } from 'tensorfeed';
@@ -9,7 +9,7 @@ import { output } from '../../scripts/lib/run.mjs';
 import { cachedKubectl, cachedKubernetesServers } from '../../scripts/setup/conda.mjs';
 import { skipWithout } from '../cluster/helpers.mjs';
 import { startKubernetes } from '../cluster/kube-apiserver.mjs';
-import { temporaryFolder } from '../servers/helpers.mjs';
+import { temporaryFolder, until } from '../servers/helpers.mjs';
 import { startPod } from './pods.mjs';
 
 const [servers, program] = [cachedKubernetesServers(), cachedKubectl()];
@@ -45,8 +45,8 @@ async function checkPods(t, objects, scheme, credentials) {
   const autoscaler = objects['HorizontalPodAutoscaler/tensorfeed-worker'].spec;
   const served = workloads.filter((workload) => selects(service.spec.selector, workload));
   t.strictSame(
-    served.map(({ kind }) => kind),
-    ['StatefulSet'],
+    served.map(({ metadata }) => metadata.name),
+    ['tensorfeed-dispatcher'],
     'the Service selects the dispatcher alone',
   );
   const scaled = objects[`${autoscaler.scaleTargetRef.kind}/${autoscaler.scaleTargetRef.name}`];
@@ -69,6 +69,17 @@ async function checkPods(t, objects, scheme, credentials) {
   t.strictSame(await read(inside, { token }), ['one!', 'two!']);
   await t.rejects(read(inside), { code: 'UNAUTHENTICATED' });
   await t.rejects(read(outside, { token }), { code: 'PERMISSION_DENIED' });
+  const cache = path.join(worker.root, 'cache');
+  const cached = Dataset.textLines(inside).cache(cache);
+  await cached.distribute({ service: `${scheme}://${address}`, ...credentials, token }).toArray();
+  t.match(readdirSync(cache).join(), '.sqlite', 'a cache has a folder');
+  const { containers, volumes } = scaled.spec.template.spec;
+  const writable = containers[0].volumeMounts.filter(({ readOnly }) => !readOnly).map(({ name }) => name);
+  t.strictSame(writable, ['cache', 'tmp'], "the users' volume is read-only");
+  t.ok(
+    writable.every((name) => volumes.find((volume) => volume.name === name).emptyDir),
+    'no two workers write to one volume',
+  );
   t.ok(existsSync(path.join(dispatcher.root, 'var/lib/tensorfeed/work/state.sqlite')), 'the state is on the volume');
 
   const scrapePort = served[0].spec.template.metadata.annotations['prometheus.io/port'];
@@ -93,13 +104,13 @@ async function checkPods(t, objects, scheme, credentials) {
 
 const skip = skipWithout(servers && program, 'kube-apiserver, etcd and kubectl', 'peers');
 await t.test('the manifests', { skip }, async (t) => {
-  const { core, kubeconfigFor } = await startKubernetes(t, servers);
+  const { core, kubeconfigFor, startControllers } = await startKubernetes(t, servers);
   const connection = ['--kubeconfig', kubeconfigFor('admin'), '--cache-dir', temporaryFolder(), '--namespace', 'feed'];
   const kubectl = (...args) => spawnSync(program, [...connection, ...args], { encoding: 'utf8' });
   const apply = (folder, ...flags) =>
     kubectl('apply', '--warnings-as-errors', '--validate=strict', '-k', folder, ...flags);
   const stored = () => {
-    const { items } = JSON.parse(kubectl('get', 'secret,service,statefulset,deployment,hpa', '-o', 'json').stdout);
+    const { items } = JSON.parse(kubectl('get', 'secret,service,pvc,deployment,hpa', '-o', 'json').stdout);
     return Object.fromEntries(items.map((item) => [`${item.kind}/${item.metadata.name}`, item]));
   };
   const labels = { 'pod-security.kubernetes.io/warn': 'restricted' };
@@ -116,6 +127,24 @@ await t.test('the manifests', { skip }, async (t) => {
     t.hasStrict(apply(manifests(['tls', 'scale-on-demand'])), { status: 0, stderr: '' });
     const tls = { ca: readFileSync(path.join(files, 'ca.crt'), 'utf8'), serverName: 'tensorfeed-dispatcher' };
     await checkPods(t, stored(), 'grpcs', { tls });
+  });
+
+  await t.test('a dispatcher that no kubelet will ever end is replaced, on a claim for one node', async (t) => {
+    startControllers('deployment,replicaset');
+    const query = { namespace: 'feed', labelSelector: 'app.kubernetes.io/component=dispatcher' };
+    const pods = async () => (await core.listNamespacedPod(query)).items;
+    const { metadata, spec } = await until('the dispatcher has a pod', async () => (await pods()).at(0));
+    const own = { namespace: 'feed', name: metadata.name };
+    await core.createNamespacedPodBinding({ ...own, body: { metadata: own, target: { kind: 'Node', name: 'lost' } } });
+    // What the control plane does once the pod's toleration of a lost node has run out.
+    await core.deleteNamespacedPod(own);
+    await until('it has a second', async () => (await pods()).length === 2);
+    t.match(spec.tolerations, [{ key: 'node.kubernetes.io/unreachable', tolerationSeconds: 30 }]);
+
+    const objects = stored();
+    const { claimName } = spec.volumes.find(({ name }) => name === 'state').persistentVolumeClaim;
+    t.strictSame(objects[`PersistentVolumeClaim/${claimName}`].spec.accessModes, ['ReadWriteOnce']);
+    t.equal(objects['Deployment/tensorfeed-dispatcher'].spec.strategy.type, 'Recreate');
   });
 
   await t.test('that server refuses a misspelt field, and a pod that may be root', async (t) => {

@@ -8,9 +8,9 @@ const LOOPBACK = '127.0.0.1';
 /** Fills a folder as the kubelet would fill a container's mounts. */
 function mountVolumes(root, workload, objects) {
   const { containers, volumes } = workload.spec.template.spec;
-  const claims = (workload.spec.volumeClaimTemplates ?? []).map(({ metadata }) => metadata);
   for (const { name, mountPath } of containers[0].volumeMounts) {
-    const { secret } = [...volumes, ...claims].find((volume) => volume.name === name);
+    const { secret, persistentVolumeClaim: claim } = volumes.find((volume) => volume.name === name);
+    if (claim && !objects[`PersistentVolumeClaim/${claim.claimName}`]) throw new Error(`No claim ${claim.claimName}`);
     mkdirSync(path.join(root, mountPath), { recursive: true });
     const files = secret ? objects[`Secret/${secret.secretName}`].data : {};
     for (const [file, content] of Object.entries(files))

@@ -11,14 +11,27 @@ spec:
       port: 5050
       targetPort: grpc
 ---
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata:
+  name: state-tensorfeed-dispatcher-0
+spec:
+  # This keeps a dispatcher on another node out of the work directory, and the directory's lock one on the same node.
+  # With ReadWriteOncePod, a pod on a lost node would hold the claim for ever.
+  accessModes: [ReadWriteOnce]
+  resources:
+    requests: { storage: 10Gi }
+---
+# Not a StatefulSet, which replaces no pod until its node confirms that it has ended.
 apiVersion: apps/v1
-kind: StatefulSet
+kind: Deployment
 metadata:
   name: tensorfeed-dispatcher
 spec:
   # A service has exactly one dispatcher.
   replicas: 1
-  serviceName: tensorfeed-dispatcher
+  strategy:
+    type: Recreate
   selector:
     matchLabels:
       app.kubernetes.io/component: dispatcher
@@ -32,6 +45,10 @@ spec:
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
+      # By default a pod stays on a lost node for five minutes.
+      tolerations:
+        - { key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute, tolerationSeconds: 30 }
+        - { key: node.kubernetes.io/not-ready, operator: Exists, effect: NoExecute, tolerationSeconds: 30 }
       securityContext:
         runAsNonRoot: true
         runAsUser: 10001
@@ -95,10 +112,6 @@ spec:
           secret:
             secretName: tensorfeed-token
             defaultMode: 0440
-  volumeClaimTemplates:
-    - metadata:
-        name: state
-      spec:
-        accessModes: [ReadWriteOnce]
-        resources:
-          requests: { storage: 10Gi }
+        - name: state
+          persistentVolumeClaim:
+            claimName: state-tensorfeed-dispatcher-0

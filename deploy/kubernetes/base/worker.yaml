@@ -28,7 +28,7 @@ spec:
       containers:
         - name: worker
           image: tensorfeed
-          args: [worker]
+          args: [worker, --data-root, /data, --data-root, /cache]
           env:
             - name: TENSORFEED_HOST
               value: 0.0.0.0
@@ -52,8 +52,6 @@ spec:
             # Whoever holds the token can run any code here. `modules` and `none` allow less.
             - name: TENSORFEED_ALLOW_CODE
               value: inline
-            - name: TENSORFEED_DATA_ROOT
-              value: /data
           ports:
             - name: grpc
               containerPort: 5051
@@ -85,8 +83,12 @@ spec:
             - name: token
               mountPath: /etc/tensorfeed/token
               readOnly: true
+            # Read-only, to keep caches off it: SQLite's write-ahead log does not work between machines.
             - name: data
               mountPath: /data
+              readOnly: true
+            - name: cache
+              mountPath: /cache
             - name: tmp
               mountPath: /tmp
       volumes:
@@ -96,6 +98,9 @@ spec:
             defaultMode: 0440
         # Replace this with the volume that holds your files.
         - name: data
+          emptyDir: {}
+        # For cache('/cache'). It must be this pod's alone.
+        - name: cache
           emptyDir: {}
         - name: tmp
           emptyDir: {}

@@ -5,5 +5,5 @@ kind: Component
 patches:
   - path: certificate.yaml
     target:
-      kind: StatefulSet|Deployment
+      kind: Deployment
       name: tensorfeed-.*

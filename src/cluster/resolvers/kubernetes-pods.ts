@@ -5,8 +5,25 @@ import { FeedError, hasCode, messageOf } from '../../errors';
 import { callApi, loadLibrary } from './lookup';
 
 export interface Pod {
-  metadata?: { name?: string; namespace?: string; creationTimestamp?: Date | string; deletionTimestamp?: unknown };
-  status?: { phase?: string; hostIP?: string; podIP?: string };
+  metadata?: {
+    name?: string;
+    generateName?: string;
+    namespace?: string;
+    labels?: Partial<Record<string, string>>;
+    creationTimestamp?: Date | string;
+    deletionTimestamp?: unknown;
+  };
+  spec?: { readinessGates?: { conditionType: string }[] };
+  status?: {
+    phase?: string;
+    hostIP?: string;
+    podIP?: string;
+    conditions?: { type: string; status: string; lastTransitionTime?: Date | string }[];
+    containerStatuses?: {
+      restartCount?: number;
+      state?: { running?: { startedAt?: Date | string }; terminated?: { startedAt?: Date | string } };
+    }[];
+  };
 }
 
 interface PodQuery {

@@ -4,6 +4,7 @@ import { joinAddress } from '../../rpc/address';
 import { aName, aSize, checkOptions, integerIn, isPlainObject, listOf, oneOf, satisfying } from '../../util/checks';
 import { aString, byCodePoint, ClusterSpec } from '../spec/cluster-spec';
 import { CHIEF_JOB, type TaskId, WORKER_JOB } from '../spec/roles';
+import { hasEnded, isDown, isGone, isOnLostNode, timeOf, withIndices } from './kubernetes-health';
 import { connect, listPods, LOCATIONS, ownNamespace, type Pod, type PodClient } from './kubernetes-pods';
 import {
   ClusterResolver,
@@ -58,15 +59,24 @@ interface Member {
   job: string;
   name: string;
   namespace: string | undefined;
-  createdAt: number;
-  /** Whether it has ended or is being deleted. */
-  gone: boolean;
+  record: Pod;
+  /** False for a pod that is gone, and whose place no other will take. */
+  hasIndex: boolean;
   /** Its address, or why it has none. */
   address: string | FeedError;
 }
 
 const whyPending = (member?: Member): FeedError | undefined =>
   member?.address instanceof FeedError ? member.address : undefined;
+
+/** The oldest that is up. A new pod may have any name, and must not take the lead from one that holds datasets. */
+function leaderAmong(members: Member[]): Member | undefined {
+  const createdAt = ({ record }: Member): number => timeOf(record.metadata?.creationTimestamp);
+  const candidates = [CHIEF_JOB, WORKER_JOB].flatMap((job) =>
+    members.filter((pod) => pod.job === job && !isGone(pod.record)).sort((a, b) => createdAt(a) - createdAt(b)),
+  );
+  return candidates.find(({ record }) => !isDown(record)) ?? candidates.at(0);
+}
 
 /** The pod that this process is in, or why that is not known. A name is unique only in its namespace. */
 function findOwnPod(members: Member[]): { pod?: Member; problem?: FeedError; whyNone?: string } {
@@ -97,24 +107,25 @@ export class KubernetesClusterResolver extends ClusterResolver {
     this.#selectors = checked.jobToLabelMapping ?? { [WORKER_JOB]: ['job-name=tensorflow'] };
   }
 
-  /** Fails unless every pod is running. */
+  /** Fails unless every pod is running. It need not be ready, which may take the result of this call. */
   async clusterSpec(options?: LookupOptions): Promise<ClusterSpec> {
-    const members = await this.#members(options);
-    for (const { address } of members) if (address instanceof FeedError) throw address;
+    const members = (await this.#members(options)).filter(
+      ({ hasIndex, record }) => hasIndex || (hasEnded(record) && !record.metadata?.deletionTimestamp),
+    );
+    for (const { name, address, record } of members) {
+      if (address instanceof FeedError) throw address;
+      if (isOnLostNode(record))
+        throw new FeedError('UNAVAILABLE', `Pod "${name}" is not ready, as its node has stopped reporting`);
+    }
     return this.#specOf(members);
   }
 
-  /** @internal A service outlasts its pods: those that are gone do not count, and those still to come leave holes. */
+  /** @internal A service outlasts its pods: those that are to come, or to come back, leave holes. */
   override async survey({ signal }: LookupOptions): Promise<Survey> {
-    const members = (await this.#members({ signal })).filter(({ gone }) => !gone);
+    const members = (await this.#members({ signal })).filter(({ hasIndex }) => hasIndex);
     const inJob = (job: string): Member[] => members.filter((member) => member.job === job);
     const taskOf = (pod: Member): TaskId => ({ job: pod.job, index: inJob(pod.job).indexOf(pod) });
-    // A new pod may have any name, and must not take the lead from one that holds datasets and jobs.
-    const oldestIn = (job: string): Member | undefined =>
-      inJob(job)
-        .sort((a, b) => a.createdAt - b.createdAt)
-        .at(0);
-    const leader = oldestIn(CHIEF_JOB) ?? oldestIn(WORKER_JOB);
+    const leader = leaderAmong(members);
     const named = namedTask(this.taskType, this.taskId);
     const own = named ? { problem: whyPending(inJob(named.job).at(named.index)) } : findOwnPod(members);
     return {
@@ -143,7 +154,10 @@ export class KubernetesClusterResolver extends ClusterResolver {
       const list = async (job: string, labelSelector: string): Promise<Member[]> => {
         const query = { labelSelector, namespace, limit: pageSize };
         const pods = await listPods(connection, query, `Could not list ${subjectOf([labelSelector])}`, signal);
-        return pods.map((pod) => this.#memberOf(job, pod, labelSelector)).sort((a, b) => byCodePoint(a.name, b.name));
+        const indexed = withIndices(pods);
+        return pods
+          .map((pod) => ({ job, hasIndex: indexed.has(pod), ...this.#read(pod, labelSelector) }))
+          .sort((a, b) => byCodePoint(a.name, b.name));
       };
       const lists = Object.entries(this.#selectors).flatMap(([job, selectors]) =>
         selectors.map((one) => list(job, one)),
@@ -158,27 +172,20 @@ export class KubernetesClusterResolver extends ClusterResolver {
     });
   }
 
-  #memberOf(job: string, { metadata, status }: Pod, selector: string): Member {
+  #read(record: Pod, selector: string): Omit<Member, 'job' | 'hasIndex'> {
     const { addressField = 'hostIP', tfServerPort = 8470 } = this.#options;
+    const { metadata, status } = record;
     const [name, phase, ip] = [metadata?.name ?? '', status?.phase ?? 'Unknown', status?.[addressField]];
-    const ended = phase === 'Succeeded' || phase === 'Failed';
-    const problem = phase === 'Running' ? `has no ${addressField} yet` : `is not running; phase: "${phase}"`;
+    const deleted = Boolean(metadata?.deletionTimestamp);
+    const lack = phase === 'Running' ? `has no ${addressField} yet` : `is not running; phase: "${phase}"`;
     const address =
-      phase === 'Running' && ip
+      phase === 'Running' && ip && !deleted
         ? joinAddress(ip, tfServerPort)
         : new FeedError(
-            ended ? 'FAILED_PRECONDITION' : 'UNAVAILABLE',
-            `Pod "${name}" ${problem}. It is one of ${this.#describe([selector])}`,
+            hasEnded(record) && !deleted ? 'FAILED_PRECONDITION' : 'UNAVAILABLE',
+            `Pod "${name}" ${deleted ? 'is being deleted' : lack}. It is one of ${this.#describe([selector])}`,
           );
-    const createdAt = new Date(metadata?.creationTimestamp ?? 0).getTime();
-    return {
-      job,
-      name,
-      namespace: metadata?.namespace,
-      createdAt,
-      address,
-      gone: ended || Boolean(metadata?.deletionTimestamp),
-    };
+    return { name, namespace: metadata?.namespace, record, address };
   }
 
   #specOf(members: Member[]): ClusterSpec {
