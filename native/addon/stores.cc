@@ -67,7 +67,8 @@ Napi::Value WriteStore(const CallbackInfo& info) {
   for (uint32_t i = 0; i < list.Length(); ++i) {
     const auto change = list.Get(i).As<Napi::Object>();
     const Napi::Value value = change.Get("value");
-    changes.push_back({StringOf(change.Get("key")), value.IsUndefined() ? std::nullopt : std::optional(SpanOf(value))});
+    changes.push_back({StringOf(change.Get("key")), value.IsUndefined() ? std::nullopt : std::optional(SpanOf(value)),
+                       change.Get("ifAbsent").ToBoolean()});
   }
   StoreOf(info).Write(changes);
   return {};

@@ -18,6 +18,8 @@ namespace {
 constexpr int kSharedBusyTimeoutMs = 30000;
 // Long enough for an owner that was just killed to let go.
 constexpr int kOwnedBusyTimeoutMs = 500;
+// 16 MiB.
+constexpr int kLogPages = 4096;
 
 Code CodeOfResult(int result) {
   switch (result & 0xFF) {
@@ -64,6 +66,13 @@ void CheckHeader(const std::string& path) {
     throw Error(Code::kDataLoss, path + ": its header is not that of a store");
 }
 
+// SQLite's own checkpoint lets others write meanwhile, so with two busy writers it never catches up and the log never
+// starts over. This one makes them wait. If another is under way, or a reader holds it up, the next commit tries again.
+int BoundLog(void* /*unused*/, sqlite3* database, const char* name, int pages) {
+  if (pages >= kLogPages) sqlite3_wal_checkpoint_v2(database, name, SQLITE_CHECKPOINT_RESTART, nullptr, nullptr);
+  return SQLITE_OK;
+}
+
 }  // namespace
 
 KeyValueStore::KeyValueStore(std::string path, Mode mode)
@@ -91,7 +100,8 @@ KeyValueStore::KeyValueStore(std::string path, Mode mode)
            std::chrono::steady_clock::now() < deadline) {
       std::this_thread::sleep_for(std::chrono::milliseconds(5));
     }
-    Execute("PRAGMA synchronous = NORMAL");
+    Execute("PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = 33554432");
+    sqlite3_wal_hook(opened, BoundLog, nullptr);
   }
   // An owned file that holds anything else is damaged, and must not be written to.
   if (mode == Mode::kShared || NumberFrom("SELECT count(*) FROM sqlite_master") == 0)
@@ -113,11 +123,12 @@ void KeyValueStore::ForEach(const std::function<void(std::string key, Span value
 
 void KeyValueStore::Write(const std::vector<Change>& changes) {
   const Statement put = Prepare("INSERT OR REPLACE INTO entries VALUES (?1, ?2)");
+  const Statement add = Prepare("INSERT OR IGNORE INTO entries VALUES (?1, ?2)");
   const Statement erase = Prepare("DELETE FROM entries WHERE key = ?1");
   Execute("BEGIN IMMEDIATE");
   try {
     for (const Change& change : changes) {
-      const Statement& statement = change.value ? put : erase;
+      const Statement& statement = !change.value ? erase : change.if_absent ? add : put;
       const Statement reset(statement.get(), sqlite3_reset);
       Check(BindKey(statement.get(), change.key));
       if (change.value) {

@@ -27,6 +27,7 @@ class KeyValueStore {
   struct Change {
     std::string key;
     std::optional<Span> value;  // Nothing deletes the key.
+    bool if_absent = false;     // A key that has a value keeps it.
   };
 
   KeyValueStore(std::string path, Mode mode);

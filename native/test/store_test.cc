@@ -1,6 +1,8 @@
 #include <gtest/gtest.h>
 #include <sys/resource.h>
 
+#include <algorithm>
+#include <array>
 #include <csignal>
 #include <filesystem>
 #include <fstream>
@@ -103,6 +105,32 @@ TEST_F(Store, SharersThatStartTogetherLoseNothing) {
   }
   for (std::thread& sharer : sharers) sharer.join();
   EXPECT_EQ(EntriesOf({path_, Mode::kShared}).size(), 100U);
+}
+
+TEST_F(Store, AWriteIfAbsentKeepsTheFirstValue) {
+  const Bytes first = {1};
+  const Bytes second = {2};
+  KeyValueStore store(path_, Mode::kShared);
+  store.Write({{"key", SpanOf(first), true}});
+  store.Write({{"key", SpanOf(second), true}, {"other", SpanOf(second), true}});
+  EXPECT_TRUE(EntriesOf(std::move(store)) == (Entries{{"key", first}, {"other", second}}));
+}
+
+TEST_F(Store, TheLogOfBusySharersStartsOver) {
+  const Bytes value = Noise(kMiB / 4);
+  std::array<uintmax_t, 2> longest{};
+  std::vector<std::thread> sharers;
+  for (size_t sharer = 0; sharer < longest.size(); ++sharer) {
+    sharers.emplace_back([&, sharer] {
+      KeyValueStore store(path_, Mode::kShared);
+      for (size_t i = 0; i < 320; ++i) {
+        store.Write({{std::to_string(2 * i + sharer), SpanOf(value)}});
+        longest.at(sharer) = std::max(longest.at(sharer), std::filesystem::file_size(path_ + "-wal"));
+      }
+    });
+  }
+  for (std::thread& sharer : sharers) sharer.join();
+  EXPECT_LT(std::max(longest[0], longest[1]), 48 * kMiB);
 }
 
 TEST_F(Store, ACutOrForeignFileIsDataLoss) {
