@@ -26,6 +26,7 @@ export {
 export type { ServiceResolver } from './dataset/service-link';
 export type { DistributeOptions } from './dataset/service-options';
 export type { SampleOptions } from './dataset/source-nodes';
+export type { SplitOptions } from './dataset/split-nodes';
 export type { TensorContext } from './dataset/tensor-types';
 export type { WriteTFRecordOptions } from './dataset/write-tfrecord';
 export type { DispatcherOptions } from './dispatcher/options';

@@ -20,6 +20,7 @@ import { inferSpec } from './element-spec';
 import * as files from './file-nodes';
 import type { CsvCell, CsvOptions, JsonLinesOptions, TextOptions, WebDatasetOptions } from './file-nodes';
 import { DatasetIterator, type Progress } from './iterator';
+import { knowinglyReshuffled } from './leaking-splits';
 import * as args from './operator-args';
 import type {
   BatchOptions,
@@ -42,6 +43,7 @@ import {
   slicesNode,
   zipNode,
 } from './source-nodes';
+import { splitNodes, type SplitOptions } from './split-nodes';
 import type { FromTensors, TensorContext, Tensors } from './tensor-types';
 import { unclosedIterators } from './unclosed-iterators';
 import { writeTFRecord, type WriteTFRecordOptions } from './write-tfrecord';
@@ -262,7 +264,9 @@ export class Dataset<T = Element> implements AsyncIterable<T> {
   /** A full shuffle, in no time or memory on a sized source. `shuffle(n)` means `{ bufferSize: n }`. */
   shuffle(options?: ShuffleOptions | number): Dataset<T>;
   shuffle(...given: unknown[]): Dataset<T> {
-    return this.#then('shuffle', { args: args.shuffleArgs(...given) });
+    const shuffled = this.#then<T, 'shuffle'>('shuffle', { args: args.shuffleArgs(...given) });
+    if ((given[0] as ShuffleOptions | undefined)?.reshuffleEachIteration) knowinglyReshuffled.add(shuffled.#node);
+    return shuffled;
   }
 
   /** Repeats `count` times, or for ever. Each repetition draws anew. */
@@ -286,6 +290,15 @@ export class Dataset<T = Element> implements AsyncIterable<T> {
     return this.#then('shard', { args: args.shardArgs(count, index, options) });
   }
 
+  /**
+   * Divides the dataset into parts with no element in common, as in `split({ train: 0.9, validation: 0.1 })`. An
+   * element is in the same part in every epoch and process, and when files are added.
+   */
+  split<Name extends string>(shares: Readonly<Record<Name, number>>, options?: SplitOptions): Record<Name, Dataset<T>> {
+    const parts = splitNodes(this.#node, shares, options).map(([name, node]) => [name, new Dataset<T>(node)]);
+    return Object.fromEntries(parts) as Record<Name, Dataset<T>>;
+  }
+
   concatenate<U>(other: Dataset<U>): Dataset<T | U>;
   concatenate(other: unknown, second?: unknown): Dataset<unknown> {
     args.noSecondArgument(second, 'concatenate()', ONE_BY_ONE);
@@ -298,7 +311,7 @@ export class Dataset<T = Element> implements AsyncIterable<T> {
   }
 
   /** Keeps the first epoch's elements, and gives them again in later ones. `cache(path)` means `{ directory: path }`. */
-  cache(options?: CacheOptions | string): Dataset<T> {
+  cache(options?: CacheOptions | string | URL): Dataset<T> {
     return this.#then('cache', { args: args.cacheArgs(options) });
   }
 

@@ -1,11 +1,11 @@
 import type { Element } from '../element/types';
 import { type Block, type Blocks, START } from '../engine/block';
+import { IgnoredErrors } from '../engine/ignored-errors';
 import { openStage } from '../engine/open';
 import { plan } from '../engine/plan';
 import { whyUnrepeatable } from '../engine/repeatable';
 import type { Host } from '../engine/stage';
-import { checkSharding } from '../engine/validate';
-import { type FeedError, toFeedError } from '../errors';
+import { toFeedError } from '../errors';
 import { attachmentsOf, type GraphNode } from '../graph/node';
 import { capturingOnce } from '../graph/user-function';
 import { nodesOf } from '../graph/walk';
@@ -14,12 +14,14 @@ import { Gauge, type OperatorTime } from '../reader/gauge';
 import { ServiceReader } from '../reader/service-reader';
 import type { Bottleneck } from '../reader/verdict';
 import { nativeEnvironment } from '../rpc/native-network';
+import { checkStamps } from '../sources/frozen';
 import { systemClock } from '../util/clock';
 import { keepingAlive, nextTurn, turnIsOver } from '../util/event-loop';
 import { notice } from '../util/notice';
 import { Scope, throwIfCancelled, unlessCancelled } from '../util/signals';
 import type { DrawnSeed } from './drawn-seed';
 import { type FunctionIdentities, identifyFunctions } from './function-identities';
+import { LeakGuard } from './leaking-splits';
 import { checkResumable, type Identity, identityOf, type IteratorState, type Position, saveState } from './saved-state';
 
 export interface IteratorStats {
@@ -60,12 +62,12 @@ export class DatasetIterator<T> implements AsyncIterableIterator<T> {
   readonly #signals: AbortSignal[];
   readonly #services: ServiceReader;
   readonly #fetched: FetchedGraphs;
-  readonly #onNotice: (message: string) => void;
+  readonly #ignored: IgnoredErrors;
   #position: Position | undefined;
   #blocks: Blocks | undefined;
+  #leaks: LeakGuard | undefined;
   #block: Block | undefined;
   #at = 0;
-  #ignoredErrors = 0;
   #pending: Promise<unknown> | undefined;
   #fetching = false;
   #closing: Promise<void> | undefined;
@@ -83,7 +85,7 @@ export class DatasetIterator<T> implements AsyncIterableIterator<T> {
     this.#signals = links.flatMap((link) => link.signal ?? []);
     this.#gauge = new Gauge(systemClock, root);
     this.#services = new ServiceReader(nativeEnvironment, from.epoch, this.#fetched, this.#gauge);
-    this.#onNotice = links.findLast((link) => link.onNotice)?.onNotice ?? notice;
+    this.#ignored = new IgnoredErrors(links.findLast((link) => link.onNotice)?.onNotice ?? notice);
   }
 
   [Symbol.asyncIterator](): this {
@@ -119,7 +121,7 @@ export class DatasetIterator<T> implements AsyncIterableIterator<T> {
   stats(): IteratorStats {
     const { elements, waitedMs, elapsedMs, workers = 0 } = this.#gauge;
     const { elementsPerSecond, waitShare, bottleneck, verdict } = this.#gauge.read();
-    const [ignoredErrors, operators] = [this.#ignoredErrors, this.#gauge.operators()];
+    const [ignoredErrors, operators] = [this.#ignored.count, this.#gauge.operators()];
     return {
       elements,
       ignoredErrors,
@@ -194,8 +196,11 @@ export class DatasetIterator<T> implements AsyncIterableIterator<T> {
       unlessCancelled((this.#blocks ??= this.#open(position)).next(), this.#scope.signal),
     );
     this.#fetching = false;
-    if (next.done) position.done = true;
-    else [this.#block, this.#at] = [next.value, 0];
+    this.#leaks?.checkFilters();
+    if (next.done) {
+      this.#checkSentFiles();
+      position.done = true;
+    } else [this.#block, this.#at] = [next.value, 0];
     return !position.done;
   }
 
@@ -209,23 +214,24 @@ export class DatasetIterator<T> implements AsyncIterableIterator<T> {
     return position;
   }
 
-  #open({ epoch, seed, mark }: Position): Blocks {
-    checkSharding(this.root);
+  #open({ epoch, seed, mark, delivered }: Position): Blocks {
+    const leaks = (this.#leaks = new LeakGuard(this.root));
+    this.#checkSentFiles();
     const host: Host = {
       clock: systemClock,
       profile: this.#gauge.profile,
       readService: (node, run, from) => this.#services.read(node, run, from),
-      onIgnored: (error) => this.#countIgnored(error),
+      onIgnored: (error) => this.#ignored.add(error),
+      onRandomFilter: (node) => leaks.onRandomFilter(node),
     };
     const keys = { seed, seeded: false, branch: 0, epoch, pass: 0 };
-    return openStage(plan(this.root), { host, keys, signal: this.#scope.signal }, mark);
+    const blocks = openStage(plan(this.root), { host, keys, signal: this.#scope.signal }, mark);
+    return delivered === 0 ? this.#ignored.unlessAllDropped(this.root, blocks) : blocks;
   }
 
-  #countIgnored(error: FeedError): void {
-    const count = ++this.#ignoredErrors;
-    if (!Number.isInteger(Math.log10(count))) return;
-    const dropped = count === 1 ? 'an element' : `${count} elements so far; the latest`;
-    this.#onNotice(`ignoreErrors() dropped ${dropped}: ${error.message}`);
+  #checkSentFiles(): void {
+    const sent = nodesOf(this.root).flatMap((node) => (node.op === 'distribute' ? nodesOf(node) : []));
+    for (const node of new Set(sent)) checkStamps(attachmentsOf(node).files ?? []);
   }
 
   #close(): Promise<void> {
@@ -236,9 +242,7 @@ export class DatasetIterator<T> implements AsyncIterableIterator<T> {
       // It lets a user's generator clean up, but cannot wait for a function that is still running.
       await (this.#fetching ? Promise.race([returned, nextTurn()]) : Promise.all([returned, nextTurn()]));
       await this.#services.settled();
-      const ignoredErrors = this.#ignoredErrors;
-      if (ignoredErrors > 1 && !Number.isInteger(Math.log10(ignoredErrors)))
-        this.#onNotice(`ignoreErrors() dropped ${ignoredErrors} elements in all`);
+      this.#ignored.reportTotal();
     };
     return (this.#closing ??= close());
   }

@@ -1,6 +1,7 @@
 import { resolve } from 'node:path';
 import type { Padding, PadShape, PadValue } from '../element/pad';
 import { FeedError, invalid } from '../errors';
+import { aPath } from '../graph/file-url';
 import type { NodeOf } from '../graph/node';
 import { userFunction } from '../graph/user-function';
 import {
@@ -59,7 +60,7 @@ export interface InterleaveOptions {
 
 export interface CacheOptions {
   /** Keep the elements on disk, in this folder. Default: in memory. */
-  directory?: string;
+  directory?: string | URL;
   /** The most memory to use, in each process. What does not fit is made again each time. Default: 1 GiB. */
   maxBytes?: number;
 }
@@ -181,9 +182,9 @@ export function shardArgs(count: unknown, index: unknown, options: unknown): Nod
 
 export function cacheArgs(options: unknown): NodeOf<'cache'>['args'] {
   const { directory, maxBytes } = checkOptions(
-    typeof options === 'string' ? { directory: options } : options,
+    typeof options === 'string' || options instanceof URL ? { directory: options } : options,
     'cache()',
-    { directory: aName, maxBytes: aCount },
+    { directory: aPath, maxBytes: aCount },
   );
   if (directory !== undefined && maxBytes !== undefined) {
     throw new FeedError(

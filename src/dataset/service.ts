@@ -1,6 +1,5 @@
 import { anElementSpec, type ElementSpec } from '../element/spec';
 import type { Element } from '../element/types';
-import { checkSharding } from '../engine/validate';
 import { serializeGraph } from '../graph/manifest';
 import { registerGraph } from '../reader/register';
 import { nativeEnvironment } from '../rpc/native-network';
@@ -10,6 +9,7 @@ import { whereaboutsOf } from '../rpc/whereabouts';
 import { aName, checkOptions, oneOf } from '../util/checks';
 import { keepingAlive } from '../util/event-loop';
 import { Dataset } from './dataset';
+import { LeakGuard } from './leaking-splits';
 import { aService, linkTo, type Service } from './service-link';
 import { checkServiceOptions, CONNECT_CHECKS, type ConnectOptions, type DistributeOptions } from './service-options';
 import { aDataset } from './source-nodes';
@@ -53,7 +53,8 @@ export async function registerDataset(
     tls,
     ...waiting
   } = checkOptions(options, 'registerDataset()', checks);
-  checkSharding(root);
+  // What is registered is there to be read.
+  new LeakGuard(root);
   const link = linkTo(checked, { ...waiting, signal }, { token, tls });
   const { network, clock } = nativeEnvironment(waiting.livenessTimeoutMs, link.credentials?.());
   const registration = {

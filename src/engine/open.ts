@@ -11,11 +11,10 @@ import { changeBlocks, skipRows, withoutHoles } from './streams';
 /** So many units without an element cannot be chance, even for a random filter on a small dataset. */
 const MIN_BARREN_UNITS = 100_000;
 
+export const BARREN_REPEAT = 'repeat() has found no element in pass after pass, and would never end';
+
 export function barrenRepeat(): FeedError {
-  return new FeedError(
-    'FAILED_PRECONDITION',
-    'repeat() has found no element in pass after pass, and would never end. Check the filters and flatMaps around it',
-  );
+  return new FeedError('FAILED_PRECONDITION', `${BARREN_REPEAT}. Check the filters and flatMaps around it`);
 }
 
 async function* mergeSplits(stage: SplitStage, run: Run, state: MergeState): Blocks {

@@ -20,6 +20,7 @@ import { distribute, registered } from './operators/service';
 import { shard } from './operators/shard';
 import { shuffle } from './operators/shuffle';
 import { arrays, imageFolder, range, records, slices } from './operators/source';
+import { split } from './operators/split';
 import { skip, take } from './operators/take-skip';
 import { unbatch } from './operators/unbatch';
 import { zip } from './operators/zip';
@@ -51,6 +52,7 @@ const OPERATORS: { [O in Op]: Operator<O> } = {
   take,
   skip,
   shard,
+  split,
   enumerate,
   cache,
   prefetch,

@@ -105,7 +105,12 @@ export interface Host {
   /** Names native memory that lasts as long as the node is of use. */
   spaceFor?(node: GraphNode): string | undefined;
   onIgnored(error: FeedError): void;
+  /** Hears that a filter has drawn a random number. It must not throw. */
+  onRandomFilter?(node: GraphNode): void;
 }
+
+/** The same for all runs of one iteration, and only for those. */
+export const iterationOf = (host: Host): unknown => host.jobId ?? host;
 
 export interface Run {
   readonly host: Host;

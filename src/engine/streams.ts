@@ -1,3 +1,4 @@
+import type { FileTrace } from '../util/file-trace';
 import type { Block, Blocks } from './block';
 import { type Gap, isHole } from './gap';
 import type { Run } from './stage';
@@ -14,6 +15,14 @@ export async function* changeBlocks(blocks: Blocks, change: (block: Block) => Bl
   for await (const block of blocks) {
     const changed = change(block);
     if (changed) yield changed;
+  }
+}
+
+export async function* tracedBy(trace: FileTrace, blocks: Blocks): Blocks {
+  try {
+    for (let next; !(next = await trace.run(() => blocks.next())).done;) yield next.value;
+  } finally {
+    await blocks.return();
   }
 }
 

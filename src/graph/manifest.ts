@@ -3,19 +3,21 @@ import { native } from '../native/addon';
 import type { Credentials } from '../rpc/credentials';
 import { checkCode, type ConfinementOptions } from '../util/confinement';
 import { Constant } from './constant';
+import type { Needs } from './inputs/needs';
 import { attachmentsOf, type FrozenFile, type GraphNode, type Op } from './node';
 import type { ServiceLink } from './service-link';
 import { capturingOnce, type PortableFunction, storedFunction } from './user-function';
 import { nodesOf } from './walk';
 
-export const GRAPH_VERSION = 1;
+/** The highest that this release reads. */
+const GRAPH_VERSION = 2;
 
 interface NodeData {
   op: Op;
   /** Places in the list, all before this node's. */
   inputs: number[];
   args: object;
-  fn?: { blob: string; importsModule: boolean };
+  fn?: { blob: string; importsModule: boolean; needs?: Needs };
   data?: string;
   files?: FrozenFile[];
   service?: string;
@@ -44,6 +46,13 @@ export interface SerializedGraph extends NumberedGraph {
 
 export const graphIdOf = (manifest: string): string => native.fingerprint(manifest);
 
+/** A server of version 1 would ignore these, as it would a function's `needs`, and give wrong elements. */
+function hasVersion2Args(node: GraphNode): boolean {
+  if (node.op !== 'records') return false;
+  const { args } = node;
+  return (args.format === 'csv' && args.footer === true) || (args.format === 'webDataset' && args.hidden === true);
+}
+
 /** Captures the graph's functions, as their variables are at the moment of the call. */
 export async function serializeGraph(root: GraphNode): Promise<SerializedGraph> {
   const blobs = new Map<string, Constant<unknown>>();
@@ -55,7 +64,7 @@ export async function serializeGraph(root: GraphNode): Promise<SerializedGraph> 
   const functions = capturingOnce(() =>
     nodes.map((node) => {
       const { fn } = attachmentsOf(node);
-      return fn && { blob: keep(fn.portable()), importsModule: fn.importsModule };
+      return fn && { blob: keep(fn.portable()), importsModule: fn.importsModule, needs: fn.needs() };
     }),
   );
 
@@ -79,7 +88,8 @@ export async function serializeGraph(root: GraphNode): Promise<SerializedGraph> 
     placesByText.set(text, place);
     placeOf.set(node, place);
   }
-  const manifest = `{"version":${GRAPH_VERSION},"nodes":[${[...placesByText.keys()].join(',')}]}`;
+  const version = functions.some((fn) => fn?.needs) || nodes.some(hasVersion2Args) ? 2 : 1;
+  const manifest = `{"version":${version},"nodes":[${[...placesByText.keys()].join(',')}]}`;
   return { id: graphIdOf(manifest), root, placeOf, manifest, blobs };
 }
 
@@ -90,10 +100,14 @@ function parse(text: string): Manifest {
   } catch (cause) {
     throw new FeedError('INVALID_ARGUMENT', `A graph's manifest is not JSON: ${messageOf(cause)}`, { cause });
   }
-  if (manifest?.version !== GRAPH_VERSION || !Array.isArray(manifest.nodes) || manifest.nodes.length === 0) {
+  if (
+    ![1, GRAPH_VERSION].includes(manifest?.version ?? 0) ||
+    !Array.isArray(manifest?.nodes) ||
+    manifest.nodes.length === 0
+  ) {
     throw new FeedError(
       'FAILED_PRECONDITION',
-      `Expected a graph of version ${GRAPH_VERSION}, received version ${String(manifest?.version)}. Run one version of tensorfeed everywhere`,
+      `Expected a graph of version 1 to ${GRAPH_VERSION}, received version ${String(manifest?.version)}. Run one version of tensorfeed everywhere`,
     );
   }
   return manifest as Manifest;
@@ -123,7 +137,7 @@ export function deserializeGraph(
       op,
       inputs: inputs.map((place) => nodes[place]),
       args,
-      fn: fn && storedFunction(Constant.stored<PortableFunction>(fn.blob, fetchBlob), fn.importsModule),
+      fn: fn && storedFunction(Constant.stored<PortableFunction>(fn.blob, fetchBlob), fn.importsModule, fn.needs),
       data: data === undefined ? undefined : Constant.stored(data, fetchBlob),
       files,
       link: linkOf(stored, own),
@@ -152,5 +166,6 @@ export function depthOfGraph(manifest: string): number {
 export function checkCodeOf(manifest: string, allowCode: ConfinementOptions['allowCode'] = 'inline'): string {
   const functions = parse(manifest).nodes.flatMap(({ fn }) => (fn ? [fn] : []));
   for (const { importsModule } of functions) checkCode(importsModule ? 'modules' : 'inline', allowCode);
-  return functions.flatMap(({ importsModule, blob }) => (importsModule ? [blob] : [])).join();
+  const importers = functions.filter(({ importsModule, needs }) => importsModule || needs?.imports);
+  return importers.map(({ blob, needs }) => blob + (needs?.imports ? native.fingerprint(needs.imports) : '')).join();
 }

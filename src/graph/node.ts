@@ -1,4 +1,5 @@
 import type { Columns } from '../element/columns';
+import type { NDArray } from '../element/ndarray';
 import type { Padding } from '../element/pad';
 import type { ElementSpec } from '../element/spec';
 import type { Element, Nest } from '../element/types';
@@ -40,6 +41,10 @@ export interface ServiceArgs {
 }
 
 export type Table = { columns: Columns } | { rows: Element[] };
+
+/** The paths that the node of a `listFiles` holds. */
+export const listedPaths = (table: Table): readonly string[] =>
+  ('rows' in table ? table.rows : table.columns.arrays[0].data) as string[];
 
 interface Batching {
   size: number;
@@ -85,6 +90,11 @@ interface Operators {
   take: { args: { count: number } };
   skip: { args: { count: number } };
   shard: { args: { count: number; index: number; dropRemainder: boolean } };
+  /** The elements whose draw is in [from, to). `data` lists their `count` positions, where those can be known ahead. */
+  split: {
+    args: { from: number; to: number; seed: number; key?: string; names?: string; count?: number };
+    data?: Constant<NDArray<'uint32'>>;
+  };
   enumerate: { args: { start: number } };
   cache: { args: { maxBytes: number; directory?: string } };
   prefetch: { args: { count: number } };

@@ -70,6 +70,21 @@ export function ordinalOf(node: GraphNode): number {
   return countBefore(node, `operator ${node.op}`, ({ op }) => (op === node.op ? 1 : 0));
 }
 
+const seedZeroByNode = new WeakMap<GraphNode, boolean>();
+
+/**
+ * Whether a pipeline with no seed uses 0, and not a drawn one. Shards, and parts of an order that is kept, are read by
+ * processes that must agree on their draws.
+ */
+export function defaultsToSeedZero(node: GraphNode): boolean {
+  let zero = seedZeroByNode.get(node);
+  if (zero === undefined) {
+    zero = node.op === 'shard' || pinsItsSeed(node) || node.inputs.some(defaultsToSeedZero);
+    seedZeroByNode.set(node, zero);
+  }
+  return zero;
+}
+
 /** Whether this is a shuffle that keeps one order, with no seed of its own to say which. */
 export function pinsItsSeed(node: GraphNode): boolean {
   return node.op === 'shuffle' && !node.args.reshuffleEachIteration && node.args.seed === undefined;

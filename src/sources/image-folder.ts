@@ -7,6 +7,7 @@ import { FeedError } from '../errors';
 import { Constant } from '../graph/constant';
 import type { ImageList } from '../graph/file-args';
 import type { NodeOf } from '../graph/node';
+import { readingFor } from '../util/file-trace';
 import { notice } from '../util/notice';
 import { freezeListing, sizesOf, withFrozen } from './frozen';
 import { glob, isFolder, matchesOf, type Paths, patternsOf } from './paths';
@@ -124,7 +125,7 @@ export function describeImages(
 
 const UTF8 = new TextDecoder();
 
-function pathAt({ paths, pathEnds }: ImageList, at: number): string {
+export function pathAt({ paths, pathEnds }: ImageList, at: number): string {
   return UTF8.decode(paths.data.subarray(at > 0 ? pathEnds.data[at - 1] : 0, pathEnds.data[at]));
 }
 
@@ -141,7 +142,7 @@ export function imageFolderSource({ args, data }: NodeOf<'imageFolder'>): Source
             `${path} has ${bytes} bytes, over the limit of 1 GiB. Move it away`,
           );
         const image = new NDArray('uint8', [bytes], allocate('uint8', bytes));
-        withFrozen({ path, bytes, digest: '' }, (file) => file.readInto(image.data, 0));
+        readingFor(data, () => withFrozen({ path, bytes, digest: '' }, (file) => file.readInto(image.data, 0)));
         const label = images.labels.data[at];
         return args.withPath ? { image, label, path } : { image, label };
       };

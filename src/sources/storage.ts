@@ -1,4 +1,4 @@
-import { closeSync, constants, existsSync, fstatSync, openSync, readSync } from 'node:fs';
+import { closeSync, constants, existsSync, fstatSync, openSync, readSync, type Stats } from 'node:fs';
 import { type ErrorCode, FeedError, messageOf } from '../errors';
 import { confined, hasDataRoot, isAllowed, outsideDataRoot } from '../util/confinement';
 
@@ -6,8 +6,11 @@ import { confined, hasDataRoot, isAllowed, outsideDataRoot } from '../util/confi
 export interface ByteReader {
   readonly path: string;
   readonly bytes: number;
-  /** Changes when the file is written to. */
+  /** Changes when the file is written to, and also when it is renamed or gets other permissions. */
   readonly version: string;
+  /** Its size and the time of its last write, when it was opened. */
+  readonly stamp: string;
+  stampNow(): string;
   /** Fills `target`, or throws. */
   readInto(target: Uint8Array, offset: number): void;
   close(): void;
@@ -36,6 +39,8 @@ function hasStrayed(descriptor: number): boolean {
   return hasDataRoot() && existsSync(opened) && !isAllowed(opened);
 }
 
+export const stampOf = ({ size, mtimeMs }: Stats): string => `${size} ${mtimeMs}`;
+
 export function openFile(path: string): ByteReader {
   const real = confined(path);
   // Opening a pipe would otherwise wait for its writer.
@@ -50,6 +55,8 @@ export function openFile(path: string): ByteReader {
     path,
     bytes: stats.size,
     version: `${stats.ino} ${stats.ctimeMs} ${stats.mtimeMs}`,
+    stamp: stampOf(stats),
+    stampNow: () => stampOf(reading(path, () => fstatSync(descriptor))),
     readInto(target, offset) {
       for (let done = 0; done < target.length;) {
         const length = Math.min(target.length - done, MAX_READ_BYTES);
@@ -108,6 +115,8 @@ export function inMemory(path: string, content: Uint8Array): ByteReader {
     path,
     bytes: content.length,
     version: '',
+    stamp: '',
+    stampNow: () => '',
     readInto: (target, offset) => target.set(content.subarray(offset, offset + target.length)),
     close: () => undefined,
   };

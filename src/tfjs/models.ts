@@ -1,9 +1,9 @@
 import { existsSync, readdirSync, statSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
 import { dirname, join, resolve } from 'node:path';
-import { fileURLToPath } from 'node:url';
 import { FeedError, hasCode, messageOf } from '../errors';
-import { confined, hasDataRoot } from '../util/confinement';
+import { confined } from '../util/confinement';
+import { notePath } from '../util/file-trace';
 import type { Tfjs } from './runtime';
 
 interface ModelJson {
@@ -29,8 +29,8 @@ interface ModelLoaders {
 const SAVED_MODEL = 'saved_model.pb';
 
 /** The model's main file, and what tells one state of it from another. */
-export function findModel(location: string | URL): { file: string; version: string } {
-  const path = String(location).startsWith('file:') ? fileURLToPath(location) : resolve(String(location));
+export function findModel(location: string): { file: string; version: string } {
+  const path = resolve(location);
   confined(path);
   const file = [join(path, 'model.json'), join(path, SAVED_MODEL)].find(existsSync) ?? path;
   const stats = statSync(confined(file), { throwIfNoEntry: false });
@@ -46,9 +46,8 @@ async function load(tf: ModelLoaders, file: string): Promise<unknown> {
   if (file.endsWith(SAVED_MODEL)) {
     if (!tf.node) throw new Error('a SavedModel needs @tensorflow/tfjs-node');
     // TensorFlow opens the files itself.
-    if (hasDataRoot())
-      for (const name of readdirSync(dirname(file), { recursive: true, encoding: 'utf8' }))
-        confined(join(dirname(file), name));
+    for (const name of readdirSync(dirname(file), { recursive: true, encoding: 'utf8' }))
+      notePath(confined(join(dirname(file), name)));
     return tf.node.loadSavedModel(dirname(file));
   }
   const json = JSON.parse(await readFile(confined(file), 'utf8')) as ModelJson;

@@ -1,7 +1,8 @@
 import { snapshot } from '../element/snapshot';
 import type { Element } from '../element/types';
 import { FeedError, messageOf } from '../errors';
-import { aFunction, aName } from '../util/checks';
+import { aFunction, aName, type Check } from '../util/checks';
+import { type FileRead, firstChange, noteReads, withReads } from '../util/file-trace';
 import { findModel, loadModel } from './models';
 import type { Tensor, Tfjs } from './runtime';
 import { toTensors } from './tensors';
@@ -25,6 +26,8 @@ interface Kept {
   version: string;
   value: Promise<unknown>;
   tensors: Tensor[];
+  /** The files that it was made from. */
+  reads: FileRead[];
 }
 
 function discard({ value, tensors }: Kept): void {
@@ -36,19 +39,36 @@ function discard({ value, tensors }: Kept): void {
     .finally(() => disposeAll(tensors));
 }
 
-function keep(tf: Tfjs, kept: Map<string, Kept>, key: string, version: string, make: () => unknown): Promise<unknown> {
-  const known = kept.get(key);
-  if (known?.version === version) return known.value;
-  if (known) discard(known);
-  const tensors: Tensor[] = [];
-  const value = tracking(tf, tensors, make).catch((cause: unknown) => {
-    kept.delete(key);
-    disposeAll(tensors);
-    // It is no fault of the element, so ignoreErrors() must not drop it.
-    throw new FeedError('UNAVAILABLE', messageOf(cause), { cause });
-  });
-  kept.set(key, { version, value, tensors });
+async function keep(
+  tf: Tfjs,
+  all: Map<string, Kept>,
+  key: string,
+  version: string,
+  make: () => unknown,
+): Promise<unknown> {
+  let kept = all.get(key);
+  if (kept?.version !== version) {
+    if (kept) discard(kept);
+    const [tensors, reads]: [Tensor[], FileRead[]] = [[], []];
+    const value = withReads(reads, () => tracking(tf, tensors, make)).catch((cause: unknown) => {
+      all.delete(key);
+      disposeAll(tensors);
+      // It is no fault of the element, so ignoreErrors() must not drop it.
+      throw new FeedError('UNAVAILABLE', messageOf(cause), { cause });
+    });
+    all.set(key, (kept = { version, value, tensors, reads }));
+  }
+  const value = await kept.value;
+  noteReads(kept.reads);
   return value;
+}
+
+function discardOutdated(all: Map<string, Kept>): void {
+  for (const [key, kept] of all) {
+    if (firstChange(kept.reads) === undefined) continue;
+    all.delete(key);
+    discard(kept);
+  }
 }
 
 const models = new Map<string, Kept>();
@@ -59,17 +79,27 @@ export class TensorFunction {
   readonly #kept = new Map<string, Kept>();
   readonly #tools: TensorTools;
 
-  constructor(private readonly tf: Tfjs) {
+  /** `aPath` checks what a function gives `loadModel`. */
+  constructor(
+    private readonly tf: Tfjs,
+    aPath: Check<string>,
+  ) {
     forgotten.register(this, this.#kept);
     this.#tools = {
       tf,
       loadModel: async (path) => {
-        const { file, version } = findModel(path instanceof URL ? path : aName(path, 'the path of loadModel()'));
+        const { file, version } = findModel(aPath(path, 'the path of loadModel()'));
         return keep(tf, models, file, version, () => loadModel(tf, file));
       },
       once: async <T>(name: string, make: () => T | PromiseLike<T>) =>
         keep(tf, this.#kept, aName(name, 'the name of once()'), '', aFunction(make, 'once()')) as Promise<T>,
     };
+  }
+
+  /** Lets go of the models, and the results of `once`, whose files have changed. */
+  refresh(): void {
+    discardOutdated(models);
+    discardOutdated(this.#kept);
   }
 
   async call(fn: (tensors: unknown, context: object) => unknown, element: Element, context: object): Promise<Element> {

@@ -1,11 +1,11 @@
 import { execFile } from 'node:child_process';
-import { cpSync, existsSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { existsSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
 import t from 'tap';
 import { Dataset } from 'tensorfeed';
-import { CACHED } from './fixtures/pipelines.mjs';
+import { until } from '../support/service.mjs';
 import { pull, read, scratch, sorted, startCluster, upTo } from './helpers.mjs';
 
 const STAGES = {
@@ -46,9 +46,9 @@ for (const [stage, input] of Object.entries(STAGES)) {
 
   t.test(`a ${stage} disk cache survives a kill`, async (t) => {
     const args = [fileURLToPath(new URL('fixtures/fill-cache.mjs', import.meta.url)), scratch(t), stage];
-    const run = (env) => promisify(execFile)(process.execPath, args, { env: { ...process.env, ...env } });
-    await t.rejects(run({ RUN: 'killed', DIE_AT: '12' }), { signal: 'SIGKILL' });
-    const elements = JSON.parse((await run({ RUN: 'second' })).stdout);
+    const run = (name) => promisify(execFile)(process.execPath, [`--title=${name}`, ...args]);
+    await t.rejects(run('killed'), { signal: 'SIGKILL' });
+    const elements = JSON.parse((await run('second')).stdout);
     // A generator may give something else each time, so only a whole run of it counts.
     const kept = stage === 'generator' ? 0 : 12;
     t.strictSame(
@@ -128,10 +128,13 @@ t.test('a damaged disk cache is named', async (t) => {
   };
   for (const [name, damage] of Object.entries(damages)) {
     const folder = scratch(t);
-    cpSync(new URL('fixtures/v1/cache', import.meta.url), folder, { recursive: true });
+    const make = () => Dataset.fromTensors('fixture').cache(folder);
+    // Closing the file moves its log into it.
+    await read(make());
+    await until(() => readdirSync(folder).length === 1);
     for (const file of readdirSync(folder)) writeFileSync(join(folder, file), damage(readFileSync(join(folder, file))));
     await t.rejects(
-      read(CACHED.indexed(folder).ignoreErrors()),
+      read(make().ignoreErrors()),
       { code: 'DATA_LOSS', message: /cache \S+\.sqlite: .*delete it/ },
       name,
     );

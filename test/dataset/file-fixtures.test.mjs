@@ -20,11 +20,15 @@ for (const version of readdirSync(fixtures).filter((name) => /^v\d+$/.test(name)
       t.strictSame(await resume(name, state).catch(String), rest, name);
   });
 
-  t.test(`${version} disk caches are read`, async (t) => {
+  // They were filled under another value of a variable that their functions read.
+  t.test(`${version} disk caches that depend on the environment are filled anew`, async (t) => {
     const folder = scratch(t);
     cpSync(new URL(`${version}/files/cache`, fixtures), folder, { recursive: true });
-    for (const [name, elements] of Object.entries(cached))
-      t.strictSame(summaryOf(await read(CACHED[name](folder))), elements, name);
+    for (const [name, elements] of Object.entries(cached)) {
+      const found = await read(CACHED[name](folder));
+      t.strictSame(summaryOf(found.map(([line]) => [line, 'fixture'])), elements, name);
+      t.ok(found.every(([, stamp]) => stamp === 'recomputed'));
+    }
   });
 
   t.test(`a ${version} graph keeps its manifest and its id`, async (t) => {

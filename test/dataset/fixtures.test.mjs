@@ -14,11 +14,16 @@ for (const version of readdirSync(fixtures).filter((name) => /^v\d+$/.test(name)
       t.strictSame(await read(RESUMED[name](), { resume: state }), rest, name);
   });
 
-  t.test(`${version} disk caches are read`, async (t) => {
+  // They were filled under another value of a variable that their functions read.
+  t.test(`${version} disk caches that depend on the environment are filled anew`, async (t) => {
     const folder = scratch(t);
     cpSync(new URL(`${version}/cache`, fixtures), folder, { recursive: true });
     for (const [name, elements] of Object.entries(cached))
-      t.strictSame(await read(CACHED[name](folder)), elements, name);
+      t.strictSame(
+        await read(CACHED[name](folder)),
+        JSON.parse(JSON.stringify(elements).replaceAll('fixture', 'recomputed')),
+        name,
+      );
   });
 
   t.test(`${version} seeds give the same draws`, async (t) => {

@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { promisify } from 'node:util';
 import t from 'tap';
 import { Dataset } from 'tensorfeed';
-import { idxBytes, pull, read, scratch, startCluster, upTo } from './helpers.mjs';
+import { idxBytes, pull, read, scratch, startCluster, stateAfter, upTo } from './helpers.mjs';
 
 const cluster = await startCluster(t, 1);
 const service = cluster.target;
@@ -57,11 +57,27 @@ t.test('under parallel_epochs the errors of every worker are counted', async (t)
 });
 
 t.test('local iteration reports to standard error', async (t) => {
-  const program = "require('tensorfeed').Dataset.range(1).map(() => JSON.parse('{')).ignoreErrors().toArray()";
+  const program = "require('tensorfeed').Dataset.range(2).map((x) => x || JSON.parse('{')).ignoreErrors().toArray()";
   const { stderr } = await promisify(execFile)(process.execPath, ['-e', program], {
     cwd: new URL('.', import.meta.url),
   });
   t.match(stderr, /^tensorfeed: ignoreErrors\(\) dropped an element: map\(\) failed on the element at position 0/);
+});
+
+t.test('an epoch in which every element is dropped fails with their error', async (t) => {
+  const broken = Dataset.range(30)
+    .map((x) => String(x).toUppercase())
+    .ignoreErrors();
+  const failure = { code: 'FAILED_PRECONDITION', message: /dropped all \d+\. The first error: .*toUppercase/ };
+  await t.rejects(read(broken.batch(4)), failure);
+  await t.rejects(broken.elementSpec(), failure);
+  await t.rejects(read(broken.skip(0).repeat()), failure, 'with no end');
+  for (const options of [{}, { processingMode: 'parallel_epochs' }, { jobName: 'all dropped' }])
+    await t.rejects(read(broken.distribute({ service, onNotice() {}, ...options })), failure, JSON.stringify(options));
+
+  t.strictSame(await read(Dataset.range(5).filter(Number.isNaN).ignoreErrors()), [], 'an empty epoch is no failure');
+  const oneGood = Dataset.fromTensorSlices([1, 2, 4]).map(odd).ignoreErrors();
+  t.strictSame(await read(oneGood, { resume: await stateAfter(oneGood, 1) }), [], 'nor is a bad end');
 });
 
 t.test('it covers earlier operators only, and a failed element fails its batch', async (t) => {

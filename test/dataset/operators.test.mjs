@@ -309,13 +309,18 @@ t.test('an endless repeat of nothing fails, in every stage', async (t) => {
   );
 });
 
-t.test('shards are refused where they would overlap', async (t) => {
-  await refused(
-    t,
-    range(9).shuffle().batch(2).shard(2, 0),
-    /after an unseeded shuffle\(\).*Give shuffle\(\) a seed, or shard first/,
-  );
-  await refused(t, Dataset.sample([range(2), range(2)]).shard(2, 0), /unseeded sample/);
+t.test('shards do not overlap, with or without a seed', async (t) => {
+  const unseeded = {
+    shuffle: () => range(40).shuffle(),
+    sample: () => Dataset.sample([range(20), Dataset.range(20, 40)]),
+    'random filter': () => range(40).filter((_, { random }) => random() < 0.5),
+  };
+  for (const [name, make] of Object.entries(unseeded)) {
+    for (const epoch of [0, 1]) {
+      const shards = await Promise.all([0, 1].map((index) => read(make().shard(2, index).prefetch(), { epoch })));
+      t.strictSame(sorted(shards.flat()), sorted(await read(make().withOptions({ seed: 0 }), { epoch })), name);
+    }
+  }
   const shard = (index) => read(range(9).shuffle().shard(2, index).withOptions({ seed: 1 }));
   t.strictSame(sorted([...(await shard(0)), ...(await shard(1))]), upTo(9));
   t.equal((await read(range(9).shard(2, 0, { dropRemainder: true }).shuffle())).length, 4);

@@ -166,9 +166,11 @@ t.test('unseeded splits of two datasets stay clean when parts of them are joined
     const held = [...(await read(a.take(10))), ...(early ?? (await read(b.take(10))))];
     t.equal(sorted([...train, ...held]).join(), upTo(100).join());
   }
-  const [a, b] = [fixed(0), fixed(50)];
-  await Promise.all([read(a), read(b)]);
-  t.throws(() => a.concatenate(b), { code: 'FAILED_PRECONDITION', message: /Give them seeds/ });
+  t.strictSame(
+    await read(fixed(0).take(10)),
+    await read(fixed(0).take(10)),
+    'a program that starts again has the same',
+  );
 });
 
 t.test('random() is uniform, and independent of other draws', async (t) => {

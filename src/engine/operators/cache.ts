@@ -1,17 +1,14 @@
 import { randomUUID } from 'node:crypto';
-import type { GraphNode, NodeOf } from '../../graph/node';
-import { fingerprintOf, signaturesOf } from '../../graph/signature';
-import { isService, nodesOf, optionOf, pinsItsSeed } from '../../graph/walk';
-import { native } from '../../native/addon';
+import { nodesOf } from '../../graph/walk';
 import { Block, BLOCK_BYTES, type Blocks, type Positions } from '../block';
 import { type BlockData, fromBlockData, toBlockData } from '../block-wire';
-import { type CacheStore, diskStore, memoryStore, type Values } from '../cache-store';
+import { cacheReader, type OpenCache } from '../cache/open';
+import type { CacheStore, Values } from '../cache/store';
 import { gathered } from '../compose';
 import { isHole } from '../gap';
 import { openStage } from '../open';
-import { mix, withSeed } from '../random';
+import { mix } from '../random';
 import { whyUnrepeatable } from '../repeatable';
-import { spaceOf } from '../spaces';
 import { breathe, type Indexed, type Operator, type Run } from '../stage';
 import { changeBlocks, skipRows } from '../streams';
 
@@ -20,45 +17,7 @@ import { changeBlocks, skipRows } from '../streams';
 
 const MAX_PARTS = 256;
 
-interface Opened {
-  store: CacheStore;
-  /** How to run the input. */
-  inner: Run;
-  inMemory: boolean;
-}
-
 const hasFailure = (block: Block): boolean => block.gaps?.some((gap) => gap !== undefined && !isHole(gap)) ?? false;
-
-/** A fingerprint leaves services out, but where one stands and how it is read can change what comes after it. */
-function servicesIn(input: GraphNode): string {
-  return nodesOf(input)
-    .map((node, at) =>
-      isService(node) ? [at, node.args.processingMode, node.args.jobName, node.args.consumerIndex, ''].join() : '',
-    )
-    .join('');
-}
-
-function opener(node: NodeOf<'cache'>, input: GraphNode): (run: Run) => Opened {
-  const { directory, maxBytes } = node.args;
-  const optionSeed = optionOf(node, 'seed');
-  const pinned = nodesOf(input).some(pinsItsSeed);
-  let onDisk: { name: string; store: CacheStore } | undefined;
-  let fingerprint: string | undefined;
-  const views = new Map<string, unknown>();
-
-  return (run) => {
-    const { seed, seeded, branch } = withSeed(run.keys, optionSeed);
-    // A drawn seed would make every process miss what the others stored.
-    const keys = { seed: seeded || pinned ? seed : 0, seeded, branch: seeded ? branch : 0, epoch: 0, pass: 0 };
-    const variant = `${keys.seed}:${keys.branch}:${run.roundSize ?? 1}:`;
-    const inner = { ...run, keys };
-    if (directory === undefined)
-      return { store: memoryStore(spaceOf(node, run.host), variant, maxBytes, views), inner, inMemory: true };
-    const name = native.fingerprint(variant + (fingerprint ??= fingerprintOf(signaturesOf(input)) + servicesIn(input)));
-    if (onDisk?.name !== name) onDisk = { name, store: diskStore(directory, name) };
-    return { store: onDisk.store, inner, inMemory: false };
-  };
-}
 
 /** Later operators must draw anew on each visit. */
 function visited(block: Block, passOf: (at: number) => number): Block {
@@ -69,7 +28,8 @@ function visited(block: Block, passOf: (at: number) => number): Block {
 }
 
 /** One entry for each position. */
-async function* gatherCached(input: Indexed, { index, pass }: Positions, { store, inner, inMemory }: Opened): Blocks {
+async function* gatherCached(input: Indexed, { index, pass }: Positions, cache: OpenCache): Blocks {
+  const { store, inner, inMemory } = cache;
   const lookUp = (at: number): Block | undefined => {
     const data = store.get(String(index[at])) as BlockData | undefined;
     return data && fromBlockData(data, undefined, true);
@@ -92,10 +52,8 @@ async function* gatherCached(input: Indexed, { index, pass }: Positions, { store
     const missing = new Set([index[at]]);
     for (let next = at + 1; next < index.length && !missing.has(index[next]) && !lookUp(next); next++)
       missing.add(index[next]);
-    for await (const block of input.gather(
-      { index: Float64Array.from(missing), pass: new Float64Array(missing.size) },
-      inner,
-    )) {
+    const positions = { index: Float64Array.from(missing), pass: new Float64Array(missing.size) };
+    for await (const block of cache.traced(input.gather(positions, inner))) {
       const rows = Array.from(block.index, (_, row) => [String(index[at + row]), block.slice(row, row + 1)] as const);
       // The store takes over a large element's memory, as a copy would double it.
       const adopted = inMemory && block.length === 1 && !block.shared && !block.columns && block.bytes >= BLOCK_BYTES;
@@ -142,7 +100,7 @@ async function* readWholeChain(store: CacheStore, run: Run, compute: () => Block
 }
 
 export const cache: Operator<'cache'> = (node, [input], plan) => {
-  const open = opener(node, input.node);
+  const withCache = cacheReader(node);
   const visitedBy = (blocks: Blocks, run: Run): Blocks =>
     changeBlocks(blocks, (block) => visited(block, () => run.keys.pass));
 
@@ -151,36 +109,33 @@ export const cache: Operator<'cache'> = (node, [input], plan) => {
       return {
         ...input,
         gather: (positions, run) =>
-          run.probe ? input.gather(positions, run) : gatherCached(input, positions, open(run)),
+          run.probe ? input.gather(positions, run) : withCache(run, (open) => gatherCached(input, positions, open)),
       };
     case 'streamed':
       return {
         ...input,
-        async *read(start, end, run) {
-          if (run.probe) yield* input.read(start, end, run);
-          const opened = open(run);
-          for (let unit = start; unit < end; unit++) {
-            yield* visitedBy(
-              readChain(opened.store, String(unit), run, () => input.read(unit, unit + 1, opened.inner)),
-              run,
-            );
-          }
+        read(start, end, run) {
+          if (run.probe) return input.read(start, end, run);
+          return withCache(run, async function* ({ store, inner, traced }) {
+            for (let unit = start; unit < end; unit++) {
+              const compute = (): Blocks => traced(input.read(unit, unit + 1, inner));
+              yield* visitedBy(readChain(store, String(unit), run, compute), run);
+            }
+          });
         },
       };
     case 'gathered':
       return gathered(input.cardinality, null, (run) => {
-        const opened = open(run);
-        const compute = (): Blocks => openStage(input, opened.inner);
         const varies =
           whyUnrepeatable(input.node, plan, run.deterministic, run.openFeed !== undefined) !== undefined ||
           nodesOf(input.node).some(({ op }) => op === 'generator');
+        const blocks = withCache(run, ({ store, inner, traced }) => {
+          const compute = (): Blocks => traced(openStage(input, inner));
+          return varies ? readWholeChain(store, run, compute) : readChain(store, 'all', run, compute);
+        });
         let position = 0;
-        return changeBlocks(
-          visitedBy(
-            varies ? readWholeChain(opened.store, run, compute) : readChain(opened.store, 'all', run, compute),
-            run,
-          ),
-          (block) => block.marked([null, (position += block.length) - block.length]),
+        return changeBlocks(visitedBy(blocks, run), (block) =>
+          block.marked([null, (position += block.length) - block.length]),
         );
       });
   }

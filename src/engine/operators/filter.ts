@@ -9,7 +9,7 @@ import type { Operator, Run, Stage, StageBody } from '../stage';
 import { changeBlocks, withoutHoles } from '../streams';
 
 /** An operator that turns elements into holes. They stay until splits are merged, so it can run on any split. */
-function thinning(input: Stage, punch: (block: Block, run: Run) => Blocks): StageBody {
+export function thinning(input: Stage, punch: (block: Block, run: Run) => Blocks): StageBody {
   if (input.kind === 'gathered') {
     return expanding(input, (block, run) => changeBlocks(punch(block, run), (part) => withoutHoles(part, run)));
   }
@@ -31,7 +31,7 @@ function toVerdict(result: unknown): boolean {
 }
 
 export const filter: Operator<'filter'> = (node, [input]) => {
-  const invoker = new Invoker(node, node.fn, true);
+  const invoker = new Invoker(node, node.fn, true, ({ host }) => host.onRandomFilter?.(node));
   return thinning(input, async function* (block, run) {
     for await (const [inputs, verdicts] of invoker.results(block, run, toVerdict)) {
       const gaps = verdicts.views().map((keep, at) => verdicts.gaps?.[at] ?? (keep ? undefined : FILTERED));

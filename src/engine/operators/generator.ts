@@ -1,20 +1,15 @@
 import { gathered } from '../compose';
 import { failureOf } from '../gap';
-import { anIterable, contextOf, iterate } from '../invoke';
-import { OperatorKey } from '../random';
+import { anIterable, Invoker, iterate } from '../invoke';
 import type { Operator } from '../stage';
 
 export const generator: Operator<'generator'> = (node) => {
-  const key = new OperatorKey(node);
+  const invoker = new Invoker(node, node.fn);
   return gathered(null, null, async function* (run) {
-    const { epoch, pass } = run.keys;
-    const generate = await node.fn.load();
+    const generate = await invoker.bindSource(run);
     let items;
     try {
-      items = anIterable(
-        await generate(contextOf(key.ofEpoch(run.keys), epoch, 0, pass)),
-        'an iterable or an async iterable',
-      );
+      items = anIterable(await generate(), 'an iterable or an async iterable');
     } catch (error) {
       throw failureOf(node, 0, error).error;
     }

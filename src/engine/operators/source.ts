@@ -1,15 +1,18 @@
-import type { GraphNode } from '../../graph/node';
+import { attachmentsOf, type GraphNode, type NodeOf } from '../../graph/node';
 import { arraySlices, streamedSlices, wholeArrays } from '../../sources/arrays/source';
+import { canSeek } from '../../sources/arrays/stored';
+import { stampAnewFor } from '../../sources/frozen';
 import { imageFolderSource } from '../../sources/image-folder';
 import { rangeSource } from '../../sources/range';
 import { indexedRecords, streamedRecords } from '../../sources/records/source';
 import { slicesSource } from '../../sources/slices';
-import type { Rows, Source, SplitSource } from '../../sources/source';
+import type { OpenSource, Rows, Source, SplitSource } from '../../sources/source';
 import { Block, type Positions, rowsPerBlock } from '../block';
 import { PackedBlock } from '../packed-block';
 import { namePlaces } from '../places';
-import { spaceOf } from '../spaces';
-import { breathe, type Indexed, type Operator, type Streamed } from '../stage';
+import { stampSources } from '../source-stamps';
+import { freshPartOf, oncePerIteration, spaceOf } from '../spaces';
+import { breathe, type Host, type Indexed, type Operator, type Streamed } from '../stage';
 
 function blockOf({ content, shared, errors }: Rows, positions: Positions): Block {
   if ('records' in content) return new PackedBlock(content.records, positions, content.owned);
@@ -17,7 +20,11 @@ function blockOf({ content, shared, errors }: Rows, positions: Positions): Block
   return new Block(content, positions, gaps, shared);
 }
 
-function fromSource(node: GraphNode, source: Source): Indexed {
+function fromSource(
+  node: GraphNode,
+  source: Source,
+  open = (host: Host): Promise<OpenSource> | OpenSource => source.open(() => spaceOf(node, host)),
+): Indexed {
   namePlaces(node, source.placeOf);
   return {
     kind: 'indexed',
@@ -26,7 +33,8 @@ function fromSource(node: GraphNode, source: Source): Indexed {
     cardinality: source.size,
     async *gather({ index, pass }, run) {
       run.probe?.(index);
-      const table = await source.open(() => spaceOf(node, run.host));
+      stampAnewFor(run.host.jobId, attachmentsOf(node).files);
+      const table = await open(run.host);
       const step = rowsPerBlock(table.bytesPerRow);
       for (let at = 0; at < index.length; at += step) {
         const positions = { index: index.subarray(at, at + step), pass: pass.subarray(at, at + step) };
@@ -45,6 +53,7 @@ function fromSplits(node: GraphNode, source: SplitSource): Streamed {
     rowsPerUnit: source.rowsPerSplit,
     cardinality: source.size,
     async *read(start, end, run) {
+      stampAnewFor(run.host.jobId, attachmentsOf(node).files);
       for await (const rows of source.read(start, end)) {
         const index = rows.positions;
         run.probe?.(index);
@@ -59,10 +68,28 @@ export const range: Operator<'range'> = (node) => fromSource(node, rangeSource(n
 export const slices: Operator<'slices'> = (node) => fromSource(node, slicesSource(node));
 export const imageFolder: Operator<'imageFolder'> = (node) => fromSource(node, imageFolderSource(node));
 
-export const arrays: Operator<'arrays'> = (node) =>
-  node.args.indexed
-    ? fromSource(node, node.args.slices ? arraySlices(node) : wholeArrays(node))
-    : fromSplits(node, streamedSlices(node));
+/** Arrays that allow no seeking are held in memory. A worker holds them past its job, while their files are unchanged. */
+function fromArraySlices(node: NodeOf<'arrays'>): Indexed {
+  let [source, sourceSpace] = [arraySlices(node), ''];
+  let holds: boolean | undefined;
+  return fromSource(node, source, async (host) => {
+    holds ??= (await node.data.load()).some((file) => file.arrays.some((array) => !canSeek(file, array)));
+    let space = spaceOf(node, host);
+    if (holds && host.jobId !== undefined) {
+      const whole = space;
+      space = await oncePerIteration(node, host, 'held', async (onStep) =>
+        freshPartOf(whole, await stampSources([node], onStep)),
+      );
+    }
+    if (space !== sourceSpace) [source, sourceSpace] = [arraySlices(node), space];
+    return source.open(() => space);
+  });
+}
+
+export const arrays: Operator<'arrays'> = (node) => {
+  if (!node.args.indexed) return fromSplits(node, streamedSlices(node));
+  return node.args.slices ? fromArraySlices(node) : fromSource(node, wholeArrays(node));
+};
 
 export const records: Operator<'records'> = (node) => {
   const { args, files, data } = node;

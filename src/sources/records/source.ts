@@ -60,12 +60,15 @@ function shifted(numbers: number[], by: number): Float64Array {
   return sums;
 }
 
+export const positionsPerFile = (files: readonly FrozenFile[]): number =>
+  Math.floor(Number.MAX_SAFE_INTEGER / files.length);
+
 /** An element's number is not known without reading all before it, so its position is its file and offset in one. */
 export function streamedRecords(args: RecordArgs & { count?: undefined }, files: FrozenFile[]): SplitSource {
   const source = { ...args, files };
   const format = formatOf(source, args);
   const firstSplits = runStarts(files.map((_, file) => splitCount(source, file, args.splitBytes)));
-  const stride = Math.floor(Number.MAX_SAFE_INTEGER / files.length);
+  const stride = positionsPerFile(files);
 
   function* readSplit(split: number, framing: Framing): Generator<PlacedRows> {
     const file = lastAtMost(firstSplits, split);
