@@ -1,4 +1,5 @@
 import type { Element } from '../../element/types';
+import type { Needs } from '../../graph/inputs/needs';
 import type { PortableFunction } from '../../graph/user-function';
 import { Task } from '../../rpc/generated/tensorfeed/v1/cluster_pb';
 import { type Device, DEVICES } from '../../tfjs/device';
@@ -26,6 +27,7 @@ export const SETTINGS_CHECKS = {
 /** What RunFunction takes after the settings. */
 export interface RunRequest {
   fn: PortableFunction;
+  needs?: Needs;
   inputs: Element[];
 }
 

@@ -21,11 +21,11 @@ interface Scoping {
 /** All of a thread's orders are for one device. */
 let runtime: Promise<Runtime> | undefined;
 
-async function evaluate({ fn, inputs }: RunRequest, order: RunOrder): Promise<Element> {
+async function evaluate({ fn, needs, inputs }: RunRequest, order: RunOrder): Promise<Element> {
   checkCode('inline' in fn ? 'inline' : 'modules');
   const { tf: loaded, onGpu } = await (runtime ??= useDevice(order.device).then(loadRuntime));
   const tf = loaded as unknown as Scoping & Fusing;
-  const call = await storedFunction(Constant.of(fn), 'module' in fn).load();
+  const call = await storedFunction(Constant.of(fn), 'module' in fn, needs).load();
   const context = { tf, device: `${order.task}/device:${onGpu ? 'GPU' : 'CPU'}:0` };
   const fuseAgain = order.fuseOperators ? undefined : unfuse(tf);
   // Unlike tidy(), a scope may span an await, which is safe while nothing else runs on this thread.

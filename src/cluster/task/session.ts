@@ -2,7 +2,7 @@ import { snapshot } from '../../element/snapshot';
 import type { Element, ElementOf } from '../../element/types';
 import { FeedError, hasCode } from '../../errors';
 import type { ModuleExport } from '../../graph/module-export';
-import { userFunction } from '../../graph/user-function';
+import { capturingOnce, userFunction } from '../../graph/user-function';
 import { aTarget } from '../../rpc/address';
 import { isTransient, openStream, request } from '../../rpc/calls';
 import {
@@ -125,8 +125,10 @@ export class Session {
     fn: SessionFunction<Inputs, Result> | ModuleExport<Result>,
     ...inputs: Inputs
   ): Promise<ResultOf<Result>> {
-    const [portable, copies] = [userFunction(fn, 'the function of Session.run()').portable(), snapshot(inputs)];
-    const message: RunRequest = { fn: await portable.load(), inputs: copies as Element[] };
+    const own = userFunction(fn, 'the function of Session.run()');
+    const [portable, needs] = capturingOnce(() => [own.portable(), own.needs()] as const);
+    const copies = snapshot(inputs) as Element[];
+    const message: RunRequest = { fn: await portable.load(), needs, inputs: copies };
     const { network } = nativeEnvironment(this.#options.livenessTimeoutMs, this.#credentials);
     return (await this.#call(async (address, signal, onAnswer) => {
       const stream = openStream(network, address, taskMethods.runFunction);
