@@ -11,7 +11,7 @@
 namespace tensorfeed {
 
 FileLock::FileLock(const std::string& path, std::chrono::milliseconds patience)
-    : descriptor_(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0644)) {
+    : descriptor_(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600)) {
   if (descriptor_ < 0) ThrowFileError(path);
   const auto deadline = std::chrono::steady_clock::now() + patience;
   // Any other failure is a file system without these locks, where SQLite's has to do.

@@ -1,6 +1,7 @@
 #include "store/key_value_store.h"
 
 #include <sqlite3.h>
+#include <sys/stat.h>
 
 #include <array>
 #include <chrono>
@@ -81,6 +82,9 @@ KeyValueStore::KeyValueStore(std::string path, Mode mode)
     lock_ = std::make_unique<FileLock>(path_ + "-lock", std::chrono::milliseconds(kOwnedBusyTimeoutMs));
     CheckHeader(path_);
   }
+  // SQLite would let every user read a new file; its journal and log take this mode too. Not open(), as closing a
+  // descriptor drops the locks of other threads. A failure shows when SQLite opens the file.
+  mknod(path_.c_str(), S_IFREG | 0600, 0);
   sqlite3* opened = nullptr;
   const int result = sqlite3_open_v2(path_.c_str(), &opened, SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE, nullptr);
   database_.reset(opened);

@@ -103,5 +103,5 @@ export function keyHashOf(element: Element, key: string): number {
       `The field "${key}" is ${describe(value)}, which names no part. Filter such elements out before split()`,
     );
   }
-  return hashText(typeof value === 'object' ? native.fingerprint(value) : `${value as string}`);
+  return hashText(typeof value === 'object' ? native.fingerprint(value) : String(value as string | number));
 }

@@ -5,6 +5,7 @@ import { FeedError, hasCode, messageOf, toFeedError } from '../../errors';
 import { native } from '../../native/addon';
 import { confined } from '../../util/confinement';
 import { CACHE_FILE_PREFIX } from '../../util/file-stamps';
+import { refuseIfPlanted } from '../../util/planted';
 import type { CacheStore, Values } from './store';
 
 /** In the name of each file. A release that raises it must still find and read the files of every earlier version. */
@@ -34,10 +35,9 @@ export class DiskStore implements CacheStore {
   readonly #id: number;
 
   constructor(readonly path: string) {
-    this.#id = this.#guarded(() => {
-      mkdirSync(dirname(path), { recursive: true });
-      return native.openStore(path, 'shared');
-    });
+    this.#guarded(() => mkdirSync(dirname(path), { recursive: true }));
+    refuseIfPlanted(path);
+    this.#id = this.#guarded(() => native.openStore(path, 'shared'));
     abandoned.register(this, this.#id);
   }
 
