@@ -2,7 +2,12 @@
 import { setTimeout as delay } from 'node:timers/promises';
 import t from 'tap';
 import { Dataset, fromDatasetId, registerDataset } from 'tensorfeed';
-import { ShardingPolicy, tfDispatcherMethods as methods, tfWorkerMethods } from '../../dist/interop/protocol.js';
+import {
+  ShardingPolicy,
+  TfCompression,
+  tfDispatcherMethods as methods,
+  tfWorkerMethods,
+} from '../../dist/interop/protocol.js';
 import { openStream, request, requestRoute, serve } from '../../dist/rpc/calls.js';
 import { nativeEnvironment } from '../../dist/rpc/native-network.js';
 import { keepingAlive } from '../../dist/util/event-loop.js';
@@ -56,6 +61,13 @@ async function client(dataset, jobName, { dispatcher } = cluster) {
 }
 
 t.jobs = 5;
+
+t.test('compression is announced as a kind that every TensorFlow knows, and is never turned off', async (t) => {
+  const datasetId = await registerDataset(cluster.dispatcher.target, Dataset.range(7), { compression: 'snappy' });
+  // TensorFlow 2.15 and 2.17 do not decompress under COMPRESSION_FORCED_SNAPPY.
+  t.equal((await ask(methods.getDataServiceMetadata, { datasetId })).metadata.compression, TfCompression.SNAPPY);
+  t.equal((await ask(methods.disableCompressionAtRuntime, { datasetId })).compressionDisabledAtRuntime, false);
+});
 
 t.test('a request that is cut off loses no element', async (t) => {
   const slow = Dataset.range(3).map((x) => new Promise((resolve) => setTimeout(resolve, 100, x)));
