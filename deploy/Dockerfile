@@ -11,9 +11,12 @@ RUN mkdir /out && npm pack --pack-destination /out
 FROM node:${NODE_VERSION}-bookworm-slim
 # The npm packages that your functions use, such as @tensorflow/tfjs-node.
 ARG PACKAGES=""
+# Those whose install scripts may run under npm 12, with commas between.
+ARG ALLOW_SCRIPTS="@tensorflow/tfjs-node,@tensorflow/tfjs-node-gpu"
 WORKDIR /app
 COPY --from=build /out/tensorfeed-*.tgz /opt/tensorfeed.tgz
-RUN npm install --no-audit --no-fund /opt/tensorfeed.tgz $PACKAGES \
+RUN echo "allow-scripts=$ALLOW_SCRIPTS" > .npmrc \
+  && npm install --no-audit --no-fund /opt/tensorfeed.tgz $PACKAGES \
   && npm cache clean --force \
   && useradd --uid 10001 --user-group --no-create-home --home-dir /tmp tensorfeed \
   && install -d -o tensorfeed -g tensorfeed /var/lib/tensorfeed /data

@@ -10,7 +10,7 @@ images:
     newName: tensorfeed
     newTag: 0.1.0
 secretGenerator:
-  # Make the file with: openssl rand -hex 32 > deploy/kubernetes/token
+  # Make the file with: (umask 077; openssl rand -hex 32 > deploy/kubernetes/token)
   - name: tensorfeed-token
     files:
       - token

@@ -61,7 +61,11 @@ t.test('a tfjs-node that does not load, and the runtime that takes its place', a
   copy.addPackage('@tensorflow/tfjs-backend-wasm');
   addFakeTfjsNode(copy, 'throw new Error("no binding\\nand more");');
   t.match(bySubject(copy.tensorfeed('doctor', '--json')), {
-    [TFJS_NODE]: { verdict: 'warning', detail: /^4.0.1, and does not load: no binding$/, fix: 'npm rebuild' },
+    [TFJS_NODE]: {
+      verdict: 'warning',
+      detail: /^4.0.1, and does not load: no binding$/,
+      fix: /allowScripts.* && npm rebuild/,
+    },
     [RUNTIME]: { verdict: 'warning', detail: 'wasm backend' },
   });
 

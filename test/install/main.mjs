@@ -1,6 +1,6 @@
 // Installs the package as users do, and uses it. It needs the npm registry, and builds the core once more.
-// Usage: npm run test:install -- [package | tarball | node-22 | node-24 | git]...
-import { existsSync, readdirSync, readFileSync, statSync } from 'node:fs';
+// Usage: npm run test:install -- [package | tarball | node-22 | node-24 | npm-12 | git]...
+import { cpSync, existsSync, readdirSync, readFileSync, realpathSync, statSync } from 'node:fs';
 import path from 'node:path';
 import t from 'tap';
 import { inRoot } from '../../scripts/lib/paths.mjs';
@@ -8,6 +8,7 @@ import { chosen, main, output } from '../../scripts/lib/run.mjs';
 import { LATER_NODES, nodeFolder } from '../../scripts/setup/conda.mjs';
 import { temporaryFolder } from '../servers/helpers.mjs';
 import { checkStreaming, checkTraining } from './demo-output.mjs';
+import { follow, projectOnNpm12 } from './install-page.mjs';
 import { PREBUILT_ADDON } from './package-copy.mjs';
 import { emptyProject, pathOf, repositoryOfWorkingTree } from './project.mjs';
 
@@ -92,9 +93,31 @@ const checkOnNode = (major) => async (t) => {
   checkUse(t, project, { origin: 'prebuilt', tfjs: true });
 };
 
+async function checkNpm12(t) {
+  const project = projectOnNpm12();
+  cpSync(tarball(), path.join(project.folder, path.basename(tarball())));
+  follow(project, 'npm install tensorfeed-');
+  t.match(
+    follow(project, 'npx --no tensorfeed doctor', { 'tensorfeed demo': 'tensorfeed demo --generate' }),
+    'prebuilt',
+  );
+
+  // Its script's download may be out of reach, so npm is asked whether it would have run.
+  follow(project, 'npm pkg set --json "allowScripts[@', { 'npm install': 'npm install --ignore-scripts' });
+  const blocked = project.run('npm', 'install-scripts', 'ls');
+  t.match(blocked, 'tensorfeed@', "tensorfeed's script was blocked");
+  t.notMatch(blocked, 'tfjs-node@', "tfjs-node's is allowed");
+
+  const libtensorflow = realpathSync(inRoot('node_modules/@tensorflow/tfjs-node/deps'));
+  follow(project, 'micromamba create', { micromamba: '#', '/opt/libtensorflow': libtensorflow });
+  checkUse(t, project, { origin: 'prebuilt', tfjs: true });
+}
+
 async function checkGit(t) {
-  const project = emptyProject();
-  project.run('npm', ...INSTALL, `git+file://${repositoryOfWorkingTree()}`);
+  const project = projectOnNpm12();
+  const url = `git+file://${repositoryOfWorkingTree()}`;
+  t.match(project.attempt('npm', 'install', url).stderr, 'EALLOWGIT', 'the short way is refused');
+  follow(project, 'echo allow-git', { 'git+URL': url });
   checkUse(t, project, { origin: 'built from source', tfjs: false });
 }
 
@@ -102,6 +125,7 @@ const CHECKS = {
   package: checkPackage,
   tarball: checkTarball,
   ...Object.fromEntries(LATER_NODES.map((major) => [`node-${major}`, checkOnNode(major)])),
+  'npm-12': checkNpm12,
   git: checkGit,
 };
 

@@ -16,7 +16,7 @@ export function pathOf(...programs) {
 }
 
 /** `npm run` puts the checkout's tools on PATH, and its settings in variables, which a user's shell would not have. */
-function userEnvironment() {
+export function userEnvironment() {
   const own = Object.entries(process.env).filter(([name]) => !/^(npm_|INIT_CWD$|NODE_PATH$)/.test(name));
   const folders = process.env.PATH.split(path.delimiter).filter((folder) => !folder.includes('node_modules'));
   return { ...Object.fromEntries(own), ...NO_CLOUD, PATH: folders.join(path.delimiter), TF_CPP_MIN_LOG_LEVEL: '2' };

@@ -18,7 +18,13 @@ const RUNTIMES: Partial<Record<string, string>> = {
   cpu: "the CPU, with tfjs's slow JavaScript backend",
 };
 
-const installCommand = (name: string): string => `npm install "${name}@${ownManifest().peerDependencies[name]}"`;
+/** npm 12 runs no install script that the project has not allowed. */
+const allowCommand = (name: string): string => `npm pkg set --json "allowScripts[${name}]=true"`;
+
+function installCommand(name: string): string {
+  const install = `npm install "${name}@${ownManifest().peerDependencies[name]}"`;
+  return name === NODE_PACKAGE ? `${allowCommand(name)} && ${install}` : install;
+}
 
 /** Not every package exports its package.json. */
 function versionAbove(path: string, name: string): string {
@@ -37,7 +43,7 @@ async function tfjsPackageFinding(subject: string, path: string): Promise<Findin
   if (subject !== GPU_PACKAGE && subject !== NODE_PACKAGE) return { subject, verdict: 'ok', detail: version };
   const report = await probe('load', path);
   if ('failure' in report) {
-    const fix = `Let its install script download libtensorflow: npm rebuild ${subject}. Without internet, see docs/install.md`;
+    const fix = `Let its install script download libtensorflow: ${allowCommand(subject)} && npm rebuild ${subject}. Without internet, see docs/install.md`;
     return { subject, verdict: 'warning', detail: `${version}, and does not load: ${report.failure}`, fix };
   }
   const fix = subject === GPU_PACKAGE ? await whyNoGpu() : undefined;
