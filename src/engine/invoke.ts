@@ -1,7 +1,7 @@
 import { snapshot } from '../element/snapshot';
 import type { Element } from '../element/types';
 import { invalid } from '../errors';
-import type { GraphNode } from '../graph/node';
+import { attachmentsOf, type GraphNode } from '../graph/node';
 import type { Callable, UserFunction } from '../graph/user-function';
 import { redirectMathRandom } from '../util/math-random';
 import { type Block, type Blocks, countFrom } from './block';
@@ -9,7 +9,7 @@ import { Draws, isThenable, mayDrawAt } from './draws';
 import { failureOf, type Gap } from './gap';
 import { mix, OperatorKey, uniform } from './random';
 import { RowBuffer } from './row-buffer';
-import { breathe, type Run } from './stage';
+import { breathe, iterationOf, type Run } from './stage';
 
 /** The second argument of a function that an operator calls. */
 export interface ElementContext {
@@ -128,6 +128,7 @@ export class Invoker {
 
   async #prepare(run: Run): Promise<Prepared> {
     redirectMathRandom();
+    attachmentsOf(this.node).fn?.refresh?.(iterationOf(run.host));
     const fn = await this.fn.load();
     const mayDraw = (this.#mayDraw ??= await mayDrawAt(this.node));
     const key = this.key.ofEpoch(run.keys);

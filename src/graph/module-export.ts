@@ -8,7 +8,9 @@ import type { Element } from '../element/types';
 import { describe, FeedError, messageOf } from '../errors';
 import { aName, isPlainObject } from '../util/checks';
 import { allowsInlineCode, confined, hasDataRoot, isAllowed, outsideDataRoot } from '../util/confinement';
+import { type FileRead, untraced } from '../util/file-trace';
 import { pathOfUrl } from './file-url';
+import { dataReadBy, noticingData } from './inputs/data-reads';
 import { changedFile, checkVersions, ImportGraph } from './inputs/import-graph';
 import { currentUrl } from './inputs/reload';
 
@@ -119,7 +121,7 @@ const importsByReference = new WeakMap<ModuleReference, ImportGraph>();
 /** A module and its imports, as they were when this thread first met the reference. */
 export function importsOf(reference: ModuleReference): ImportGraph {
   checkSpecifier(reference.specifier);
-  const graph = importsByReference.get(reference) ?? new ImportGraph(reference.specifier);
+  const graph = importsByReference.get(reference) ?? untraced(() => new ImportGraph(reference.specifier));
   importsByReference.set(reference, graph);
   return graph;
 }
@@ -153,12 +155,12 @@ async function importModule(url: string): Promise<unknown> {
   }
 }
 
-export async function importExport(reference: ModuleReference): Promise<(...args: unknown[]) => unknown> {
+async function findExport(reference: ModuleReference): Promise<(...args: unknown[]) => unknown> {
   const { specifier, exportName } = reference;
   const url = urlOf(reference);
   let module: Record<string, unknown>;
   try {
-    module = (await importModule(url)) as Record<string, unknown>;
+    module = (await noticingData(importsOf(reference), () => importModule(url))) as Record<string, unknown>;
   } catch (cause) {
     const fix = lacksLoader(cause)
       ? 'Compile it to JavaScript, or install tsx in its project'
@@ -178,4 +180,11 @@ export async function importExport(reference: ModuleReference): Promise<(...args
     'NOT_FOUND',
     `${specifier} exports no function named "${exportName}". It exports: ${names.join(', ') || 'none'}`,
   );
+}
+
+/** Gives the export, with the files other than code that its module read as it loaded. */
+export async function importExport(reference: ModuleReference): Promise<[(...args: unknown[]) => unknown, FileRead[]]> {
+  // A cache knows the code by its contents, and a fresh checkout has other stamps.
+  const exported = await untraced(() => findExport(reference));
+  return [exported, dataReadBy(importsOf(reference))];
 }

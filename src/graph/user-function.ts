@@ -3,6 +3,7 @@ import type { Element } from '../element/types';
 import { invalid } from '../errors';
 import { native } from '../native/addon';
 import { checkCode } from '../util/confinement';
+import { type FileRead, firstChange, noteReads } from '../util/file-trace';
 import { type CapturedFunction, captureFunction, reviveFunction, type Sketch, sketchFunction } from './capture';
 import { Constant } from './constant';
 import { hiddenInputsOfLive, hiddenInputsOfPortable } from './inputs/hidden-inputs';
@@ -24,6 +25,8 @@ export interface UserFunction {
   /** Whether running it imports a module, which then stays in its thread. */
   readonly importsModule: boolean;
   load(): Promise<Callable>;
+  /** Once for each `iteration`, has `load()` import its module again if a file that this read as it loaded has changed. */
+  refresh?(iteration: unknown): void;
   /** The form that travels, with the values that the function captures at this moment. */
   portable(): Constant<PortableFunction>;
   /** Tells functions apart, also those that cannot travel. For one that can, it is the id of `portable()`. */
@@ -46,18 +49,20 @@ const copyOf = <T>(value: T): T => copyElement(value as Element) as T;
 interface Loaded {
   call: Callable;
   mathRandomUse: MathRandomUse;
+  reads: FileRead[];
 }
 
 async function instantiate(portable: PortableFunction): Promise<Loaded> {
   if ('inline' in portable) {
     const call = reviveFunction(copyOf(portable.inline)) as Callable;
-    return { call, mathRandomUse: mathRandomUseOfCaptured(portable.inline) };
+    return { call, mathRandomUse: mathRandomUseOfCaptured(portable.inline), reads: [] };
   }
-  const exported = await importExport(portable.module);
+  const [exported, reads] = await importExport(portable.module);
   const args = copyOf(portable.module.args);
   return {
     call: (...given) => exported(...given, ...args),
     mathRandomUse: mathRandomUseOfExport(exported, importsOf(portable.module)),
+    reads,
   };
 }
 
@@ -68,6 +73,7 @@ export function storedFunction(
   needs?: Needs,
 ): UserFunction {
   let loaded: Loaded | undefined;
+  let refreshedFor: unknown;
   const checked = async (): Promise<PortableFunction> => {
     const portable = await constant.load();
     checkCode('inline' in portable ? 'inline' : 'modules');
@@ -77,7 +83,16 @@ export function storedFunction(
   const load = async (): Promise<Loaded> => (loaded ??= await instantiate(await checked()));
   return {
     importsModule,
-    load: async () => (loaded ?? (await load())).call,
+    async load() {
+      const { call, reads } = loaded ?? (await load());
+      noteReads(reads);
+      return call;
+    },
+    refresh(iteration) {
+      if (!loaded?.reads.length || iteration === refreshedFor) return;
+      refreshedFor = iteration;
+      if (firstChange(loaded.reads) !== undefined) loaded = undefined;
+    },
     portable: () => constant,
     identity: () => constant.id,
     hiddenInputs: async () => hiddenInputsOfPortable(inputsOf(await checked()), 'a function'),

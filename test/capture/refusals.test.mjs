@@ -3,7 +3,7 @@ import { Socket } from 'node:net';
 import t from 'tap';
 import { NDArray } from '../../dist/element/ndarray.js';
 import { FeedError } from '../../dist/errors.js';
-import { capture, sloppy } from './helpers.mjs';
+import { capture, send, sloppy } from './helpers.mjs';
 
 function refuses(t, fn, problem) {
   const error = t.throws(() => capture(fn), FeedError);
@@ -75,6 +75,73 @@ t.test('names the helper and the path to the value', async (t) => {
 t.test('a getter that throws', async (t) => {
   const lazy = Object.defineProperty({}, 'value', { get: () => JSON.parse('{') });
   refuses(t, () => lazy.value, '`lazy.value`, which could not be read (SyntaxError');
+});
+
+class Scaler {
+  factor = 3;
+  apply(x) {
+    return x * this.factor;
+  }
+}
+const scaler = new Scaler();
+const times = (x, factor) => x * factor;
+const outer = { scaler, Scaler, times, factor: 3, count: 0, key: Symbol('key'), shared: Symbol.for('key') };
+
+// What is refused, the advice that it gets, and code that follows the advice. Each gives 6 for the element 2.
+const ADVICE = [
+  ['return (x) => scaler.apply(x)', /Copy the data/, 'const { factor } = scaler; return (x) => x * factor'],
+  [
+    'const p = new Proxy({ factor }, {}); return (x) => x * p.factor',
+    /Copy its data/,
+    'const p = { ...new Proxy({ factor }, {}) }; return (x) => x * p.factor',
+  ],
+  [
+    'return (x) => new Scaler().apply(x)',
+    /Declare it inside/,
+    `return (x) => { ${Scaler}; return new Scaler().apply(x); }`,
+  ],
+  [
+    'return (x) => x * this.factor',
+    /Read what it needs into a constant/,
+    'const { factor: own } = this; return (x) => x * own',
+  ],
+  [
+    'return (x) => x * arguments[3]',
+    /Read what it needs into a constant/,
+    'const own = arguments[3]; return (x) => x * own',
+  ],
+  [
+    'const o = { factor, apply(x) { return x * this.factor; } }; return (x) => o.apply(x)',
+    /Make it a function that takes its data as arguments/,
+    'const o = { factor, apply(x, factor) { return x * factor; } }; return (x) => o.apply(x, o.factor)',
+  ],
+  [
+    'return scaler.apply.bind(scaler)',
+    /write an arrow function that calls a plain one, and passes it plain data/,
+    'const { factor } = scaler; return (x) => times(x, factor)',
+  ],
+  ['return times.bind(null, factor)', /write an arrow function/, 'return (x) => times(factor, x)'],
+  ['return (x) => x * ++count', /use the `index`/, 'return (x, { index }) => x * (index + 1)'],
+  ['return (x) => ({ [key]: 3 * x })[key]', /Use Symbol.for/, 'return (x) => ({ [shared]: 3 * x })[shared]'],
+  ['return (x) => eval("3 * x")', /Write the code without it/, 'return (x) => 3 * x'],
+  [
+    'return async (x) => (await import("node:" + "util")).format("%d", 3 * x) * 1',
+    /Write the name of the module/,
+    'return async (x) => (await import("node:util")).format("%d", 3 * x) * 1',
+  ],
+  [
+    'return (function make(n) { return (x) => n ? 3 * x : make(1)(x); })(0)',
+    /Declare it as a variable/,
+    'const make = function (n) { return (x) => n ? 3 * x : make(1)(x); }; return make(0)',
+  ],
+];
+
+t.test('code that follows the advice travels', async (t) => {
+  const build = (body) => new Function(...Object.keys(outer), `{ ${body} }`).apply(scaler, Object.values(outer));
+  for (const [refused, advice, mended] of ADVICE) {
+    refuses(t, build(refused), advice);
+    t.equal(await send(build(mended))(2, { index: 2 }), 6, mended);
+  }
 });
 
 t.test('something that is not a function', async (t) => {

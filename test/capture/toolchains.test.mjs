@@ -111,6 +111,44 @@ t.test('c8, whose counts survive the capture', async (t) => {
   t.strictSame([hits('console.log'), hits('return floor')], [1, 0]);
 });
 
+t.test('Vitest', async (t) => {
+  const folder = mkdtempSync(join(root, 'program-'));
+  cpSync(fileURLToPath(new URL('fixtures/program', import.meta.url)), folder, { recursive: true });
+  writeFileSync(join(folder, 'package.json'), JSON.stringify({ type: 'module' }));
+  // The second file mocks a module, for which Vitest rewrites its imports once more.
+  const program = readFileSync(join(folder, 'main.ts'), 'utf8')
+    .replace('process.argv[2]', JSON.stringify(service.target))
+    .replace('Dataset.range(3)', "test('capture', () => $&")
+    .replace(/console\.log.*/, `expect(elements).toEqual(${JSON.stringify(expected)})));`);
+  writeFileSync(join(folder, 'plain.test.ts'), program);
+  writeFileSync(join(folder, 'mocking.test.ts'), `${program}\nvi.mock('./helper.cjs', () => ({}));`);
+  const vitest = join(dirname(require.resolve('vitest/package.json')), 'vitest.mjs');
+  const args = [vitest, 'run', '--globals', '--reporter=json', '--testTimeout=60000', '--no-cache'];
+  const { stdout } = await promisify(execFile)(process.execPath, args, { cwd: folder }).catch((error) => error);
+  t.match(JSON.parse(stdout), { numPassedTests: 2, success: true });
+});
+
+t.test("a worker's error names the TypeScript file and line, under tsx", async (t) => {
+  const folder = mkdtempSync(join(root, 'program-'));
+  writeFileSync(
+    join(folder, 'helper.ts'),
+    'type Row = any;\n\nexport function field(x: Row) {\n  return x.missing.field;\n}',
+  );
+  const lines = [
+    "import { Dataset } from 'tensorfeed';",
+    "import { field } from './helper.js';",
+    'Dataset.range(3)',
+    '  .map((x: number) => field(x))',
+    '  .distribute({ service: process.argv[2] }).toArray().catch(({ stack }) => console.log(stack));',
+  ];
+  writeFileSync(join(folder, 'main.ts'), lines.join('\n'));
+  for (const type of ['module', 'commonjs']) {
+    writeFileSync(join(folder, 'package.json'), JSON.stringify({ type }));
+    const { stdout } = await promisify(execFile)(process.execPath, [...tsx(), service.target], { cwd: folder });
+    t.match(stdout, /helper\.ts:4:20\)\n.*main\.ts:4:23\)/, type);
+  }
+});
+
 t.test('a TypeScript module export loads on a worker, where its project has tsx', async (t) => {
   const run = async (type, installed) => {
     const folder = mkdtempSync(join(root, 'program-'));

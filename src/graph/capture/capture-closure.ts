@@ -29,13 +29,11 @@ export function captureClosure(fn: AnyFunction, place: Place, encoder: ClosureEn
   return { kind: 'function', name, source, strict, variables, properties: captureProperties(fn, place, encoder) };
 }
 
-const PASS_DATA = 'takes its data as arguments, not from `this`';
-
 function hintFor(obstacle: Obstacle, isArrow: boolean): string {
   if (obstacle === OBSTACLES.computedImport) return 'Write the name of the module in the call';
   if (obstacle === OBSTACLES.eval || obstacle === OBSTACLES.with) return 'Write the code without it';
   if (isArrow || obstacle === OBSTACLES.importMeta) return 'Read what it needs into a constant outside the function';
-  return `Make it a function that ${PASS_DATA}`;
+  return 'Make it a function that takes its data as arguments, not from `this`';
 }
 
 export function analyzeFunction(fn: AnyFunction): Analysis {
@@ -48,7 +46,7 @@ function analyzeOrRefuse(fn: AnyFunction, place: Place): Analysis {
     throw fn.name.startsWith('bound ')
       ? place.refuse(
           'is a bound function',
-          `In its place, write an arrow function that calls a function which ${PASS_DATA}`,
+          'In its place, write an arrow function that calls a plain one, and passes it plain data instead of `this`',
         )
       : place.refuse('is a native function');
   }

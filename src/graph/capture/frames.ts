@@ -12,6 +12,9 @@ export const PREFIX_LENGTH = 40;
 
 const FRAME = /(tensorfeed:function\/[\w$]+-[0-9a-f]{8}):(\d+):(\d+)/g;
 
+/** What the URL of a module ends in once it has been loaded again. */
+const RELOADED = /\?tensorfeed=\d+(?=:\d)/g;
+
 interface Script {
   source: string;
   /** Those whose places have yet to be looked up, which is slow and seldom needed. */
@@ -76,7 +79,7 @@ function format({ script, line, column }: Location): string {
 }
 
 translateStacksWith((stack) =>
-  stack.replace(FRAME, (frame, name: string, lineText: string, columnText: string) => {
+  stack.replace(RELOADED, '').replace(FRAME, (frame, name: string, lineText: string, columnText: string) => {
     const script = scriptsByName.get(name);
     if (!script) return frame;
     const line = Number(lineText) - 1;

@@ -20,7 +20,7 @@ const GLOBALS: Bindings = new Map<string, unknown>([
 ]);
 const INTEROP_HELPER = /^_+(importDefault|importStar|toESM|interopRequire\w+)$/;
 /** Nodes that give their operand's value. */
-const WRAPPER = /^(Chain|Await|TSAs|TSSatisfies|TSNonNull)Expression$|^TSTypeAssertion$/;
+const WRAPPER = /^(Chain|TSAs|TSSatisfies|TSNonNull)Expression$|^TSTypeAssertion$/;
 const MOST_PATTERNS = 64;
 
 export const isProcessPart = (value: unknown): boolean =>
@@ -28,8 +28,8 @@ export const isProcessPart = (value: unknown): boolean =>
 
 /** The operands of which a node gives one as its own value. */
 export function operandsOf(node: ES.Node): ES.Node[] {
-  if (WRAPPER.test(node.type))
-    return [(node as ES.ChainExpression).expression ?? (node as ES.AwaitExpression).argument];
+  if (node.type === 'AwaitExpression') return [node.argument];
+  if (WRAPPER.test(node.type)) return [(node as ES.ChainExpression).expression];
   if (node.type === 'SequenceExpression') return node.expressions.slice(-1);
   if (node.type === 'LogicalExpression') return [node.left, node.right];
   if (node.type === 'ConditionalExpression') return [node.consequent, node.alternate];

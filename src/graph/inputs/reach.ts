@@ -1,4 +1,5 @@
 import { EventEmitter } from 'node:events';
+import { Transform } from 'node:stream';
 import { TextDecoder, types } from 'node:util';
 import { type Analysis, type Usage, WHOLE } from '../capture/analyze';
 import { analyzeFunction, isRequire } from '../capture/capture-closure';
@@ -93,7 +94,7 @@ function contentsOf(value: object): Iterable<unknown> | undefined {
   if (types.isDate(value)) return [value.getTime()];
   if (types.isRegExp(value)) return [value.source, value.flags];
   if (types.isBoxedPrimitive(value)) return [value.valueOf()];
-  if (value instanceof WeakRef) return [value.deref()];
+  if (value instanceof WeakRef) return [value.deref() as unknown];
   if ('resolvedOptions' in value) return [JSON.stringify((value as Intl.Collator).resolvedOptions())];
   const hasNone = Array.isArray(value) || types.isNativeError(value) || value instanceof FinalizationRegistry;
   return hasNone || types.isArgumentsObject(value) ? [] : undefined;
@@ -222,11 +223,11 @@ export class Reach {
     for (const type of classes) if (!this.#classes.has(type)) this.#classes.set(type, sourceOf(type));
     const natives = classes.filter((type) => this.#classes.get(type)?.endsWith('{ [native code] }'));
     const isInstance = classes.length > natives.length;
-    if (isInstance && this.libraryOf(classes[0]) === 'node') {
+    if (isInstance && this.libraryOf(classes[0]) === 'node' && !(value instanceof Transform)) {
       // A socket, a stream or a timer leads out of the process, and its counters say nothing of what comes back.
       const isChannel = value instanceof EventEmitter || value instanceof EventTarget || 'hasRef' in value;
       if (isChannel || value instanceof TextDecoder) {
-        const { encoding, fatal, ignoreBOM } = isChannel ? ({} as Partial<TextDecoder>) : (value as TextDecoder);
+        const { encoding, fatal, ignoreBOM } = isChannel ? ({} as Partial<TextDecoder>) : value;
         yield data(JSON.stringify([classes[0].name, encoding, fatal, ignoreBOM]));
         return;
       }

@@ -1,9 +1,9 @@
 // Node keeps a module for ever, so one that has been edited, and those that import it, need URLs of their own.
-import { createHash } from 'node:crypto';
 import { createRequire, register } from 'node:module';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { FeedError } from '../../errors';
+import { dropChangedData } from './data-reads';
 import { environmentOf } from './environment';
 import type { ImportGraph } from './import-graph';
 import { type Reload, VERSION_PARAMETER } from './reload-hooks';
@@ -16,7 +16,9 @@ const CHANGED = 'changed';
 
 /** The digest of each file, and the version of each package, that this thread has imported. */
 const imported = new Map<string, string>();
-const reloaded = new Set<string>();
+/** By a module's URL, the state in which it was last loaded again. */
+const reloaded = new Map<string, { state: string; version: string }>();
+let reloads = 0;
 /** By a file's path and digest. A module may keep what it read at its top level. */
 const environments = new Map<string, string>();
 
@@ -48,6 +50,10 @@ function outdatedIn(graph: ImportGraph): Set<SourceFile> {
   for (const { name, version, folder } of graph.packages.values())
     if (noteImport(folder, version)) throw cannotReload(`The package ${name}`);
   const files = [...graph.files.values()];
+  if (dropChangedData(graph)) {
+    reloaded.clear();
+    for (const { path } of files) imported.set(path, CHANGED);
+  }
   const changed = new Set(files.filter(({ path, digest }) => noteImport(path, digest)));
   for (const file of changed) {
     for (const importer of graph.importers.get(file.path) ?? []) {
@@ -74,16 +80,15 @@ export function currentUrl(url: string, graph: ImportGraph): string {
     return url;
   }
   if (paths.length === 0) return url;
-  const version = createHash('sha256')
-    .update(JSON.stringify([url, graph.versions]))
-    .digest('hex')
-    .slice(0, 16);
-  if (!reloaded.has(version)) {
-    reloaded.add(version);
+  const state = JSON.stringify(graph.versions);
+  let last = reloaded.get(url);
+  if (last?.state !== state) {
+    last = { state, version: String(++reloads) };
+    reloaded.set(url, last);
     // tsx keeps a file under its path and a query.
     for (const key of Object.keys(cache)) if (paths.includes(key.split('?')[0])) Reflect.deleteProperty(cache, key);
-    const data: Reload = { version, urls: paths.map((path) => pathToFileURL(path).href) };
+    const data: Reload = { version: last.version, urls: paths.map((path) => pathToFileURL(path).href) };
     if (paths.length > 1) register(pathToFileURL(join(__dirname, 'reload-hooks.js')), { data });
   }
-  return `${url}?${VERSION_PARAMETER}=${version}`;
+  return `${url}?${VERSION_PARAMETER}=${last.version}`;
 }
