@@ -47,11 +47,13 @@ export class Draws implements RandomSource {
   #count = 0;
   #elementKey = 0;
   #open = false;
+  #isCurrent = false;
+  #outer: RandomSource | undefined;
 
   /** With `follows`, also after the function has awaited. `onDraw` hears of each element that draws. */
   constructor(
     private readonly key: number,
-    private readonly follows: boolean,
+    readonly follows: boolean,
     private readonly onDraw?: () => void,
   ) {}
 
@@ -74,19 +76,23 @@ export class Draws implements RandomSource {
     return uniform(this.#elementKey, -++this.#count);
   }
 
-  /** `rest()` must follow, once the results of this and any further calls have settled. */
+  /** `pause()` must come before the caller awaits, and `rest()` once the results of all its calls have settled. */
   call<A, B>(fn: (a: A, b: B) => unknown, a: A, b: B): unknown {
-    if (!this.#open && this.follows) startFollowing();
-    this.#open = true;
-    const outer = swapSource(this);
-    try {
-      return this.follows ? follow(this, fn, a, b) : fn(a, b);
-    } finally {
-      swapSource(outer);
+    if (!this.#isCurrent) {
+      if (!this.#open && this.follows) startFollowing();
+      this.#open = this.#isCurrent = true;
+      this.#outer = swapSource(this);
     }
+    return this.follows ? follow(this, fn, a, b) : fn(a, b);
+  }
+
+  pause(): void {
+    if (this.#isCurrent) swapSource(this.#outer);
+    this.#isCurrent = false;
   }
 
   rest(): void {
+    this.pause();
     if (this.#open && this.follows) stopFollowing();
     this.#open = false;
   }
@@ -104,7 +110,8 @@ export class Draws implements RandomSource {
       result = this.call(work, undefined, undefined);
       return isThenable(result) ? Promise.resolve(result).finally(() => this.rest()) : result;
     } finally {
-      if (!isThenable(result)) this.rest();
+      if (isThenable(result)) this.pause();
+      else this.rest();
     }
   }
 

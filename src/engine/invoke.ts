@@ -94,31 +94,36 @@ export class Invoker {
     const [{ fn, key }, draws, onDraw] = [prepared, prepared.draws(), this.#listener(run)];
     const [{ epoch }, { activity, clock }] = [run.keys, run.host];
     const buffer = new RowBuffer(clock);
-    for (let at = 0; at < block.length;) {
-      let waited = false;
-      const gap = block.gaps?.[at];
-      if (gap) buffer.pushGap(gap);
-      else {
-        const index = block.index[at];
-        const pass = block.pass[at];
-        if (activity) activity[0] = index;
-        try {
-          const context = contextOf(key, epoch, index, pass, onDraw);
-          const result = draws.begin(index, pass).call(fn, block.row(at, this.keepsInput), context);
-          waited = isThenable(result);
-          buffer.push(accept(waited ? await result : result));
-        } catch (error) {
-          buffer.pushGap(failureOf(this.node, index, error));
+    try {
+      for (let at = 0; at < block.length;) {
+        let waited = false;
+        const gap = block.gaps?.[at];
+        if (gap) buffer.pushGap(gap);
+        else {
+          const index = block.index[at];
+          const pass = block.pass[at];
+          if (activity) activity[0] = index;
+          try {
+            const context = contextOf(key, epoch, index, pass, onDraw);
+            const result = draws.begin(index, pass).call(fn, block.row(at, this.keepsInput), context);
+            waited = isThenable(result);
+            if (waited) draws.pause();
+            buffer.push(accept(waited ? await result : result));
+          } catch (error) {
+            buffer.pushGap(failureOf(this.node, index, error));
+          }
+        }
+        // After one wait there may be a longer one, which what is ready should not sit through.
+        if (++at === block.length || waited || buffer.full) {
+          draws.rest();
+          const inputs = block.slice(at - buffer.length, at);
+          yield [inputs, buffer.toBlock(inputs.index, inputs.pass).marked(inputs.mark)];
+          await breathe(run);
+          buffer.restart();
         }
       }
-      // After one wait there may be a longer one, which what is ready should not sit through.
-      if (++at === block.length || waited || buffer.full) {
-        draws.rest();
-        const inputs = block.slice(at - buffer.length, at);
-        yield [inputs, buffer.toBlock(inputs.index, inputs.pass).marked(inputs.mark)];
-        await breathe(run);
-        buffer.restart();
-      }
+    } finally {
+      draws.rest();
     }
   }
 

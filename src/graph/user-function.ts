@@ -4,6 +4,7 @@ import { invalid } from '../errors';
 import { native } from '../native/addon';
 import { checkCode } from '../util/confinement';
 import { type FileRead, firstChange, noteReads } from '../util/file-trace';
+import { cannotDraw } from '../util/math-random';
 import { type CapturedFunction, captureFunction, reviveFunction, type Sketch, sketchFunction } from './capture';
 import { Constant } from './constant';
 import { hiddenInputsOfLive, hiddenInputsOfPortable } from './inputs/hidden-inputs';
@@ -132,7 +133,8 @@ const looksAround = ({ records }: CapturedFunction): boolean =>
   records.some((record) => record.kind === 'function' && /\b(globalThis|global|fromModule)\b/.test(record.source));
 
 function inlineFunction(callable: Callable, subject: string): UserFunction {
-  let mathRandomUse: MathRandomUse | undefined;
+  // A dataset that a function of flatMap() builds can reach no more than that function can.
+  let mathRandomUse: MathRandomUse | undefined = cannotDraw() ? { possible: false } : undefined;
   const portable = (): Constant<PortableFunction> => {
     const found = findingsOf(callable);
     const { sketch } = found;
