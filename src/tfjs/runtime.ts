@@ -75,7 +75,7 @@ export function loadTfjs(): Tfjs {
     } catch (cause) {
       const failure = `${name} is installed but did not load (${messageOf(cause).split('\n')[0]})`;
       if (device === 'gpu') throw new FeedError('FAILED_PRECONDITION', failure, { cause });
-      notice(`${failure}. Trying a slower runtime`);
+      notice(`${failure}. Trying a slower runtime. \`tensorfeed doctor\` says how to mend it`);
     }
   }
   throw new FeedError(
