@@ -4,6 +4,7 @@ import { recycleElement } from '../element/nest';
 import type { Element } from '../element/types';
 import { type ErrorCode, FeedError, hasCode, messageOf } from '../errors';
 import { native } from '../native/addon';
+import { refuseIfPlanted } from '../util/planted';
 import type { Change } from './records';
 import type { Storage } from './storage';
 
@@ -29,7 +30,7 @@ const CODES_BY_ERRNO: Partial<Record<string, ErrorCode>> = {
 const ADVICE: Partial<Record<ErrorCode, string>> = {
   INVALID_ARGUMENT: 'is not a folder. Choose another path',
   RESOURCE_EXHAUSTED: 'is full. Nothing stored is lost. Free some space, and try again',
-  PERMISSION_DENIED: 'cannot be written. Give the dispatcher permission, or choose another',
+  PERMISSION_DENIED: 'cannot be used by this user. Give the dispatcher permission, or choose another',
   FAILED_PRECONDITION: 'is in use by another dispatcher. Stop that one, or choose another directory',
   DATA_LOSS: 'is damaged, and has been left as it is. Restore it from a copy, or move it away to start empty',
 };
@@ -49,6 +50,7 @@ export class WorkDir implements Storage {
       if (wasUsed && !statSync(storePath, { throwIfNoEntry: false })?.size)
         throw new FeedError('DATA_LOSS', `${STORE_FILE} is missing or empty`);
       mkdirSync(blobFolder, { recursive: true });
+      refuseIfPlanted(storePath);
       return native.openStore(storePath, 'owned');
     });
     try {
