@@ -9,6 +9,7 @@ Napi::Object Init(Napi::Env env, Napi::Object exports) {
   ExportElements(exports);
   ExportFormats(exports);
   ExportKernels(exports);
+  ExportProcess(exports);
   ExportRpc(exports);
   ExportStores(exports);
   return exports;

@@ -54,6 +54,7 @@ void ExportContext(Napi::Object exports);
 void ExportElements(Napi::Object exports);
 void ExportFormats(Napi::Object exports);
 void ExportKernels(Napi::Object exports);
+void ExportProcess(Napi::Object exports);
 void ExportRpc(Napi::Object exports);
 void ExportStores(Napi::Object exports);
 

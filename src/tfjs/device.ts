@@ -1,17 +1,26 @@
 import { execFile } from 'node:child_process';
 import { getEnvironmentData, setEnvironmentData } from 'node:worker_threads';
 import { FeedError } from '../errors';
+import { native } from '../native/addon';
 import { GPU_PACKAGE, locate, NODE_PACKAGE, PLAIN_PACKAGE, WASM_PACKAGE } from './packages';
 
 export const DEVICES = ['auto', 'cpu', 'gpu'] as const;
 export type Device = (typeof DEVICES)[number];
 
 const DEVICE_KEY = 'tensorfeed:device';
+const GROWTH_VARIABLE = 'TF_FORCE_GPU_ALLOW_GROWTH';
 const PROBE_TIMEOUT_MS = 120_000;
 const PROBE = 'process.stdout.write(String(require(process.argv[1]).backend().isUsingGpuDevice))';
 
 /** What this thread may load tfjs for. */
 export const chosenDevice = (): Device => (getEnvironmentData(DEVICE_KEY) as Device | undefined) ?? 'auto';
+
+/** TensorFlow otherwise takes nearly all of a GPU's memory at once, and leaves none for a trainer beside it. */
+function takeGpuMemoryAsNeeded(): void {
+  if (locate(GPU_PACKAGE) === undefined) return;
+  // This thread's copy is for the processes and threads that it starts.
+  native.setDefaultEnv(GROWTH_VARIABLE, (process.env[GROWTH_VARIABLE] ??= 'true'));
+}
 
 /** Asks in another process, so that a worker that never needs tfjs never loads it. */
 function whyNoGpu(): Promise<string | undefined> {
@@ -35,6 +44,7 @@ function describeCpuRuntime(): string {
 
 /** Sets the device for this thread and those that it starts. Says, in words, what tensors will run on. */
 export async function useDevice(device: Device = 'auto'): Promise<string> {
+  takeGpuMemoryAsNeeded();
   const obstacle = device === 'cpu' ? '' : await whyNoGpu();
   if (device === 'gpu' && obstacle !== undefined) {
     throw new FeedError(

@@ -1,0 +1,24 @@
+#include <cerrno>
+#include <cstdlib>
+#include <system_error>
+
+#include "addon/context.h"
+#include "addon/values.h"
+
+namespace tensorfeed::addon {
+namespace {
+
+// Off the main thread, process.env is a copy that native libraries do not see.
+Napi::Value SetDefaultEnv(const Napi::CallbackInfo& info) {
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): there is no other way to set it, and process.env does the same.
+  if (setenv(StringOf(info[0]).c_str(), StringOf(info[1]).c_str(), 0) != 0) {
+    throw std::system_error(errno, std::generic_category(), "setenv");
+  }
+  return {};
+}
+
+}  // namespace
+
+void ExportProcess(Napi::Object exports) { Export(exports, "setDefaultEnv", SetDefaultEnv); }
+
+}  // namespace tensorfeed::addon
