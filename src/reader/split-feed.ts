@@ -9,6 +9,7 @@ import { type Split, workerMethods } from '../rpc/protocol';
 import { type Diagnosis, Vigil } from '../rpc/vigil';
 import { onAbort, Scope } from '../util/signals';
 import { confirmLoss, crashError } from './crash';
+import { FirstPass } from './first-pass';
 import { bufferBudget, type Job } from './job';
 import { Pace, SPLIT_BYTES } from './pace';
 import { Placement, SPLITS_PER_THREAD } from './placement';
@@ -38,6 +39,7 @@ export class SplitFeed implements Feed, LaneOwner {
   readonly #placement: Placement;
   readonly #vigil: Vigil;
   readonly #maxUnits: number;
+  readonly #firstPass: FirstPass;
   readonly #widening: Widening | undefined;
   readonly #lanes = new Set<RemoteLane>();
   /** Lanes that the consumer has not taken yet, in order. */
@@ -45,10 +47,11 @@ export class SplitFeed implements Feed, LaneOwner {
   readonly #orphans = new Set<RemoteLane>();
   readonly #awaited = new Set<RemoteLane>();
   readonly #paused = new Set<RemoteLane>();
+  /** Lanes that have failed, or will if they crash one more worker. */
+  readonly #failing = new Set<RemoteLane>();
   /** What running lanes are expected to bring. */
   readonly #promised = new Map<RemoteLane, number>();
   #promisedBytes = 0;
-  #doomed = false;
   /** The last that the consumer took. */
   #latest: RemoteLane | undefined;
 
@@ -62,6 +65,9 @@ export class SplitFeed implements Feed, LaneOwner {
   ) {
     [this.shared, this.host, this.dense] = [source.shared, run.host, isDense(stage)];
     this.#maxUnits = cycleOf(stage) ? 1 : hasFunctions(stage.node) ? MAX_TRACEABLE_UNITS : Infinity;
+    // A task has one worker, and the other readers of a shared job run ahead anyway.
+    const spreads = hasFunctions(stage.node) && !job.work.forTask && !source.shared;
+    this.#firstPass = new FirstPass(spreads ? stage.node : undefined);
     // A task's thread must stay free to answer its readers.
     this.#widening = job.work.forTask ? undefined : Widening.of(stage);
     this.#scope = new Scope(run.signal);
@@ -109,6 +115,15 @@ export class SplitFeed implements Feed, LaneOwner {
 
   close(): void {
     this.#scope.close();
+  }
+
+  get closed(): AbortSignal {
+    return this.#scope.signal;
+  }
+
+  /** What has arrived and waits, and what is on its way. */
+  get heldBytes(): number {
+    return this.bufferedBytes + this.#promisedBytes;
   }
 
   get windowBytes(): number {
@@ -198,7 +213,10 @@ export class SplitFeed implements Feed, LaneOwner {
   }
 
   #draw(): RemoteLane | undefined | null {
-    return this.source.next(this.#wantedUnits(), (split) => this.#open(split), this.#advance);
+    const units = Math.min(this.#wantedUnits(), this.#firstPass.unitsLeft);
+    const lane = this.source.next(units, (split) => this.#open(split), this.#advance);
+    if (lane) this.#firstPass.drawn(lane.start, lane.end);
+    return lane;
   }
 
   #track(lane: RemoteLane): void {
@@ -207,7 +225,7 @@ export class SplitFeed implements Feed, LaneOwner {
     file(this.#orphans, running && lane.attempts.length === 0 && !lane.onTrial);
     file(this.#paused, running && lane.paused);
     file(this.#awaited, lane.awaited);
-    this.#doomed ||= lane.failed;
+    file(this.#failing, lane.failed || (running && lane.suspicion.lostAlone));
     if (running) return;
     this.#promisedBytes -= this.#promised.get(lane) ?? 0;
     this.#promised.delete(lane);
@@ -217,8 +235,8 @@ export class SplitFeed implements Feed, LaneOwner {
   #mayRunAhead(): boolean {
     const { args, roster } = this.job;
     const open = this.#lanes.size;
-    if (this.#doomed || open >= (args.maxOutstandingRequests ?? LOOKAHEAD * SPLITS_PER_THREAD * roster.threads))
-      return false;
+    if (this.#failing.size > 0 || (this.#firstPass.atBound && this.#promised.size > 0)) return false;
+    if (open >= (args.maxOutstandingRequests ?? LOOKAHEAD * SPLITS_PER_THREAD * roster.threads)) return false;
     // The first elements may be of any size, so each thread makes only one.
     if (!this.pace.known && this.#promised.size >= Math.max(2, roster.threads)) return false;
     // However large the elements, the next is on its way while one is used, unless the user has set the budget.
@@ -230,6 +248,11 @@ export class SplitFeed implements Feed, LaneOwner {
     return this.bufferedBytes + this.#promisedBytes + nextBytes <= leeway * bufferBudget(this.job);
   }
 
+  /** If an earlier split fails the iteration, trying this suspect would cost more workers for nothing. */
+  #mayBeSpared(lane: RemoteLane): boolean {
+    return lane.suspicion.active && !lane.awaited && [...this.#failing].some(({ start }) => start < lane.start);
+  }
+
   /** Starts whatever has become possible. */
   readonly #advance = (wakes = true): void => {
     if (this.#scope.signal.aborted) return;
@@ -239,7 +262,7 @@ export class SplitFeed implements Feed, LaneOwner {
       this.#track(lane);
     }
     for (const lane of this.#orphans) {
-      const peer = this.#placement.rescuer(lane);
+      const peer = this.#mayBeSpared(lane) ? undefined : this.#placement.rescuer(lane);
       if (!peer) continue;
       this.#placement.assign(lane, peer);
       this.#orphans.delete(lane);

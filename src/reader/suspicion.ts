@@ -22,7 +22,8 @@ export class Suspicion {
   start = 0;
   end = 0;
   #step = 1;
-  #lostAlone = false;
+  /** A worker was lost with this as its only suspect, which makes a kill an unlikely cause. */
+  lostAlone = false;
 
   constructor(private readonly verdicts: Verdicts) {}
 
@@ -47,7 +48,7 @@ export class Suspicion {
 
   /** `peer` was lost while it ran units [start, end), perhaps as its only suspect. */
   accuse(peer: Peer, start: number, end: number, alone: boolean): void {
-    this.#lostAlone ||= alone;
+    this.lostAlone ||= alone;
     const pieces = this.active ? MAX_TRACEABLE_UNITS : PIECES;
     // A process that crashes closes its sockets. Silence is more often a freeze or the network.
     this.#victims.set(peer, /keepalive|ping timeout/i.test(peer.lastFailure) ? 1 / 2 : 1);
@@ -60,8 +61,8 @@ export class Suspicion {
   }
 
   clear(): void {
-    if (this.#lostAlone) this.verdicts.acquittals++;
-    this.#lostAlone = false;
+    if (this.lostAlone) this.verdicts.acquittals++;
+    this.lostAlone = false;
     this.#victims.clear();
   }
 }
