@@ -1,10 +1,10 @@
-// Runs test files one at a time, as most start processes of their own. The default is `native quick`.
-// Usage: node scripts/test.mjs [native | quick | long | FILE | FOLDER]...
+// Runs test files one at a time, as most start processes of their own. The default is `native quick short`.
+// Usage: node scripts/test.mjs [native | quick | short | long | FILE | FOLDER]...
 import path from 'node:path';
 import { inRoot, root } from './lib/paths.mjs';
 import { main, StepError } from './lib/run.mjs';
 import { filesUnder } from './lib/stamp.mjs';
-import { isLong } from './test/long.mjs';
+import { hasShortVersion, isLong } from './test/long.mjs';
 import { runNativeTests } from './test/native.mjs';
 import { runTapFile } from './test/tap.mjs';
 
@@ -12,16 +12,21 @@ function suitesFor(target) {
   if (target === 'native') return [{ name: 'native/test', run: runNativeTests }];
   if (target === 'quick' || target === 'long')
     return suitesFor(inRoot('test')).filter(({ name }) => isLong(name) === (target === 'long'));
+  if (target === 'short')
+    return suitesFor(inRoot('test'))
+      .filter(({ name }) => hasShortVersion(name))
+      .map(({ name, run }) => ({ name: `${name}, short`, run, short: true }));
   const files = filesUnder(path.resolve(target)).filter((file) => file.endsWith('.test.mjs'));
   if (files.length === 0) throw new StepError(`found no *.test.mjs file at ${target}`);
   return files.map((file) => ({ name: path.relative(root, file), run: () => runTapFile(file) }));
 }
 
 await main(() => {
-  const targets = process.argv.length > 2 ? process.argv.slice(2) : ['native', 'quick'];
+  const targets = process.argv.length > 2 ? process.argv.slice(2) : ['native', 'quick', 'short'];
   const total = { passed: 0, failed: 0, skipped: 0 };
   const networkThreads = process.env.TENSORFEED_NETWORK_THREADS;
-  for (const { name, run } of targets.flatMap(suitesFor)) {
+  for (const { name, run, short } of targets.flatMap(suitesFor)) {
+    process.env.TENSORFEED_TEST_LENGTH = short ? 'short' : 'full';
     // The default depends on the machine, and one thread works otherwise than several.
     process.env.TENSORFEED_NETWORK_THREADS = networkThreads ?? (isLong(name) ? '1' : '2');
     const start = performance.now();

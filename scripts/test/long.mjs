@@ -1,4 +1,4 @@
-/** Files and folders that `npm test` leaves to `npm run test:long`, to stay near five minutes. */
+/** Files and folders that `npm test` leaves to `npm run test:long`, to stay near seven minutes. */
 const LONG = [
   'test/capture/toolchains',
   'test/chaos/',
@@ -22,6 +22,7 @@ const LONG = [
   'test/servers/work-dir',
   'test/service/busy-trainer',
   'test/service/coordinated',
+  'test/service/crashes',
   'test/service/mid-job',
   'test/service/recovery',
   'test/service/shared-jobs',
@@ -29,4 +30,8 @@ const LONG = [
   'test/status/',
 ];
 
+/** Those of which `npm test` runs a short version. They ask test/support/length.mjs which one is wanted. */
+const SHORT = ['test/chaos/', 'test/dataset/resume-contract', 'test/service/recovery', 'test/simulation/'];
+
 export const isLong = (file) => LONG.some((start) => file.startsWith(start));
+export const hasShortVersion = (file) => SHORT.some((start) => file.startsWith(start));

@@ -5,6 +5,7 @@ import { join } from 'node:path';
 import { gzipSync } from 'node:zlib';
 import t from 'tap';
 import { Dataset, fromDatasetId, ndarray, ops, registerDataset } from 'tensorfeed';
+import { inFull, SHORT } from '../support/length.mjs';
 import { idxBytes, plain, pull, read, scratch, startCluster, upTo, viaJson } from './helpers.mjs';
 
 const folder = scratch(t);
@@ -89,10 +90,14 @@ async function contract(saver, makeResumer, stride = 1) {
   assert.deepEqual(await read(resumer), nextEpoch, 'the epoch after the resumed one');
 }
 
-for (const [position, [stage, input]] of Object.entries(INPUTS)) {
+/** The short version takes one in every `places` operators. */
+const isDue = (at, place, places) => !SHORT || at % places === place;
+
+for (const [place, [position, [stage, input]]] of Object.entries(INPUTS).entries()) {
   t.test(`operators on a local ${position} input`, async (t) => {
     t.equal(input().explain().split('\n').at(-1).split(' ')[0], stage);
-    for (const [name, operator] of Object.entries(OPERATORS)) {
+    for (const [at, [name, operator]] of Object.entries(OPERATORS).entries()) {
+      if (!isDue(at, place, Object.keys(INPUTS).length)) continue;
       const make = () => operator(input());
       await t.resolves(contract(make(), make), name);
     }
@@ -110,7 +115,7 @@ t.test('operators before distribute(), between here and clusters of two sizes', 
   const everything = process.env.PROPERTY_SCALE !== undefined;
   for (const [at, [name, operator]] of Object.entries(OPERATORS).entries()) {
     for (const [place, [position, [, input]]] of inputs.entries()) {
-      if (!everything && place !== at % inputs.length) continue;
+      if ((!everything && place !== at % inputs.length) || !isDue(at, 0, 3)) continue;
       const [from, to] = routes[(at + place) % routes.length];
       await t.resolves(
         contract(from(operator(input())), () => to(operator(input())), 3),
@@ -120,7 +125,7 @@ t.test('operators before distribute(), between here and clusters of two sizes', 
   }
 });
 
-t.test('operators after distribute()', async (t) => {
+inFull(t).test('operators after distribute()', async (t) => {
   for (const [at, [name, operator]] of Object.entries(OPERATORS).entries()) {
     const input = () => (at % 2 ? Dataset.range(9).shuffle() : INPUTS.interleaved[1]());
     const buffers = /shuffle|batch|bucket|prefetch/i.test(name);
@@ -153,7 +158,7 @@ t.test('sources', async (t) => {
     await t.resolves(contract(make(), make), name);
     const mixed = () => make().shuffle(3).enumerate();
     await t.resolves(contract(mixed(), mixed), `${name}, shuffled`);
-    if (name in splittable)
+    if (name in splittable && !SHORT)
       await t.resolves(
         contract(on(large)(make()), () => on(small)(make())),
         `${name}, distributed`,

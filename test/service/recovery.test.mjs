@@ -4,6 +4,7 @@ import { setTimeout as delay } from 'node:timers/promises';
 import t from 'tap';
 import { Dataset } from 'tensorfeed';
 import { pickUnusedPort } from 'tensorfeed/testing';
+import { inFull } from '../support/length.mjs';
 import { startProxy } from '../support/proxy.mjs';
 import { noticeBoard, range, read, startCluster, temporaryFolder, until } from '../support/service.mjs';
 
@@ -71,7 +72,7 @@ t.test('an epoch is the same, in the same order, when a worker is', async (t) =>
   );
 });
 
-t.test('the only worker may be cut off, or lose its connections', async (t) => {
+inFull(t).test('the only worker may be cut off, or lose its connections', async (t) => {
   const port = await pickUnusedPort();
   const proxy = await startProxy(t, port);
   const cluster = await startCluster(t, { worker: { port, advertise: proxy.address } });
@@ -95,7 +96,7 @@ t.test('the only worker may be cut off, or lose its connections', async (t) => {
   t.strictSame([...parts.flat(), ...(await read(iterator))], range(5000), 'a task goes on from where it was');
 });
 
-t.test('the epoch completes when all workers are killed and others start later', async (t) => {
+inFull(t).test('the epoch completes when all workers are killed and others start later', async (t) => {
   const cluster = await startCluster(t, { workers: 2 });
   const { onNotice, next, notices } = noticeBoard();
   let replaced;
@@ -124,7 +125,7 @@ t.test(
   },
 );
 
-t.test('a worker that is far slower than the others does not set the pace', async (t) => {
+inFull(t).test('a worker that is far slower than the others does not set the pace', async (t) => {
   const cluster = await startCluster(t, { workers: 2 });
   const slowPid = cluster.workers[0].pid;
   const dataset = Dataset.range(2000).map(async (x) => {
@@ -135,7 +136,7 @@ t.test('a worker that is far slower than the others does not set the pace', asyn
   t.strictSame(await dataset.distribute({ service: cluster.target }).toArray(), range(2000));
 });
 
-t.test('an element that takes several liveness timeouts is not taken for a dead worker', async (t) => {
+inFull(t).test('an element that takes several liveness timeouts is not taken for a dead worker', async (t) => {
   const cluster = await startCluster(t, { dispatcher: quick, worker: quick });
   const log = join(temporaryFolder(t), 'calls');
   const { onNotice, notices } = noticeBoard();
@@ -187,7 +188,7 @@ t.test('an element that crashes its worker fails the iteration after three tries
   }
 });
 
-t.test('a reader that stops reading stops the workers within its budget', async (t) => {
+inFull(t).test('a reader that stops reading stops the workers within its budget', async (t) => {
   const cluster = await startCluster(t);
   for (const processingMode of ['distributed_epoch', 'parallel_epochs']) {
     const log = join(temporaryFolder(t), 'made');
@@ -211,7 +212,7 @@ t.test('a reader that stops reading stops the workers within its budget', async 
   }
 });
 
-t.test("a frozen dispatcher does not keep a lone reader's parallel epoch from ending", async (t) => {
+inFull(t).test("a frozen dispatcher does not keep a lone reader's parallel epoch from ending", async (t) => {
   const cluster = await startCluster(t);
   const options = { service: cluster.target, processingMode: 'parallel_epochs', livenessTimeoutMs: Infinity };
   const iterator = Dataset.range(10).distribute(options).iterator();

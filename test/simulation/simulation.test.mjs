@@ -1,13 +1,14 @@
 import t from 'tap';
 import { Ledger } from '../../dist/dispatcher/ledger.js';
 import { SplitFeed } from '../../dist/reader/split-feed.js';
+import { inFull, SHORT } from '../support/length.mjs';
 import { range } from '../support/service.mjs';
 import { ALL_FAULTS } from './faults.mjs';
 import { measureScale } from './scale.mjs';
 import { scenarioOf, simulate } from './scenarios.mjs';
 import { simulateSeeds } from './seeds.mjs';
 
-const SEEDS = 300;
+const SEEDS = SHORT ? 44 : 330;
 
 t.test(`every promise holds for ${SEEDS} seeds`, async (t) => {
   const { failures, struck } = await simulateSeeds(0, SEEDS);
@@ -19,10 +20,10 @@ t.test(`every promise holds for ${SEEDS} seeds`, async (t) => {
   );
 });
 
-t.test('a seed decides the whole run', async (t) => {
+inFull(t).test('a seed decides the whole run', async (t) => {
   const fingerprints = async () => {
     const found = [];
-    for (const seed of range(10)) found.push((await simulate(seed)).fingerprint);
+    for (const seed of range(11)) found.push((await simulate(seed)).fingerprint);
     return found;
   };
   const first = await fingerprints();
@@ -30,7 +31,7 @@ t.test('a seed decides the whole run', async (t) => {
   t.equal(new Set(first).size, first.length);
 });
 
-t.test('recovery that is broken on purpose is caught', async (t) => {
+inFull(t).test('recovery that is broken on purpose is caught', async (t) => {
   const failsWith = async (prototype, method, broken, scenario) => {
     const whole = prototype[method];
     prototype[method] = broken(whole);
@@ -66,7 +67,7 @@ t.test('recovery that is broken on purpose is caught', async (t) => {
   );
 });
 
-t.test("the dispatcher's work for a split does not grow with the cluster", async (t) => {
+inFull(t).test("the dispatcher's work for a split does not grow with the cluster", async (t) => {
   const [small, large] = [
     await measureScale({ workers: 10, readers: 4, elements: 1000 }),
     await measureScale({ workers: 1000, readers: 64, elements: 2000 }),
