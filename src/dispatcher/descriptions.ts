@@ -4,13 +4,17 @@ import { FeedError, hasCode, messageOf } from '../errors';
 import { deserializeGraph } from '../graph/manifest';
 import { nodesOf, optionOf, pinsItsSeed } from '../graph/walk';
 import { asFatal } from '../interop/protocol';
-import { openStream } from '../rpc/calls';
+import { isTransient, openStream } from '../rpc/calls';
 import type { Environment } from '../rpc/network';
-import { type WorkerFrame, workerMethods } from '../rpc/protocol';
+import { type WorkerFrame, type WorkerInfo, workerMethods } from '../rpc/protocol';
 import { fromErrorData } from '../util/error-data';
 import { datasetOf } from './datasets';
 import type { GraphRecord } from './records';
 import type { State } from './state';
+
+/** The client asks again for ever, so first elements that crash so many workers in this time must fail it. */
+const MAX_LOSSES = 3;
+const LOSS_MEMORY_MS = 600_000;
 
 export const noWorkers = (): FeedError =>
   new FeedError('UNAVAILABLE', 'This tensorfeed dispatcher has no workers. Start one with: tensorfeed worker');
@@ -31,6 +35,8 @@ export interface Description {
 /** What a tensorfeed reader finds out by planning a graph, and TensorFlow's client must be told. */
 export class Descriptions {
   readonly #inferred = new WeakMap<GraphRecord, Promise<ElementSpec | undefined>>();
+  /** Workers whose call broke while they made a graph's first elements. */
+  readonly #losses = new WeakMap<GraphRecord, { worker: WorkerInfo; at: number }[]>();
   readonly #told = new WeakMap<GraphRecord, string>();
 
   constructor(
@@ -73,6 +79,16 @@ export class Descriptions {
   }
 
   async #infer(datasetId: string, graphId: string): Promise<ElementSpec | undefined> {
+    const graph = this.#graph(graphId);
+    const losses = (this.#losses.get(graph) ?? []).filter(({ at }) => this.env.clock.now() - at < LOSS_MEMORY_MS);
+    const crashed = losses.map(({ worker }) => worker).filter(({ id }) => !this.state.workers.has(id));
+    if (crashed.length >= MAX_LOSSES) {
+      throw new FeedError(
+        'FAILED_PRECONDITION',
+        `Making the first elements of dataset id "${datasetId}" crashed ${crashed.length} workers ` +
+          `(${crashed.map(({ address }) => address).join(', ')}). Read it from TypeScript, which names the element`,
+      );
+    }
     const worker = this.state.availableWorkers().at(0);
     if (!worker) throw noWorkers();
     const stream = openStream(this.env.network, worker.address, workerMethods.readSpec);
@@ -80,8 +96,14 @@ export class Descriptions {
       stream.send({ work: { workerId: worker.id, jobId: this.env.newId(), graphId, compression: 'none' } });
       stream.call.finish();
       let frame: WorkerFrame | null;
-      do frame = await stream.read();
-      while (frame?.started);
+      try {
+        do frame = await stream.read();
+        while (frame?.started);
+      } catch (error) {
+        const others = losses.filter((loss) => loss.worker.id !== worker.id);
+        if (isTransient(error)) this.#losses.set(graph, [...others, { worker, at: this.env.clock.now() }]);
+        throw error;
+      }
       if (frame?.elementSpec !== undefined) return JSON.parse(frame.elementSpec) as ElementSpec;
       if (!frame?.error) throw new FeedError('UNAVAILABLE', `The worker at ${worker.address} cannot serve now`);
       const error = fromErrorData(frame.error, `on worker ${worker.address}`);

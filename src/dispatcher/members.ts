@@ -1,10 +1,11 @@
 import { isDeepStrictEqual } from 'node:util';
 import { FeedError, toFeedError } from '../errors';
 import type { ServerStream } from '../rpc/calls';
+import type { Environment } from '../rpc/network';
 import { type dispatcherMethods, plainWorker, type Wire } from '../rpc/protocol';
 import type { Sent } from '../rpc/stream';
-import type { Clock } from '../util/clock';
 import { logEvent } from '../util/notice';
+import { CrashChecks } from './crash-checks';
 import { joinJob, leaveJob } from './jobs';
 import type { Ledger } from './ledger';
 import { reviseSchedule, scheduleNews } from './rounds';
@@ -19,14 +20,19 @@ type Update = Sent<typeof dispatcherMethods.joinJob.output>;
 export class Members {
   readonly #readers = new Map<string, ReaderStream>();
   readonly #workers = new Map<string, WorkerStream>();
+  /** The paused jobs that each worker was last told of. */
+  readonly #toldPaused = new WeakMap<WorkerStream, string[]>();
+  readonly #crashChecks: CrashChecks;
   #stopping = false;
 
   constructor(
     private readonly ledger: Ledger,
-    private readonly clock: Clock,
-    private readonly newId: () => string,
+    private readonly env: Environment,
     private readonly sweepIntervalMs: number,
-  ) {}
+    replayMs: number,
+  ) {
+    this.#crashChecks = new CrashChecks(env, ledger.state, replayMs, () => this.#pushCrashNews());
+  }
 
   async serveWorker(stream: WorkerStream): Promise<void> {
     const { state } = this.ledger;
@@ -37,6 +43,7 @@ export class Members {
     this.#workers.set(id, stream);
     const { address, threads } = first;
     logEvent('info', 'worker_joined', `The worker at ${address} has joined`, { address, threads });
+    let checkpoints: Record<string, string> = {};
     try {
       for (
         let info: Wire.WorkerInfo | null = first;
@@ -45,23 +52,25 @@ export class Members {
       ) {
         const worker = plainWorker({ ...info, id });
         if (info.load) state.loads.set(id, checkedLoad(info.load));
+        ({ checkpoints } = info);
         // A worker's load is no news to readers.
         if (info !== first && isDeepStrictEqual(worker, state.workers.get(id))) continue;
         state.workers.set(id, worker);
+        this.#tellWorker(id, stream);
         this.#broadcast({ workers: [worker] });
         for (const jobId of state.schedules.keys()) this.#reviseQuietly(jobId);
-        stream.send({ sweepIntervalMs: this.sweepIntervalMs });
       }
     } finally {
       // The worker may have come back on a new call before this one was found dead.
       if (this.#workers.get(id) === stream) {
         this.#workers.delete(id);
-        if (state.workers.get(id)?.draining)
-          logEvent('info', 'worker_left', `The worker at ${address} has left`, { address });
+        const worker = state.workers.get(id);
+        if (worker?.draining) logEvent('info', 'worker_left', `The worker at ${address} has left`, { address });
         else if (!this.#stopping) logEvent('warn', 'worker_lost', `The worker at ${address} is lost`, { address });
         state.workers.delete(id);
         state.loads.delete(id);
         this.#broadcast({ removedWorkerIds: [id] });
+        if (worker?.draining === false && !this.#stopping) this.#crashChecks.onWorkerLost(worker, checkpoints);
       }
     }
   }
@@ -72,11 +81,14 @@ export class Members {
     const { join } = await stream.expect();
     if (!join?.readerId) throw new FeedError('INVALID_ARGUMENT', 'Expected a reader to begin by joining, with an id');
     const { readerId, datasetId, jobName, consumerIndex } = join;
-    const joined = ledger.commit(joinJob(state, join, this.newId()));
+    const decision = joinJob(state, join, this.env.newId());
+    const failure = state.failures.get(decision.reply.jobId);
+    if (failure) throw failure;
+    const joined = ledger.commit(decision);
     const { jobId } = joined;
     this.#readers.set(readerId, stream);
     state.connected.set(readerId, datasetId);
-    const presence: Presence = { jobId, join, heardAt: this.clock.now() };
+    const presence: Presence = { jobId, join, heardAt: this.env.clock.now() };
     state.presences.set(readerId, presence);
     const fields = { readerId, jobId, jobName, datasetId };
     const job = jobName === '' ? `dataset ${datasetId}` : `job "${jobName}"`;
@@ -93,7 +105,7 @@ export class Members {
       let readersTold = 1;
       for (let message = await stream.read(); message; message = await stream.read()) {
         if (message.report) {
-          [presence.report, presence.heardAt] = [checkedReport(message.report), this.clock.now()];
+          [presence.report, presence.heardAt] = [checkedReport(message.report), this.env.clock.now()];
           const readers = Math.max(1, state.readersOf(jobId).filter(([id]) => state.connected.has(id)).length);
           if (readers !== readersTold) stream.send({ readers: (readersTold = readers) });
         }
@@ -114,6 +126,7 @@ export class Members {
   /** The calls that end from now on do so through no fault of their callers. */
   stop(): void {
     this.#stopping = true;
+    this.#crashChecks.close();
   }
 
   leave(request: Wire.LeaveJobRequest): void {
@@ -123,6 +136,23 @@ export class Members {
     this.ledger.commit(leaveJob(state, request));
     this.#reviseQuietly(request.jobId);
     this.#pushSchedule(request.jobId);
+  }
+
+  #tellWorker(id: string, stream: WorkerStream): void {
+    const pausedJobIds = this.#crashChecks.pausedAt(id);
+    this.#toldPaused.set(stream, pausedJobIds);
+    stream.send({ sweepIntervalMs: this.sweepIntervalMs, pausedJobIds });
+  }
+
+  #pushCrashNews(): void {
+    const { presences, failures } = this.ledger.state;
+    for (const [id, stream] of this.#workers)
+      if (!isDeepStrictEqual(this.#crashChecks.pausedAt(id), this.#toldPaused.get(stream)))
+        this.#tellWorker(id, stream);
+    for (const [id, { jobId }] of presences) {
+      const failure = failures.get(jobId);
+      if (failure) this.#readers.get(id)?.call.finish(failure);
+    }
   }
 
   #noteRound(jobId: string, consumerIndex: number, round: number): void {

@@ -4,6 +4,7 @@ import { Monitor } from '../rpc/monitor';
 import type { Environment, Listener } from '../rpc/network';
 import { DISPATCHER_SERVICE, dispatcherMethods as methods } from '../rpc/protocol';
 import { blobCeiling, type Ceilings, checkGraph } from './ceilings';
+import { REPLAY_MS } from './crash-checks';
 import { registerDataset } from './datasets';
 import { Descriptions } from './descriptions';
 import type { Timeouts } from './expiry';
@@ -24,7 +25,7 @@ export function serveDispatcher(
   env: Environment,
   address: string,
   storage: Storage,
-  timeouts: Timeouts & Ceilings,
+  timeouts: Timeouts & Ceilings & { replayMs?: number },
   onNotice: (message: string) => void,
   monitor = new Monitor(),
 ): Listener {
@@ -33,9 +34,9 @@ export function serveDispatcher(
   state.maxJobs = timeouts.maxJobs;
   const members = new Members(
     ledger,
-    env.clock,
-    () => env.newId(),
+    env,
     Math.min(LONGEST_WORKER_SWEEP_MS, timeouts.jobTimeoutMs / 2),
+    timeouts.replayMs ?? REPLAY_MS,
   );
   const guests = new Guests(ledger, env.clock, timeouts, () => env.newId());
   const startedAt = env.clock.now();
@@ -66,6 +67,7 @@ export function serveDispatcher(
       graphIds: graphIds.filter((id) => !state.graphs.has(id)),
       jobIds: jobIds.filter((id) => !state.jobs.has(id) && !state.connected.has(id)),
     })),
+    requestRoute(methods.findAbsent, ({ jobIds }) => ({ jobIds: jobIds.filter((id) => !state.isAttended(id)) })),
 
     streamRoute(methods.joinJob, (stream) => members.serveReader(stream)),
     requestRoute(methods.leaveJob, (request) => {

@@ -1,3 +1,4 @@
+import type { FeedError } from '../errors';
 import type { ReaderReport, WorkerLoad } from '../rpc/generated/tensorfeed/v1/status_pb';
 import type { Wire, WorkerInfo } from '../rpc/protocol';
 import type {
@@ -42,6 +43,10 @@ export class State {
   readonly connected = new Map<string, string>();
   /** Readers from before a restart that have not connected since. They may be alive, and holding their event loops. */
   readonly unheard = new Set<string>();
+  /** TensorFlow's clients that have stopped sending heartbeats, and have not expired yet. */
+  readonly silent = new Set<string>();
+  /** By job id: why a job that crashes workers was stopped. */
+  readonly failures = new Map<string, FeedError>();
   /** For each coordinated job, the next round of each consumer that has said. */
   readonly progress = new Map<string, number[]>();
   /** Says whose turn it is to hold the next relay. */
@@ -50,6 +55,13 @@ export class State {
 
   readersOf(jobId: string): [id: string, reader: ReaderRecord][] {
     return [...(this.#readerIdsByJob.get(jobId) ?? [])].map((id) => [id, this.readers.get(id) as ReaderRecord]);
+  }
+
+  /** Whether a job has a reader that is connected, or has not had its chance since a restart. */
+  isAttended(jobId: string): boolean {
+    // A job that is not shared has its reader's id.
+    const readerIds = [jobId, ...(this.#readerIdsByJob.get(jobId) ?? [])];
+    return readerIds.some((id) => (this.connected.has(id) && !this.silent.has(id)) || this.unheard.has(id));
   }
 
   availableWorkers(): WorkerInfo[] {

@@ -1,7 +1,7 @@
 import { randomInt } from 'node:crypto';
 import { create } from '@bufbuild/protobuf';
 import { FeedError } from '../errors';
-import { type tfDispatcherMethods, TRANSFER_PROTOCOL } from '../interop/protocol';
+import { asFatal, type tfDispatcherMethods, TRANSFER_PROTOCOL } from '../interop/protocol';
 import { hasOwnTasks, IDS_PER_RELAY, MAX_LANES, relayReaderId } from '../interop/relay';
 import type { ServerStream } from '../rpc/calls';
 import { RelaySchema } from '../rpc/generated/tensorfeed/v1/service_pb';
@@ -12,6 +12,7 @@ import { noWorkers } from './descriptions';
 import { dropReaders, finishEpoch, joinJob } from './jobs';
 import type { Ledger } from './ledger';
 import { vacateConsumer } from './rounds';
+import { jobKey } from './state';
 
 export type Heartbeat = Sent<typeof tfDispatcherMethods.clientHeartbeat.output>;
 type Task = NonNullable<Heartbeat['taskInfo']>[number];
@@ -78,6 +79,10 @@ export class Visit {
   }
 
   heartbeat(): Heartbeat {
+    const { failures, silent } = this.ledger.state;
+    silent.delete(this.#join.readerId);
+    const failure = failures.get(this.#jobId());
+    if (failure) throw asFatal(failure);
     if (this.#late) return { iterationFinished: true };
     if (this.#isOver()) return this.#ending();
     this.#beats++;
@@ -146,6 +151,7 @@ export class Visit {
 
   /** The client has fallen silent. What its relay holds goes back to the job, and another relay starts if it returns. */
   pause(): void {
+    this.ledger.state.silent.add(this.#join.readerId);
     if (!this.#ownTasks) this.#stopRelays();
   }
 
@@ -153,7 +159,13 @@ export class Visit {
     this.#stopRelays();
     this.ledger.state.presences.delete(this.#join.readerId);
     this.ledger.state.connected.delete(this.#join.readerId);
+    this.ledger.state.silent.delete(this.#join.readerId);
     this.ledger.touch('dataset', this.#join.datasetId);
+  }
+
+  #jobId(): string {
+    const { jobName, jobEpoch, readerId } = this.#join;
+    return this.ledger.state.jobIdsByKey.get(jobKey(jobName, [jobEpoch, 0])) ?? readerId;
   }
 
   #stopRelays(): void {

@@ -7,9 +7,11 @@ import { confineThread } from '../util/confinement';
 import { Executor } from '../worker/executor';
 import { holdsTask } from '../worker/orders';
 import {
+  ALLOWANCE_SLOT,
   type Command,
   type Envelope,
   EXCESS_SLOT,
+  HELD_SLOT,
   PULSE_MS,
   PULSE_SLOT,
   type Reply,
@@ -49,6 +51,11 @@ async function obey(command: Command): Promise<Reply['result']> {
       taskIds.delete(command.jobId);
       await executor.dropTask(command.jobId);
       break;
+    case 'statusOf':
+      return executor.statusOf(command.jobId);
+    case 'pauseTasks':
+      executor.pauseTasks(command.jobIds);
+      break;
     case 'forgetGraph':
       executor.forgetGraph(command.graphId);
       break;
@@ -61,7 +68,8 @@ async function obey(command: Command): Promise<Reply['result']> {
 
 function beat(): void {
   activity[PULSE_SLOT]++;
-  checkMemory(limitBytes, () => (activity[EXCESS_SLOT] = 1));
+  const allowedBytes = Math.min(limitBytes, activity[ALLOWANCE_SLOT] || Infinity);
+  activity[HELD_SLOT] = checkMemory(allowedBytes, () => (activity[EXCESS_SLOT] = 1));
   if (running > 0 || taskIds.size > 0) return;
   clearInterval(pulse);
   pulse = undefined;

@@ -20,6 +20,9 @@ function heldBytes(): number {
 /** Arrays that a function has returned stay until V8 next collects, which an idle thread never does. */
 const MAX_IDLE_GARBAGE_BYTES = 128 << 20;
 
+/** Node's, and those that tfjs sets for itself. */
+const harmlessGlobals = new Set([...Object.keys(globalThis), '_tfGlobals', '_tfengine', 'proto']);
+
 let session: Session | undefined;
 let collecting = false;
 let keptBytes = 0;
@@ -40,19 +43,21 @@ function collect(then?: () => void): void {
   });
 }
 
-/** Calls `onExcess` if this thread holds more than `limitBytes`, not counting garbage. */
-export function checkMemory(limitBytes: number, onExcess: () => void): void {
-  if (heldBytes() > limitBytes) collect(() => (keptBytes > limitBytes ? onExcess() : undefined));
+/** Calls `onExcess` if this thread holds more than `limitBytes`, not counting garbage. Gives what it holds with that. */
+export function checkMemory(limitBytes: number, onExcess: () => void): number {
+  const bytes = heldBytes();
+  if (bytes > limitBytes) collect(() => (keptBytes > limitBytes ? onExcess() : undefined));
+  return bytes;
 }
 
 /**
  * For when nothing runs. Gives whether another job could come to harm here: from the callback of a live timer or
- * socket, or for want of memory.
+ * socket, from a global that its functions would take for their own, or for want of memory.
  */
 export function hasLeftovers(limitBytes: number): boolean {
   const alive = process.getActiveResourcesInfo().some((kind) => kind !== 'MessagePort' && kind !== 'Immediate');
   const bytes = heldBytes();
   keptBytes = Math.min(keptBytes, bytes);
   if (bytes - keptBytes > MAX_IDLE_GARBAGE_BYTES) collect();
-  return alive || bytes > limitBytes / 4;
+  return alive || bytes > limitBytes / 4 || Object.keys(globalThis).some((name) => !harmlessGlobals.has(name));
 }

@@ -1,9 +1,7 @@
 import { inferSpec } from '../dataset/element-spec';
 import type { Blocks } from '../engine/block';
-import { openStage } from '../engine/open';
 import { readAhead } from '../engine/operators/prefetch';
 import { plan } from '../engine/plan';
-import { hashText, mix } from '../engine/random';
 import { readSplit } from '../engine/read';
 import type { Host, Run, SplitStage } from '../engine/stage';
 import { changeBlocks } from '../engine/streams';
@@ -21,13 +19,14 @@ import { aCount, integerIn, oneOf } from '../util/checks';
 import { type ErrorData, toErrorData } from '../util/error-data';
 import { notice } from '../util/notice';
 import { Scope, unlessCancelled } from '../util/signals';
-import { blobSpace, CONTENT_KEY, type Executors, graphSpace, holdsTask, type Order } from './orders';
+import { blobSpace, CONTENT_KEY, type Executors, graphSpace, holdsTask, type Order, type TaskStatus } from './orders';
 import { Outbox } from './outbox';
-import { feedsOnOwnThreads } from './own-threads';
 import { Relay } from './relay';
 import { readForGuest } from './relay-reader';
+import { replay } from './replay';
 import { Rounds } from './rounds';
 import { Task } from './task';
+import { TaskPipeline, taskRun } from './task-pipeline';
 import { WorkMeter } from './work-meter';
 
 type LoadedGraph = ReturnType<typeof deserializeGraph> & { meter: WorkMeter };
@@ -39,6 +38,8 @@ interface Held {
   scope: Scope;
   ignored: ErrorData[];
   runner: Task | Rounds;
+  /** Left out where the runner reads another job. */
+  pipeline?: TaskPipeline;
   /** By task id. */
   relays: Map<number, Relay>;
   /** Resolves when a job that the runner has read knows that it has left. */
@@ -83,6 +84,7 @@ export class Executor implements Executors {
         await this.#sendSplit(order, call, outbox, this.#runOf(order, scope.signal, ignored));
       else if (order.method === 'spec')
         outbox.flush({ elementSpec: JSON.stringify(await inferSpec(this.#graphOf(order).root)) });
+      else if (order.method === 'replay') await this.#replay(order, call, scope.signal);
       else if (order.method === 'task' && held?.runner instanceof Task) {
         const { input, output } = workerMethods.readTask;
         await held.runner.serve(order.request, new Stream(call, input, output), outbox, scope.signal);
@@ -110,6 +112,15 @@ export class Executor implements Executors {
     this.#tasks.delete(jobId);
     held?.scope.close();
     await Promise.all([held?.settled?.(), held?.runner.close()]);
+  }
+
+  statusOf(jobId: string): TaskStatus | undefined {
+    const { runner, pipeline } = this.#tasks.get(jobId) ?? {};
+    return runner && pipeline && { mark: pipeline.checkpoint, heldBytes: runner.heldBytes + pipeline.heldBytes };
+  }
+
+  pauseTasks(jobIds: string[]): void {
+    for (const [jobId, { pipeline }] of this.#tasks) pipeline?.setPaused(jobIds.includes(jobId));
   }
 
   forgetGraph(graphId: string): void {
@@ -160,18 +171,14 @@ export class Executor implements Executors {
     const env = this.environmentFor();
     const graph = this.#graphOf(order);
     const [scope, ignored] = [new Scope(), [] as ErrorData[]];
-    const base = this.#runOf(order, scope.signal, ignored);
     const roundSize = order.method === 'round' ? integerIn(1)(order.request.numConsumers, 'numConsumers') : undefined;
-    // Unless the user has set a seed, each worker draws its own order.
-    const keys = base.keys.seeded
-      ? base.keys
-      : { ...base.keys, branch: mix(base.keys.branch, hashText(order.self.id)) };
-    const run: Run = { ...base, keys, roundSize, openFeed: feedsOnOwnThreads(env, order, graph, graph.meter) };
-    const open = (inner: Run): Blocks => changeBlocks(openStage(plan(graph.root), inner), graph.meter.made);
+    const run = taskRun(this.#runOf(order, scope.signal, ignored), order.self.id, roundSize);
+    const pipeline = new TaskPipeline(env, order, graph, graph.meter);
+    const open = (inner: Run): Blocks => pipeline.open(inner);
     const runner = roundSize
       ? new Rounds(readAhead(open, run, roundSize), roundSize)
       : new Task(open(run), env.clock, order.work.jobName === '' ? Infinity : READER_TIMEOUT_MS);
-    const held = { scope, ignored, runner, relays: new Map() };
+    const held = { scope, ignored, runner, pipeline, relays: new Map() };
     this.#tasks.set(order.work.jobId, held);
     return held;
   }
@@ -231,6 +238,15 @@ export class Executor implements Executors {
     if (widening && widening.pays === undefined) blocks = changeBlocks(blocks, (block) => widening.apply(block, run));
     await outbox.sendAll(order.work.forTask ? blocks : changeBlocks(blocks, meter.made));
     outbox.flush({ end: { rows, busyMs: clock.now() - startedAt - outbox.blockedMs } });
+  }
+
+  #replay(order: Order & { method: 'replay' }, call: Call, signal: AbortSignal): Promise<void> {
+    const { lostWorkerId, numConsumers } = order.request;
+    const { input, output } = workerMethods.replayTask;
+    const { host, ...run } = taskRun(this.#runOf(order, signal, []), lostWorkerId, numConsumers || undefined);
+    // No reader is to hear of its time or its errors.
+    const quiet = { ...host, profile: undefined, onIgnored: () => undefined };
+    return replay(this.#graphOf(order).root, { ...run, host: quiet }, order.request, new Stream(call, input, output));
   }
 
   async #sendRound(

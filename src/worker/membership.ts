@@ -1,7 +1,7 @@
 import { FeedError, messageOf } from '../errors';
 import { type ClientStream, isTransient, openStream } from '../rpc/calls';
 import type { Environment } from '../rpc/network';
-import { dispatcherMethods, type WorkerInfo } from '../rpc/protocol';
+import { dispatcherMethods, type Wire, type WorkerInfo } from '../rpc/protocol';
 import { briefly, type Patience, persistently } from '../rpc/vigil';
 import { type Whereabouts, whereaboutsOf } from '../rpc/whereabouts';
 import { backoffMs, sleep } from '../util/clock';
@@ -18,10 +18,12 @@ type PoolStream = ClientStream<typeof dispatcherMethods.joinPool>;
 export class Membership {
   /** How often the dispatcher wants to be asked what has expired. */
   sweepIntervalMs = Infinity;
+  pausedJobIds: string[] = [];
   readonly #dispatcher: Whereabouts;
   readonly #scope = new Scope();
   #stream: PoolStream | undefined;
   #load: Load | undefined;
+  #checkpoints: Record<string, string> = {};
   #following: Promise<void> = Promise.resolve();
 
   constructor(
@@ -29,6 +31,7 @@ export class Membership {
     dispatcher: string | Whereabouts,
     public info: WorkerInfo,
     private readonly onNotice: (message: string) => void,
+    private readonly onPaused: (jobIds: string[]) => void,
   ) {
     this.#dispatcher = whereaboutsOf(dispatcher);
     onAbort(this.#scope.signal, () => this.#stream?.close());
@@ -47,11 +50,16 @@ export class Membership {
 
   update(change: Partial<WorkerInfo>): void {
     this.info = { ...this.info, ...change };
-    this.#stream?.send({ ...this.info, load: this.#load });
+    this.#stream?.send({ ...this.info, load: this.#load, checkpoints: this.#checkpoints });
   }
 
   report(load: Load): void {
     this.#load = load;
+    this.update({});
+  }
+
+  reportCheckpoints(checkpoints: Record<string, string>): void {
+    this.#checkpoints = checkpoints;
     this.update({});
   }
 
@@ -70,8 +78,17 @@ export class Membership {
   async #connect(): Promise<void> {
     this.#stream?.close();
     const stream = (this.#stream = openStream(this.env.network, this.#dispatcher.address, dispatcherMethods.joinPool));
-    stream.send({ ...this.info, load: this.#load });
-    this.sweepIntervalMs = (await stream.expect()).sweepIntervalMs;
+    this.update({});
+    this.#take(await stream.expect());
+  }
+
+  #take({ sweepIntervalMs, pausedJobIds }: Wire.PoolMembership): void {
+    this.sweepIntervalMs = sweepIntervalMs;
+    this.#pause(pausedJobIds);
+  }
+
+  #pause(jobIds: string[]): void {
+    if (jobIds.length + this.pausedJobIds.length > 0) this.onPaused((this.pausedJobIds = jobIds));
   }
 
   async #stayConnected(): Promise<void> {
@@ -81,9 +98,12 @@ export class Membership {
         if (failures > 0) await this.#connect();
         if (failures >= FAILURES_BEFORE_NOTICE) this.onNotice(`The dispatcher at ${this.#dispatcher.address} is back`);
         failures = 0;
-        for (const stream = this.#stream; await stream?.read(););
+        const stream = this.#stream;
+        for (let news = await stream?.read(); news; news = await stream?.read()) this.#take(news);
         throw new FeedError('UNAVAILABLE', 'it ended the call');
       } catch (error) {
+        // No one would end the pause.
+        this.#pause([]);
         this.#dispatcher.lookAgain();
         if (++failures === FAILURES_BEFORE_NOTICE) {
           const { problem } = this.#dispatcher;

@@ -14,24 +14,35 @@ export interface ElementRequest {
 }
 
 /** A request whose graph is at hand, for an executor to answer. It is plain data, so it can cross to a thread. */
-export type Order = { work: Wire.Work; self: WorkerInfo; modules: string } & (
+export type Order = { work: Wire.Work; self: WorkerInfo; modules: string; paused: boolean } & (
   | { method: 'split'; request: Wire.ReadSplitRequest }
   | { method: 'task'; request: Wire.ReadTaskRequest }
   | { method: 'round'; request: Wire.ReadRoundRequest }
   | { method: 'spec'; request: Wire.ReadSpecRequest }
+  | { method: 'replay'; request: Wire.ReplayTaskRequest }
   | { method: 'element'; request: ElementRequest }
 );
 
 /** Whether it leaves something running when its call has ended. */
-export const holdsTask = ({ method }: Pick<Order, 'method'>): boolean => method !== 'split' && method !== 'spec';
+export const holdsTask = ({ method }: Pick<Order, 'method'>): boolean => ['task', 'round', 'element'].includes(method);
+
+export interface TaskStatus {
+  /** JSON: a place that it has passed. Empty for the start. */
+  mark: string;
+  /** Of elements that wait for its readers. */
+  heldBytes: number;
+}
 
 /** Runs pipelines for a worker, on this thread or on others. */
 export interface Executors {
   /** Resolves when nothing runs for the call any more. Rejects if what ran it was lost. */
   answer(order: Order, call: Call): Promise<RelayProgress | undefined>;
   leave(request: Wire.LeaveTaskRequest): void | Promise<void>;
-  /** Resolves when nothing runs for the task any more. */
-  dropTask(jobId: string): Promise<void>;
+  /** Resolves when nothing runs for the task any more. With `freeMemory`, that is worth more than a warm thread. */
+  dropTask(jobId: string, freeMemory?: boolean): Promise<void>;
+  statusOf(jobId: string): TaskStatus | undefined | Promise<TaskStatus | undefined>;
+  /** The tasks of these jobs make nothing, and all others go on. */
+  pauseTasks(jobIds: string[]): void;
   forgetGraph(graphId: string): void;
   /** Stops beginning rounds, and says whether every consumer has had each that was begun. */
   finishRounds(): boolean | Promise<boolean>;

@@ -7,15 +7,20 @@ import { Roster } from '../reader/roster';
 import { SplitFeed } from '../reader/split-feed';
 import { ownCursor } from '../reader/split-source';
 import type { Environment } from '../rpc/network';
+import { onAbort } from '../util/signals';
 import type { Order } from './orders';
 import type { WorkMeter } from './work-meter';
 
-/** Spreads a task's functions over the worker's threads, by reading its splits as a reader with this one worker would. */
+/**
+ * Spreads a task's functions over the worker's threads, by reading its splits as a reader with this one worker would.
+ * `feeds` gets those that are open.
+ */
 export function feedsOnOwnThreads(
   env: Environment,
   { self, work }: Order,
   graph: NumberedGraph,
   meter: WorkMeter,
+  feeds: Set<SplitFeed>,
 ): Run['openFeed'] {
   if (self.threads === 1) return undefined;
   return (stage, run, first) => {
@@ -35,6 +40,9 @@ export function feedsOnOwnThreads(
       onChange: () => () => undefined,
       placeOf: () => undefined,
     };
-    return new SplitFeed(job, stage, graph.placeOf.get(stage.node) ?? 0, run, ownCursor(first, stage.units));
+    const feed = new SplitFeed(job, stage, graph.placeOf.get(stage.node) ?? 0, run, ownCursor(first, stage.units));
+    feeds.add(feed);
+    onAbort(feed.closed, () => feeds.delete(feed));
+    return feed;
   };
 }

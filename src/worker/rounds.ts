@@ -6,6 +6,7 @@ import type { Wire } from '../rpc/protocol';
 
 interface Round {
   elements: Promise<Block>;
+  bytes: number;
   served: Set<number>;
 }
 
@@ -29,6 +30,12 @@ export class Rounds {
     return [...this.#rounds.values()].every(
       ({ served }) => new Set([...served, ...this.#departed]).size >= this.numConsumers,
     );
+  }
+
+  get heldBytes(): number {
+    const sizes = [...this.#rounds.values()].map(({ bytes }) => bytes);
+    // One more round is made ahead.
+    return sizes.reduce((sum, bytes) => sum + bytes, Math.max(0, ...sizes));
   }
 
   /** The consumer's element. Undefined if the round is new and `mayBegin` is false. */
@@ -66,10 +73,11 @@ export class Rounds {
     const elements = this.#latest.then(async () => {
       const block = await this.#reader.take(this.numConsumers);
       if (block?.length !== this.numConsumers) throw finiteUnderCoordination('has ended');
+      begun.bytes = block.bytes;
       return block;
     });
     this.#latest = elements;
-    const begun = { elements, served: new Set<number>() };
+    const begun: Round = { elements, bytes: 0, served: new Set() };
     this.#rounds.set(round, begun);
     return begun;
   }

@@ -1,20 +1,20 @@
-import { totalmem } from 'node:os';
 import { listenAt, publicAddress, type RunningServer, serverEnvironment } from '../rpc/endpoint';
 import type { Monitor } from '../rpc/monitor';
 import type { Environment } from '../rpc/network';
 import type { Whereabouts } from '../rpc/whereabouts';
 import { useDevice } from '../tfjs/device';
 import { usableCores } from '../util/cpu-quota';
+import { usableMemory } from '../util/memory-limit';
 import { notice } from '../util/notice';
 import type { WorkerOptions } from './options';
-import { WorkerService } from './service';
+import { MAX_ABSENT_BYTES, WorkerService } from './service';
 import { ThreadPool } from './thread-pool';
 
 const DEFAULT_FUNCTION_TIMEOUT_MS = 600_000;
-
-function defaultFunctionMemoryMb(): number {
-  return Math.floor(Math.min(totalmem(), process.constrainedMemory() || Infinity) / 2 ** 21);
-}
+/** Shares of the memory that the process may use: for one thread's functions, all threads', and absent readers. */
+const THREAD_SHARE = 1 / 2;
+const POOL_SHARE = 3 / 4;
+const ABSENT_SHARE = 1 / 8;
 
 /** What a worker is given when it is part of another server. */
 export interface WorkerHost {
@@ -35,19 +35,22 @@ export async function runWorker(
   // Threads inherit the choice, so it comes before any is made.
   const runtime = await useDevice(options.device);
   if (options.device) notice(`mapTensors() will run on ${runtime}`, 'info');
+  const memoryMb = usableMemory() / 2 ** 20;
   const {
     threads = usableCores(),
     functionTimeoutMs = DEFAULT_FUNCTION_TIMEOUT_MS,
-    functionMemoryMb = defaultFunctionMemoryMb(),
+    functionMemoryMb = Math.floor(memoryMb * THREAD_SHARE),
   } = options;
   const { livenessTimeoutMs, allowCode, dataRoot, maxElementBytes } = options;
   const env = host?.env ?? serverEnvironment(options);
   const trust = { credentials: env.credentials, allowCode, dataRoot, maxElementBytes };
-  const pool = new ThreadPool(threads, { functionTimeoutMs, functionMemoryMb, livenessTimeoutMs, trust });
+  const poolMemoryMb = Math.max(functionMemoryMb, Math.floor(memoryMb * POOL_SHARE));
+  const pool = new ThreadPool(threads, { functionTimeoutMs, functionMemoryMb, poolMemoryMb, livenessTimeoutMs, trust });
   const service = new WorkerService(env, pool, {
     ...options,
     dispatcherAddress: host?.dispatcher ?? options.dispatcherAddress,
     threads,
+    maxAbsentBytes: Math.min(MAX_ABSENT_BYTES, memoryMb * ABSENT_SHARE * 2 ** 20),
     onNotice: notice,
     monitor,
     loadSource: pool,

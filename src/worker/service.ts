@@ -9,6 +9,7 @@ import type { ConfinementOptions } from '../util/confinement';
 import { toErrorData } from '../util/error-data';
 import { Scope } from '../util/signals';
 import { GraphStore } from './graph-store';
+import { HeldTasks, type TaskHost } from './held-tasks';
 import { LoadMeter, type LoadSource } from './load';
 import { Membership } from './membership';
 import { type Executors, holdsTask, type Order } from './orders';
@@ -18,19 +19,22 @@ import { Usage } from './usage';
 const DRAIN_POLL_MS = 10;
 /** Beyond the quiet period, how long a stopping worker waits for consumers and for readers that keep asking. */
 const LONGEST_DRAIN_MS = 10_000;
+/** What tasks may hold for absent readers, on a machine with memory to spare. */
+export const MAX_ABSENT_BYTES = 512 << 20;
+const FIND_ABSENT_MS = 2000;
 
 export interface WorkerSettings extends Pick<ConfinementOptions, 'allowCode'> {
   dispatcherAddress: string | Whereabouts;
   threads: number;
   shutdownQuietPeriodMs?: number;
   connectTimeoutMs?: number;
+  maxAbsentBytes?: number;
   onNotice: (message: string) => void;
   monitor?: Monitor;
   loadSource?: LoadSource;
 }
 
-type ReadMethod =
-  typeof methods.readSplit | typeof methods.readTask | typeof methods.readRound | typeof methods.readSpec;
+type ReadMethod = (typeof methods)['readSplit' | 'readTask' | 'readRound' | 'readSpec' | 'replayTask'];
 
 /** Answers the Worker service: it finds each request's graph, and hands the call to an executor. */
 export class WorkerService {
@@ -39,9 +43,7 @@ export class WorkerService {
   readonly #graphs: GraphStore;
   readonly #relays: Relays;
   readonly #graphUsage = new Usage();
-  readonly #taskUsage = new Usage();
-  /** Each task holds on to its graph. */
-  readonly #tasks = new Map<string, { shared: boolean; releaseGraph: () => void }>();
+  readonly #tasks: HeldTasks;
   readonly #calls = new Set<Call>();
   readonly #monitor: Monitor;
   readonly #load: LoadMeter | undefined;
@@ -61,10 +63,17 @@ export class WorkerService {
     monitor.set(WORKER_SERVICE, { serving: false, metrics: () => this.#load?.metrics() ?? [] });
     const dispatcher = whereaboutsOf(settings.dispatcherAddress);
     this.#graphs = new GraphStore(env.network, dispatcher, this.#id, this.#scope.signal, settings.allowCode);
+    const taskHost: TaskHost = {
+      useGraph: (graphId) => this.#graphUsage.use(graphId),
+      report: (checkpoints) => this.#membership?.reportCheckpoints(checkpoints),
+      findAbsent: (jobIds) => this.#findAbsent(jobIds),
+    };
+    const { maxAbsentBytes = MAX_ABSENT_BYTES } = settings;
+    this.#tasks = new HeldTasks(env.clock, executors, taskHost, maxAbsentBytes, this.#scope.signal);
     this.#relays = new Relays(env, {
       workerId: this.#id,
       dispatcher,
-      hold: (work) => this.#holdForRelay(work),
+      hold: (work, ownTask) => this.#holdForRelay(work, ownTask),
       prepare: (work) => this.#prepareRelay(work),
     });
   }
@@ -77,8 +86,9 @@ export class WorkerService {
       read('task', methods.readTask),
       read('round', methods.readRound),
       read('spec', methods.readSpec),
+      read('replay', methods.replayTask),
       streamRoute(methods.leaveTask, async (stream) => {
-        await this.#leave(await stream.expect());
+        await this.#tasks.leave(await stream.expect());
         stream.send({});
       }),
       ...this.#relays.tensorflowRoutes(),
@@ -95,6 +105,7 @@ export class WorkerService {
       dispatcherAddress,
       { id: this.#id, address, threads, draining: false, drained: false },
       onNotice,
+      (jobIds) => this.executors.pauseTasks(jobIds),
     );
     this.#membership = membership;
     await membership.join({ clock: env.clock, signal, connectTimeoutMs, onNotice });
@@ -149,8 +160,8 @@ export class WorkerService {
     try {
       const modules = await this.#graphs.load(work.graphId);
       if (call.outcome() !== undefined) return;
-      if (holdsTask({ method })) releases.push(this.#useTask(work));
-      await this.#answer({ method, request: message, work, modules, self: this.#membership.info } as Order, call);
+      if (holdsTask({ method })) releases.push(this.#tasks.hold(work));
+      await this.#answer({ method, request: message, modules, ...this.#basisOf(work) } as Order, call);
     } catch (error) {
       call.sendFrame(
         hasCode(error, 'UNAVAILABLE') ? { notReady: messageOf(error) } : { error: toErrorData(error) },
@@ -162,16 +173,23 @@ export class WorkerService {
     }
   }
 
-  #answer(order: Order, call: Call): ReturnType<Executors['answer']> {
-    const answer = (): ReturnType<Executors['answer']> => this.executors.answer(order, call);
-    return this.#load ? this.#load.during(answer) : answer();
+  /** The part of an order that the worker's membership decides. */
+  #basisOf(work: Wire.Work): Pick<Order, 'work' | 'self' | 'paused'> {
+    const { info, pausedJobIds } = this.#membership as Membership;
+    return { work, self: info, paused: pausedJobIds.includes(work.jobId) };
   }
 
-  #holdForRelay(work: Wire.Work): () => Promise<void> {
-    const release = this.#useTask(work);
+  #answer(order: Order, call: Call): ReturnType<Executors['answer']> {
+    const run = (): ReturnType<Executors['answer']> => this.executors.answer(order, call);
+    const answer = (): ReturnType<Executors['answer']> => (this.#load ? this.#load.during(run) : run());
+    return holdsTask(order) ? this.#tasks.during(order.work.jobId, answer) : answer();
+  }
+
+  #holdForRelay(work: Wire.Work, ownTask: boolean): () => Promise<void> {
+    const release = this.#tasks.hold(work, !ownTask);
     return async () => {
       release();
-      if (work.jobName === '') await this.#dropTask(work.jobId);
+      if (work.jobName === '') await this.#tasks.drop(work.jobId);
     };
   }
 
@@ -179,25 +197,20 @@ export class WorkerService {
     this.#lastRequestAt = this.env.clock.now();
     const modules = await this.#graphs.load(work.graphId);
     // The dispatcher has confirmed the relay, so the worker has joined.
-    const self = (this.#membership as Membership).info;
-    return (request, call) => this.#answer({ method: 'element', request, work, modules, self }, call);
+    return (request, call) => this.#answer({ method: 'element', request, modules, ...this.#basisOf(work) }, call);
   }
 
-  #useTask({ jobId, jobName, graphId }: Wire.Work): () => void {
-    if (!this.#tasks.has(jobId))
-      this.#tasks.set(jobId, { shared: jobName !== '', releaseGraph: this.#graphUsage.use(graphId) });
-    return this.#taskUsage.use(jobId);
-  }
-
-  async #leave(message: Wire.LeaveTaskRequest): Promise<void> {
-    if (this.#tasks.get(message.jobId)?.shared) await this.executors.leave(message);
-    else void this.#dropTask(message.jobId);
-  }
-
-  async #dropTask(jobId: string): Promise<void> {
-    this.#tasks.get(jobId)?.releaseGraph();
-    this.#taskUsage.forget(jobId);
-    if (this.#tasks.delete(jobId)) await this.executors.dropTask(jobId);
+  async #findAbsent(jobIds: string[]): Promise<string[]> {
+    const { network, clock } = this.env;
+    const { address } = whereaboutsOf(this.settings.dispatcherAddress);
+    const deadline = new Scope(this.#scope.signal);
+    const cancel = clock.after(FIND_ABSENT_MS, () => deadline.close());
+    const absent = await request(network, address, dispatcherMethods.findAbsent, { jobIds }, deadline.signal).catch(
+      () => undefined,
+    );
+    cancel();
+    deadline.close();
+    return absent?.jobIds ?? [];
   }
 
   async #sweepForEver(membership: Membership): Promise<void> {
@@ -205,7 +218,7 @@ export class WorkerService {
     const { signal } = this.#scope;
     while (!signal.aborted) {
       await sleep(env.clock, membership.sweepIntervalMs, signal);
-      const idle = { graphIds: this.#graphUsage.sweep(), jobIds: this.#taskUsage.sweep() };
+      const idle = { graphIds: this.#graphUsage.sweep(), jobIds: this.#tasks.usage.sweep() };
       if (idle.graphIds.length + idle.jobIds.length === 0) continue;
       // While the dispatcher is away, everything stays.
       const expired = await request(
@@ -215,7 +228,7 @@ export class WorkerService {
         idle,
         signal,
       ).catch(() => undefined);
-      for (const jobId of expired?.jobIds ?? []) if (this.#taskUsage.takeIfIdle(jobId)) void this.#dropTask(jobId);
+      for (const jobId of expired?.jobIds ?? []) if (this.#tasks.usage.takeIfIdle(jobId)) void this.#tasks.drop(jobId);
       for (const graphId of expired?.graphIds ?? []) {
         if (!this.#graphUsage.takeIfIdle(graphId)) continue;
         this.#graphs.drop(graphId);

@@ -43,6 +43,11 @@ export class Task {
     this.#pump = new Pump(blocks, this.#changed.wake, (queue) => queue.length < rowsAhead && queue.bytes < BYTES_AHEAD);
   }
 
+  get heldBytes(): number {
+    const shares = [...this.#shares.values()].filter(({ gone }) => !gone);
+    return shares.reduce((sum, share) => sum + share.unconsumedBytes, this.#returned.bytes + this.#pump.queue.bytes);
+  }
+
   async serve(first: Wire.ReadTaskRequest, stream: TaskStream, outbox: Outbox, signal: AbortSignal): Promise<void> {
     const share = this.#shareOf(first);
     share.cancelExpiry?.();

@@ -14,7 +14,7 @@ export interface RelayHost {
   workerId: string;
   dispatcher: Whereabouts;
   /** Keeps a task and its graph. Gives a function that lets go, and resolves once a task of no other use has ended. */
-  hold(work: Wire.Work): () => Promise<void>;
+  hold(work: Wire.Work, ownTask: boolean): () => Promise<void>;
   /** Resolves when the work's graph is at hand, with a function that has an executor answer a call. */
   prepare(work: Wire.Work): Promise<(request: ElementRequest, call: Call) => Promise<RelayProgress | undefined>>;
 }
@@ -87,7 +87,7 @@ export class Relays {
     let opening = this.#held.get(taskId);
     if (!opening) {
       opening = RelayLink.open(this.env, this.host.dispatcher, taskId, this.host.workerId).then((link) => {
-        const held = { link, letGo: this.host.hold(link.work), answers: new Set<Promise<unknown>>() };
+        const held = { link, letGo: this.host.hold(link.work, link.ownTask), answers: new Set<Promise<unknown>>() };
         void link.dismissed.then(() => this.#stop(held));
         return held;
       });

@@ -2,13 +2,15 @@ import type { RelayProgress } from '../interop/relay';
 import type { Credentials } from '../rpc/credentials';
 import type { Wire } from '../rpc/protocol';
 import type { Restrictions } from './options';
-import type { Order } from './orders';
+import type { Order, TaskStatus } from './orders';
 
 /** What a worker's server asks of an executor's thread. */
 export type Command =
   | { name: 'answer'; order: Order; callId: number }
   | { name: 'leave'; request: Wire.LeaveTaskRequest }
   | { name: 'dropTask'; jobId: string }
+  | { name: 'statusOf'; jobId: string }
+  | { name: 'pauseTasks'; jobIds: string[] }
   | { name: 'forgetGraph'; graphId: string }
   | { name: 'finishRounds' }
   | { name: 'ping' };
@@ -20,8 +22,8 @@ export interface Envelope {
 
 export interface Reply {
   id: number;
-  result?: boolean | RelayProgress;
-  /** Whether functions have left callbacks or much memory behind. Told only when nothing else runs. */
+  result?: boolean | RelayProgress | TaskStatus;
+  /** Whether functions have left callbacks, globals or much memory behind. Told only when nothing else runs. */
   leftovers?: boolean;
 }
 
@@ -45,5 +47,9 @@ export const EXCESS_SLOT = 3;
 export const ELEMENTS_SLOT = 4;
 export const BYTES_SLOT = 5;
 export const BUSY_SLOT = 6;
-export const SLOTS = 7;
+/** The bytes of its objects and buffers, garbage included, at its last pulse. */
+export const HELD_SLOT = 7;
+/** Written by the server: what it may hold while all threads together hold too much, and otherwise 0. */
+export const ALLOWANCE_SLOT = 8;
+export const SLOTS = 9;
 export const PULSE_MS = 100;

@@ -5,7 +5,7 @@ import type { Call } from '../rpc/network';
 import type { Wire } from '../rpc/protocol';
 import { Wakeup } from '../util/signals';
 import type { LoadSource, Totals } from './load';
-import { type Executors, holdsTask, type Order } from './orders';
+import { type Executors, holdsTask, type Order, type TaskStatus } from './orders';
 import { Thread, type ThreadLimits } from './thread';
 import { MemoryMeter } from './thread-memory';
 import { type Command, PULSE_MS, type Reply } from './thread-messages';
@@ -107,11 +107,22 @@ export class ThreadPool implements Executors, LoadSource {
     await this.#tell(thread, { name: 'leave', request });
   }
 
-  async dropTask(jobId: string): Promise<void> {
+  async dropTask(jobId: string, freeMemory = false): Promise<void> {
     const thread = this.#holderOf(jobId);
     thread?.taskIds.delete(jobId);
     this.#lostTasks.delete(jobId);
     await this.#tell(thread, { name: 'dropTask', jobId });
+    // An idle thread would never collect the task's elements.
+    if (freeMemory && thread && thread.lease === undefined) retire(thread);
+  }
+
+  async statusOf(jobId: string): Promise<TaskStatus | undefined> {
+    return (await this.#tell(this.#holderOf(jobId), { name: 'statusOf', jobId })) as TaskStatus | undefined;
+  }
+
+  pauseTasks(jobIds: string[]): void {
+    for (const thread of this.#threads)
+      if (thread.taskIds.size > 0) void this.#tell(thread, { name: 'pauseTasks', jobIds });
   }
 
   forgetGraph(graphId: string): void {
@@ -254,5 +265,14 @@ export class ThreadPool implements Executors, LoadSource {
       .sort((a, b) => a.heldMs - b.heldMs)
       .at(0)
       ?.endForMemory();
+    this.#checkTotal(leased.filter((thread) => this.#threads.has(thread)));
+  }
+
+  /** Threads that each keep to their limit can still fill a container together. The one that holds most gives way. */
+  #checkTotal(threads: Thread[]): void {
+    const held = threads.map((thread) => thread.heldBytes(this.#memory));
+    const excess = held.reduce((sum, bytes) => sum + bytes, 0) - this.limits.poolMemoryMb * 2 ** 20;
+    const most = excess > 0 ? held.indexOf(Math.max(...held)) : -1;
+    threads.forEach((thread, at) => thread.allow(at === most ? held[at] - excess : undefined));
   }
 }

@@ -6,12 +6,14 @@ import { notice } from '../util/notice';
 import type { Totals } from './load';
 import type { MemoryMark, MemoryMeter } from './thread-memory';
 import {
+  ALLOWANCE_SLOT,
   BUSY_SLOT,
   BYTES_SLOT,
   type Command,
   ELEMENTS_SLOT,
   type Envelope,
   EXCESS_SLOT,
+  HELD_SLOT,
   POSITION_SLOT,
   PULSE_MS,
   PULSE_SLOT,
@@ -33,6 +35,8 @@ const END_NOTICE_MS = 10_000;
 export interface ThreadLimits {
   functionTimeoutMs: number;
   functionMemoryMb: number;
+  /** For all threads together. */
+  poolMemoryMb: number;
   livenessTimeoutMs?: number;
   trust: ThreadSetup['trust'];
 }
@@ -50,7 +54,7 @@ export class Thread {
   lease: string | undefined;
   /** The modules that it has imported, which cannot be unloaded. */
   modules = '';
-  /** The graph whose functions left callbacks or much memory here, which must not harm the job of another. */
+  /** The graph whose functions left callbacks, globals or much memory here, which must not harm the job of another. */
   reservedFor: string | undefined;
   lastGraphId = '';
   readonly graphIds = new Set<string>();
@@ -72,6 +76,8 @@ export class Thread {
   #lastId = 0;
   #pulse = 0;
   #unwantedMs = 0;
+  /** Whether it has been asked to make room for the other threads, since it last had its full limit and kept to it. */
+  #squeezed = false;
   #failure: FeedError | undefined;
 
   constructor(
@@ -130,6 +136,19 @@ export class Thread {
     return this.#activity[EXCESS_SLOT] !== 0;
   }
 
+  /** What it last said that it held, and an estimate of what it has taken since, if it cannot be asked. */
+  heldBytes(memory: MemoryMeter): number {
+    const taken = this.memoryWhenHeld && this.heldMs > 0 ? memory.bytesSince(this.memoryWhenHeld, this.systemId) : 0;
+    return this.#activity[HELD_SLOT] + Math.max(0, taken);
+  }
+
+  /** Lowers its limit, or with undefined restores it. One that is held cannot collect its garbage, and is ended. */
+  allow(bytes: number | undefined): void {
+    this.#activity[ALLOWANCE_SLOT] = bytes === undefined ? 0 : Math.max(1, bytes);
+    this.#squeezed = bytes !== undefined || (this.#squeezed && this.hasExcess);
+    if (this.#squeezed && this.heldMs > 0) this.endForMemory();
+  }
+
   ask(command: Command, wanted = () => true): Promise<Reply['result']> {
     return new Promise((resolve, reject) => {
       if (this.#failure) throw this.#failure;
@@ -168,13 +187,11 @@ export class Thread {
   }
 
   endForMemory(): void {
-    const { functionMemoryMb } = this.limits;
-    this.end(
-      new FeedError(
-        'RESOURCE_EXHAUSTED',
-        `A function ran out of memory ${this.#where()}. The worker's functionMemoryMb allows ${functionMemoryMb} MB`,
-      ),
-    );
+    const { functionMemoryMb, poolMemoryMb } = this.limits;
+    const limit = this.#squeezed
+      ? `All of the worker's threads together may hold ${poolMemoryMb} MB, and this one held most. Give it more memory, or fewer threads`
+      : `The worker's functionMemoryMb allows ${functionMemoryMb} MB`;
+    this.end(new FeedError('RESOURCE_EXHAUSTED', `A function ran out of memory ${this.#where()}. ${limit}`));
   }
 
   end(failure: FeedError): void {

@@ -19,6 +19,8 @@ function startPool(t) {
     }
     ask = () => new Promise((resolve) => state.finishes.push(resolve));
     check() {}
+    heldBytes = () => 0;
+    allow() {}
     end() {}
   }
   const { ThreadPool } = t.mockRequire('../../dist/worker/thread-pool.js', {

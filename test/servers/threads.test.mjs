@@ -117,6 +117,17 @@ await t.test('threads that no other job may use do not pile up', async (t) => {
   await until('the oldest have ended', () => threads.filter((thread) => existsSync(thread)).length <= 5);
 });
 
+await t.test('a pipeline never finds the globals of another', async (t) => {
+  const memoizing = (word) =>
+    Dataset.range(1)
+      .map((_, { epoch }) => (globalThis.vocabulary ??= `${word} ${epoch}`))
+      .distribute({ service: narrow.target });
+  const [first, second] = [memoizing('first'), memoizing('second')];
+  const got = [];
+  for (const dataset of [first, second]) got.push(...(await dataset.toArray()));
+  t.same(got, ['first 0', 'second 0']);
+});
+
 await t.test('the default number of threads fits the CPU quota', async (t) => {
   const machine = (files) => {
     const root = temporaryFolder();

@@ -22,6 +22,8 @@ export class Cluster {
   longestDrainMs = 0;
   /** The chance that the dispatcher dies at a write: half of the time before it, half between it and the reply. */
   writeCrashRate = 0;
+  /** A generator's elements take no fake time, so a replay of the usual length would make millions. */
+  replayMs = 40;
   written = { transactions: 0, records: 0, bytes: 0 };
   #records = new Map();
   #blobs = new Map();
@@ -37,13 +39,14 @@ export class Cluster {
     const machine = (this.dispatcher = new Machine(this.world, 'dispatcher'));
     this.world.log('dispatcher starts');
     if (!this.durable) [this.#records, this.#blobs] = [new Map(), new Map()];
-    serveDispatcher(this.network.environmentOf(machine), SERVICE, this.#storageOf(machine), DEFAULT_TIMEOUTS, (text) =>
+    const timeouts = { ...DEFAULT_TIMEOUTS, replayMs: this.replayMs };
+    serveDispatcher(this.network.environmentOf(machine), SERVICE, this.#storageOf(machine), timeouts, (text) =>
       this.world.log(text),
     );
   }
 
   /** `onElement` hears the position of each element that a function starts on. */
-  startWorker({ address = `worker${this.workers.length}:1`, threads = 1, workMs = 1, onElement } = {}) {
+  startWorker({ address = `worker${this.workers.length}:1`, threads = 1, workMs = 1, onElement, maxAbsentBytes } = {}) {
     const machine = Object.assign(new Machine(this.world, address), { address, workMs });
     this.world.log(`${address} starts`);
     const env = this.network.environmentOf(machine);
@@ -55,10 +58,12 @@ export class Cluster {
     const settings = {
       dispatcherAddress: SERVICE,
       threads,
+      maxAbsentBytes,
       connectTimeoutMs: Infinity,
       onNotice: (text) => this.world.log(text),
     };
-    machine.service = new WorkerService(env, new Executor(() => env, activity), settings);
+    machine.executor = new Executor(() => env, activity);
+    machine.service = new WorkerService(env, machine.executor, settings);
     machine.service.listen(address);
     machine.joined = machine.service.join(address, new Scope().signal).then(() => (machine.ready = true));
     this.workers.push(machine);

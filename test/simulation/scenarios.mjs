@@ -207,7 +207,8 @@ export const SCENARIOS = {
   /** An element that crashes its worker is named after three tries, and all before it are delivered. */
   async poison(cluster) {
     const { random } = cluster.world;
-    const size = random.integer(1, 3000);
+    const repeats = random.chance(0.5);
+    const size = random.integer(1, repeats ? 60 : 3000);
     const poison = random.integer(0, size - 1);
     let crashes = 0;
     const onElement = (position, machine) => {
@@ -218,9 +219,8 @@ export const SCENARIOS = {
     const struck = startTroubledCluster(cluster, [], { onElement, leastWorkers: 4 });
     cluster.network.lossRate = 0;
     const reader = cluster.addReader();
-    const dataset = Dataset.range(size)
-      .map((x) => x)
-      .distribute(reader.options);
+    const once = Dataset.range(size).map((x) => x);
+    const dataset = (repeats ? once.repeat() : once).distribute(reader.options);
     await assert.rejects(consume(cluster, reader, dataset, { stepMs: 0 }), {
       code: 'ABORTED',
       message: new RegExp(`source position ${poison},`),
@@ -228,6 +228,55 @@ export const SCENARIOS = {
     assert.deepEqual(reader.got, count(poison));
     assert.equal(crashes, 3);
     return { ...struck, poison: crashes };
+  },
+
+  /** Where each worker runs the whole pipeline, such an element fails its job, and restarted workers serve another. */
+  async poisonedTasks(cluster) {
+    const { world } = cluster;
+    const { random } = world;
+    const size = random.integer(1, 200);
+    const poison = random.integer(0, size - 1);
+    let crashes = 0;
+    const onElement = (position, machine) => {
+      if (position !== poison) return;
+      crashes++;
+      cluster.kill(machine);
+      world.schedule(random.between(3000, 6000), () => cluster.startWorker(cluster.workerOptions()));
+    };
+    cluster.replayMs = 1000;
+    const struck = startTroubledCluster(cluster, [], { onElement });
+    cluster.network.lossRate = 0;
+    const workers = cluster.workers.length;
+    const parallel = { processingMode: 'parallel_epochs' };
+    const modes = random.pick([
+      [parallel],
+      count(3).map(() => ({ ...parallel, jobName: 'job' })),
+      count(2).map((consumerIndex) => ({ jobName: 'job', consumerIndex, numConsumers: 2 })),
+    ]);
+    const ordered = Dataset.range(size);
+    const pipeline = (random.chance(0.5) ? ordered : ordered.shuffle()).map((x) => x).repeat();
+    const bystander = cluster.addReader();
+    const healthy = consume(
+      cluster,
+      bystander,
+      Dataset.range(Infinity).distribute({ ...bystander.options, ...parallel, maxOutstandingRequests: 1 }),
+      {
+        limit: 400,
+        stepMs: 100,
+      },
+    );
+    const fails = (options) => {
+      const reader = cluster.addReader();
+      return assert.rejects(consume(cluster, reader, pipeline.distribute({ ...reader.options, ...options })), {
+        code: 'ABORTED',
+        message: /An element of this job crashed 3 workers/,
+      });
+    };
+    await Promise.all([healthy, ...modes.map(fails)]);
+    await world.sleep(10_000);
+    assert.ok(crashes <= workers + 2, `${crashes} crashes of ${workers} workers`);
+    assert.equal(cluster.workers.filter((worker) => worker.alive).length, workers);
+    return { ...struck, poisonedTasks: crashes };
   },
 };
 
@@ -278,6 +327,7 @@ const ROTATION = [
   'sharedParallel',
   'coordinatedKills',
   'poison',
+  'poisonedTasks',
 ];
 
 export const scenarioOf = (seed) => ROTATION[seed % ROTATION.length];

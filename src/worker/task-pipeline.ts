@@ -1,0 +1,70 @@
+import type { Blocks, Mark } from '../engine/block';
+import { openStage } from '../engine/open';
+import { plan } from '../engine/plan';
+import { hashText, mix } from '../engine/random';
+import { type Run, withKeys } from '../engine/stage';
+import type { NumberedGraph } from '../graph/manifest';
+import { nodesOf, optionOf } from '../graph/walk';
+import type { SplitFeed } from '../reader/split-feed';
+import type { Environment } from '../rpc/network';
+import { unlessCancelled, Wakeup } from '../util/signals';
+import type { Order } from './orders';
+import { feedsOnOwnThreads } from './own-threads';
+import type { WorkMeter } from './work-meter';
+
+/** How a task runs on one worker. Unless the user has set a seed, each worker draws its own order. */
+export function taskRun(base: Run, workerId: string, roundSize: number | undefined): Run {
+  const run = base.keys.seeded ? base : withKeys(base, { branch: mix(base.keys.branch, hashText(workerId)) });
+  return { ...run, roundSize };
+}
+
+/** The one pass over a pipeline that a task makes. It can be paused, and knows from where a replay would repeat it. */
+export class TaskPipeline {
+  readonly #feeds = new Set<SplitFeed>();
+  readonly #resumed = new Wakeup();
+  #paused: boolean;
+  #mark: Mark | undefined;
+
+  constructor(
+    private readonly env: Environment,
+    private readonly order: Order,
+    private readonly graph: NumberedGraph,
+    private readonly meter: WorkMeter,
+  ) {
+    this.#paused = order.paused;
+  }
+
+  /** JSON: the place before the last block that it has made. Empty until there is one. */
+  get checkpoint(): string {
+    return this.#mark ? JSON.stringify(this.#mark) : '';
+  }
+
+  /** What other threads have made ahead. */
+  get heldBytes(): number {
+    return [...this.#feeds].reduce((sum, feed) => sum + feed.heldBytes, 0);
+  }
+
+  setPaused(paused: boolean): void {
+    this.#paused = paused;
+    this.#resumed.wake();
+  }
+
+  async *open(run: Run): Blocks {
+    const { env, order, graph, meter } = this;
+    const openFeed = feedsOnOwnThreads(env, order, graph, meter, this.#feeds);
+    // Splits that are taken as they come have no marks, so a replay must count from the start.
+    const ordered = run.deterministic ?? nodesOf(graph.root).every((node) => optionOf(node, 'deterministic') ?? true);
+    let rows = 0;
+    await this.#whilePaused(run);
+    for await (const block of openStage(plan(graph.root), { ...run, openFeed })) {
+      this.#mark = ordered || !openFeed ? block.mark : [null, rows];
+      rows += block.length;
+      yield meter.made(block);
+      if (this.#paused) await this.#whilePaused(run);
+    }
+  }
+
+  async #whilePaused({ signal }: Run): Promise<void> {
+    while (this.#paused) await unlessCancelled(this.#resumed.wait(), signal);
+  }
+}
