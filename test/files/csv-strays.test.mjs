@@ -192,6 +192,7 @@ t.test('a row of totals is left out', async (t) => {
     'no label': [',18,8'],
     'after a blank row': [',,', 'Total,18,8', ',,', ''],
     'with more below': ['Total,18,8', 'Average,4.5,2', '', 'Source: the tills'],
+    'a longer label': ['2024 total,18,8'],
     means: ['Mean,4.5,2'],
   };
   for (const [name, footer] of Object.entries(footers)) await readsAs(t, lines(SHOPS, footer), SALES, name);
@@ -217,6 +218,7 @@ t.test('what may be a footer is an error that names the option', async (t) => {
     await readsAs(t, lines(SHOPS, footer), SALES, footer.join(), { footer: true });
   }
   const grouped = lines(SHOPS.toSpliced(3, 0, 'A Total,7,4'), 'B Total,11,4', 'Grand Total,18,8');
+  await refused(t, lines(SHOPS, 'Total,18,8').repeat(2), /at line 6, .* table with subtotals/);
   await refused(t, grouped, /table with subtotals/, { footer: true });
 });
 

@@ -26,7 +26,7 @@ interface Doubt {
 interface Row extends Doubt {
   offset: number;
   cells: string[];
-  /** The bytes of the blank rows above it. */
+  /** The bytes of the blank rows and repeated headers above it. */
   gap: number;
 }
 
@@ -57,7 +57,7 @@ function* rowsOf(source: RecordFiles, layouts: RowLayout[], quote: boolean, file
 }
 
 /** It gives up where rows like the one that raised the doubt prove to be data. */
-function findFooter(rows: Iterable<Row>, { width, delimiter }: RowLayout, doubted: Doubt) {
+function findFooter(rows: Iterable<Row>, { width, delimiter, header }: RowLayout, doubted: Doubt): Footer | undefined {
   const totals = new Totals(width);
   const last: Row[] = [];
   let widestGap = 0;
@@ -65,7 +65,15 @@ function findFooter(rows: Iterable<Row>, { width, delimiter }: RowLayout, doubte
     totals.add(row.cells, row.label);
     widestGap = Math.max(widestGap, row.gap);
   };
+  const footerAt = ({ offset, cells }: Row, verdict: Verdict): Footer => ({
+    offset,
+    text: cells.join(delimiter),
+    verdict,
+  });
   for (const row of rows) {
+    // Files that were joined end to end have their totals above the next one's header.
+    const above = header && row.gap > header.length ? last.at(0) : undefined;
+    if (above && totals.judge(above.cells, above.label) === 'sure') return footerAt(above, 'subtotals');
     last.push(row);
     for (const data of last.splice(0, row.kind ? last.length - MAX_FOOTER_ROWS : last.length)) {
       if (doubted.label === undefined && data.kind === doubted.kind) return undefined;
@@ -78,7 +86,7 @@ function findFooter(rows: Iterable<Row>, { width, delimiter }: RowLayout, doubte
     // A note that is not padded to the table's width is an error as it is.
     const isApart = row.kind === 'note' && row.cells.length >= width && totals.rows > 1 && row.gap > widestGap;
     const verdict = isApart ? 'doubtful' : totals.judge(row.cells, row.label);
-    if (verdict) return { offset: row.offset, text: row.cells.join(delimiter), verdict } satisfies Footer;
+    if (verdict) return footerAt(row, verdict);
     takeAsData(row);
   }
   return undefined;
@@ -127,7 +135,7 @@ export function footedFraming(
     if (leavesOut && verdict !== 'subtotals') return;
     const row = `${describe(text)}, at ${lineOf(source, file, offset)}`;
     if (verdict === 'subtotals')
-      refuse(`The row ${row}, is the total of a table with subtotals. Delete those rows, or pass footer: false`);
+      refuse(`The row ${row}, holds totals of a table with subtotals. Delete all such rows, or pass footer: false`);
     if (verdict === 'doubtful' || !onSure) {
       refuse(
         `The row ${row}, ${verdict === 'sure' ? 'holds the totals of the table' : 'may be totals or a note below the table'}. ` +

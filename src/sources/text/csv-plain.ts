@@ -2,11 +2,11 @@ import { isAscii, isUtf8 } from 'node:buffer';
 import type { Frames } from '../records/format';
 import { shortNumberAt } from './csv-cells';
 import type { Dialect } from './csv-rows';
-import { CR, isMarkAt, LF } from './lines';
+import { isMarkAt } from './lines';
 
 /** From this length on, V8's slice of a string keeps all of it alive. */
 const SHARED_SLICE_LENGTH = 13;
-const QUOTE = 0x22;
+const [LF, CR, QUOTE] = [0x0a, 0x0d, 0x22];
 
 /** Where the quoted cell at `start` ends, or -1 if it is never closed. If it has a line break, `row` joins `multiline`. */
 function quotedEnd(bytes: Buffer, start: number, end: number, row: number, multiline: number[]): number {
@@ -78,15 +78,6 @@ export class PlainRows {
 
   cells(row: number): string[] {
     return Array.from({ length: this.stride - 1 }, (_, place) => this.#textAt(row * this.stride + place));
-  }
-
-  /** Whether a row's last line has delimiters enough to be a row of its own. */
-  endsInFullLine(row: number, delimiter: number): boolean {
-    const { bytes, bounds, stride } = this;
-    let count = 0;
-    for (let at = bounds[(row + 1) * stride - 1] - 2; at >= 0 && bytes[at] !== LF && bytes[at] !== CR; at--)
-      if (bytes[at] === delimiter) count++;
-    return count >= stride - 2;
   }
 
   /** The values in one place of each row. */

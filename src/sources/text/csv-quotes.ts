@@ -25,12 +25,8 @@ function linesAsRows(cells: string[], delimiter: string): string[][] {
   return rows;
 }
 
-/** An address or a sentence has a space after each comma, and code has tabs before its lines. */
-function readsAsText(cells: string[], rows: string[][], { delimiter, trim }: RowLayout): boolean {
-  if (rows.every(([first], at) => (first === '') === at > 0)) return true;
-  const parts = cells.flatMap((cell) => (LINE_BREAKS.test(cell) ? cell.split(delimiter).slice(1) : []));
-  return delimiter !== '\t' && !trim && parts.length > 0 && parts.every((part) => part.startsWith(' '));
-}
+/** As code is, with tabs. */
+const isIndented = (rows: string[][]): boolean => rows.every(([first], at) => (first === '') === at > 0);
 
 interface Swallowed {
   count: number;
@@ -41,12 +37,10 @@ interface Swallowed {
 }
 
 /** Undefined unless a record's lines look like rows of the table. */
-export function swallowedRows(cells: string[], layout: RowLayout): Swallowed | undefined {
-  const { delimiter, width } = layout;
-  if (width < 2) return undefined;
+export function swallowedRows(cells: string[], { delimiter, width }: RowLayout): Swallowed | undefined {
   const lines = linesAsRows(cells, delimiter);
   const rows = lines.filter((row) => row.length === width || (row.length === width + 1 && row[width] === ''));
-  if (rows.length < Math.max(2, 0.9 * lines.length) || readsAsText(cells, rows, layout)) return undefined;
+  if (rows.length < Math.max(2, 0.9 * lines.length) || isIndented(rows)) return undefined;
   const numbersAgree = rows[0].some((_, place) => rows.every((row) => isNumeric(row[place])));
   const clashes = (cell: string, place: number): boolean =>
     isNumeric(cell) && 2 * rows.filter((row) => isWord(row[place])).length >= rows.length;

@@ -7,6 +7,8 @@ import { frameLines, isBlank, isMarkAt } from './lines';
 
 // The rows of CSV files whose layouts are known, as cells of text.
 
+const [LF, CR, SPACE] = [0x0a, 0x0d, 0x20];
+
 export const OPEN_QUOTE = 'A quote may have been left open there: for a file that quotes nothing, pass quote: false. ';
 
 /** What is known of a file before its columns are. */
@@ -42,7 +44,30 @@ export function csvFraming(source: RecordFiles, layouts: RowLayout[], quote: boo
   };
 }
 
-/** Is shown the cells of each record that has several lines, however many cells they are. */
+/** From `from` towards `to`, up to a line break, or none if there is no break. A comma before a space is punctuation. */
+function delimitersIn(bytes: Buffer, from: number, to: number, { delimiter, trim }: RowLayout): number {
+  const code = delimiter.charCodeAt(0);
+  const step = to < from ? -1 : 1;
+  let count = 0;
+  for (let at = from; at !== to; at += step) {
+    const byte = bytes[at];
+    if (byte === LF || byte === CR) return count;
+    if (byte === code && (bytes[at + 1] !== SPACE || trim || delimiter === '\t')) count++;
+  }
+  return 0;
+}
+
+/** Whether a record has several lines, of which the first and the last have delimiters enough to be rows. */
+export function mayBeRows(bytes: Buffer, start: number, end: number, layout: RowLayout): boolean {
+  const least = layout.width - 1;
+  return (
+    least > 0 &&
+    delimitersIn(bytes, end - 1, start - 1, layout) >= least &&
+    delimitersIn(bytes, start, end, layout) >= least
+  );
+}
+
+/** Is shown the cells of each such record, however many they are. */
 export type MultilineCheck = (cells: string[], file: number, offset: number) => void;
 
 /** The cells of each record, or why it has none. */
@@ -73,7 +98,8 @@ export function tableOf(
     cellsOf(texts, { delimiter, quote }).forEach((cells, row) => {
       const at = first + row;
       const { width, trim } = layouts[files[at]];
-      if (cells && check && /[\r\n]/.test(texts[row])) check(cells, files[at], offsets[at]);
+      if (cells && check && /[\r\n]/.test(texts[row]) && mayBeRows(bytes, starts[at], ends[at], layouts[files[at]]))
+        check(cells, files[at], offsets[at]);
       if (!cells) {
         // It has swallowed any number of rows, so it is no error to ignore.
         if (/[\r\n]/.test(texts[row].trimEnd()))

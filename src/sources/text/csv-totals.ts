@@ -7,7 +7,7 @@ const TOTAL =
   'insgesamt|somme|suma|summa|razem|celkem|toplam|итого|всего|合计|总计|合計|總計|総計|합계|총계)';
 const MEAN = 'average|mean|avg|mittelwert|durchschnitt|moyenne|promedio';
 const BARE_TOTAL = new RegExp(String.raw`^${TOTAL}\s*:?$`, 'i');
-const LABEL = new RegExp(String.raw`^(?:${TOTAL}|${MEAN}|all)(?:[\s:(].{0,30})?$`, 'i');
+const LABEL = new RegExp(String.raw`^(?:(?:${TOTAL}|${MEAN}|all)(?:[\s:(].{0,30})?|.{1,30} ${TOTAL}:?)$`, 'i');
 
 /** A quick test of a row's text, which every row with a label passes. */
 export const MAY_HAVE_LABEL = new RegExp(String.raw`(?:^|[^\p{L}])(?:${TOTAL}|${MEAN}|all)(?!\p{L})`, 'iu');

@@ -11,7 +11,7 @@ import { cellReader, type Decimal, takesShortNumbers } from './csv-cells';
 import { footedFraming } from './csv-footer';
 import { PlainRows } from './csv-plain';
 import { strayQuoteCheck } from './csv-quotes';
-import { tableOf } from './csv-table';
+import { mayBeRows, tableOf } from './csv-table';
 
 type Values = Element[] | Float64Array;
 
@@ -59,7 +59,8 @@ export function csvFormat(source: RecordFiles, settings: CsvSettings): RecordFor
     const rows = PlainRows.of(pieces, { delimiter, quote }, width);
     if (!rows) return undefined;
     for (const row of rows.multiline)
-      if (rows.endsInFullLine(row, delimiter.charCodeAt(0))) checkQuotes?.(rows.cells(row), file, pieces.offsets[row]);
+      if (mayBeRows(pieces.bytes, pieces.starts[row], pieces.ends[row], layouts[file]))
+        checkQuotes?.(rows.cells(row), file, pieces.offsets[row]);
     try {
       const values = places.map((place, column): Values => {
         const read = readers[column][decimals[column] as Decimal];

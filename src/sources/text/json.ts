@@ -16,18 +16,20 @@ function boxed(token: string): string {
 
 /** A shorter text takes little memory however it nests. */
 const MAX_UNCHECKED_LENGTH = 64 << 10;
+const [QUOTE, OPEN, CLOSE] = [0x22, 0x5b, 0x5d];
 
 const tooDeep = (): Error => new Error(`it nests more than ${MAX_DEPTH} deep`);
 
 /** JSON.parse takes over 60 bytes for each bracket, so a long text is measured first. */
 export function checkDepth(text: string): void {
   if (text.length <= MAX_UNCHECKED_LENGTH) return;
-  const marks = /[[\]{}"]/g;
-  for (let depth = 0; marks.test(text);) {
-    const mark = text[marks.lastIndex - 1];
-    if (mark === '"') marks.lastIndex = afterString(text, marks.lastIndex);
-    else if (mark === ']' || mark === '}') depth--;
-    else if (++depth > MAX_DEPTH) throw tooDeep();
+  for (let at = 0, depth = 0; at < text.length;) {
+    const code = text.charCodeAt(at++);
+    // Without this bit, a brace is a bracket.
+    const bracket = code & ~0x20;
+    if (code === QUOTE) at = afterString(text, at);
+    else if (bracket === CLOSE) depth--;
+    else if (bracket === OPEN && ++depth > MAX_DEPTH) throw tooDeep();
   }
 }
 

@@ -8,8 +8,8 @@ import { type ByteReader, readBytes } from '../storage';
 import { headOf } from '../streams';
 import { textAt } from './encoding';
 
-export const LF = 0x0a;
-export const CR = 0x0d;
+const LF = 0x0a;
+const CR = 0x0d;
 const END_OF_DOS_FILE = 0x1a;
 /** The strings of so few lines die young, which costs the collector little. */
 const FRAME_LINES = 1024;
