@@ -13,7 +13,11 @@ const lines = (...rows) => `${rows.flat().join('\n')}\n`;
 
 /** Indexed, in splits and compressed, which must agree. */
 async function readsAs(t, text, expected, name, options) {
-  const found = [csv(text, options), csv(text, { splitBytes: 37, ...options }), csv(PACKERS.gzip(text), options)];
+  const found = [
+    csv(text, options),
+    csv(text, { splitBytes: text.length < 1000 ? 37 : 3700, ...options }),
+    csv(PACKERS.gzip(text), options),
+  ];
   t.strictSame(await Promise.all(found), [expected, expected, expected], name);
 }
 
@@ -193,6 +197,7 @@ t.test('a row of totals is left out', async (t) => {
     'after a blank row': [',,', 'Total,18,8', ',,', ''],
     'with more below': ['Total,18,8', 'Average,4.5,2', '', 'Source: the tills'],
     'a longer label': ['2024 total,18,8'],
+    'above many blank rows': ['Total,18,8', ...range(6000).map(() => ',,')],
     means: ['Mean,4.5,2'],
   };
   for (const [name, footer] of Object.entries(footers)) await readsAs(t, lines(SHOPS, footer), SALES, name);
@@ -230,6 +235,7 @@ t.test('a last row that is data stays', async (t) => {
     6,
     'totals as a category',
   );
+  t.equal((await csv(lines('x,kind,n', '4,b,3', '3,All,0', '29,All,1', '42,All,4'))).length, 4, 'a sum by chance');
   t.equal((await csv(lines('word,meaning', 'add,plus', 'sub,minus', 'total,'))).length, 3, 'a list of words');
 });
 

@@ -4,6 +4,7 @@ import { fileURLToPath, pathToFileURL } from 'node:url';
 import t from 'tap';
 import { Dataset, DispatchServer, fromModule } from 'tensorfeed';
 import { imageFile } from '../builtins/helpers.mjs';
+import { needsTfjs } from '../support/tfjs.mjs';
 import { all, fileMaker } from './helpers.mjs';
 
 const COMMAND = fileURLToPath(new URL('../../dist/cli/main.js', import.meta.url));
@@ -40,8 +41,15 @@ t.test('wherever a path is taken', async (t) => {
 
   await Dataset.range(2).map(String).writeTFRecord('file://./made/a.tfrecord');
   await all(Dataset.range(2).cache('file://./made/cache'));
-  const dispatcher = new DispatchServer({ workDir: 'file://./made/work' });
-  await dispatcher.start();
+  const dispatcher = await DispatchServer.start({ workDir: 'file://./made/work' });
   await dispatcher.stop();
   t.strictSame(readdirSync('made'), ['a.tfrecord', 'cache', 'work']);
+});
+
+t.test('and by loadModel()', needsTfjs, async (t) => {
+  await import('../../examples/support/tfjs-node.mjs');
+  const loading = Dataset.range(1).mapTensors(async (x, { loadModel }) =>
+    (await loadModel('file://./none')).predict(x),
+  );
+  await t.rejects(all(loading), { message: `found no model.json or saved_model.pb at ${process.cwd()}/none` });
 });

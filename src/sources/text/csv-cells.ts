@@ -109,7 +109,7 @@ export function shortNumberAt(bytes: Uint8Array, start: number, end: number, dec
 
 /** Whether a short number always stands for itself in a column. */
 export const takesShortNumbers = ({ type }: CsvColumn, missing: ReadonlySet<string>): boolean =>
-  type === 'number' && ![...missing].some((word) => /\d/.test(word));
+  type === 'number' && ![...missing].some((word) => /\d/.test(word) && !isSpreadsheetError(word));
 
 function fillOf({ type, fill }: CsvColumn): Cell {
   if (fill === undefined) return { number: NaN, bigint: null, boolean: null, string: '' }[type];

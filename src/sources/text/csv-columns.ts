@@ -102,6 +102,7 @@ export function inferCsvSettings(source: RecordFiles, options: ColumnOptions): C
     if (isPlain && quotingOf(source, heads) === 'none') plainFile ??= source.files[file].path;
     else if (!plainFile) refuseStrays(cells, file, offset);
   };
+  const errorCells: string[] = [];
   const absent = new Set(['', ...missing]);
   for (const pieces of types === 'string' ? [] : sampleOf(source, framing)) {
     const [file] = pieces.files;
@@ -111,7 +112,9 @@ export function inferCsvSettings(source: RecordFiles, options: ColumnOptions): C
       rows++;
       places[file].forEach((place, column) => {
         const cell = cells[place].trim();
-        if (!absent.has(cell) && !isSpreadsheetError(cell)) seen[column].add(cell, file, pieces.offsets[row]);
+        if (absent.has(cell)) return;
+        if (isSpreadsheetError(cell)) errorCells[column] ??= cell;
+        else seen[column].add(cell, file, pieces.offsets[row]);
       });
     });
     if (!plainFile) continue;
@@ -144,5 +147,14 @@ export function inferCsvSettings(source: RecordFiles, options: ColumnOptions): C
   const layouts = heads.map(({ delimiter, start, header, width, trim }, file) => {
     return { delimiter, start, header, width, trim, places: places[file], decimals: decimals.get(delimiter) as string };
   });
-  return { columns, quote, missing, layouts, footer, multiline: options.multiline ? true : undefined };
+  // Listed so that a state or a cache is not taken over from a version that failed those rows.
+  const errors = new Set(errorCells.filter((_, at) => columns[at].type !== 'string'));
+  return {
+    columns,
+    quote,
+    missing: [...missing, ...errors],
+    layouts,
+    footer,
+    multiline: options.multiline ? true : undefined,
+  };
 }

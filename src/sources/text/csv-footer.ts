@@ -6,7 +6,7 @@ import { firstOf } from '../records/sample';
 import { isFilled, isWord } from './csv-cells';
 import { cellsOf } from './csv-rows';
 import { csvFraming, type RowLayout } from './csv-table';
-import { labelOf, lacksLabel, MAY_HAVE_LABEL, Totals, type Verdict } from './csv-totals';
+import { isBareTotal, labelOf, lacksLabel, MAY_HAVE_TOTAL, Totals, type Verdict } from './csv-totals';
 import { afterBreak, lineOf } from './lines';
 
 // Finds the totals and notes that a spreadsheet has below its table. A file is read a second time for this only if a
@@ -14,7 +14,7 @@ import { afterBreak, lineOf } from './lines';
 
 const MAX_FOOTER_ROWS = 16;
 const TAIL_BYTES = 16 << 10;
-/** A label that is also in a row of data may be a name. So many rows are added up to find out. */
+/** No more rows are added up for a row that is likely data: one with no bare "Total", or whose label data has too. */
 const MAX_DOUBTED_ROWS = 1 << 16;
 
 /** What a row may be other than data: one with a label such as "Total", totals with none, or a note. */
@@ -79,14 +79,17 @@ function findFooter(rows: Iterable<Row>, { width, delimiter, header }: RowLayout
       if (doubted.label === undefined && data.kind === doubted.kind) return undefined;
       takeAsData(data);
     }
-    if (totals.rows > MAX_DOUBTED_ROWS && (doubted.label === undefined || totals.labels.has(doubted.label)))
+    if (totals.rows > MAX_DOUBTED_ROWS && (!isBareTotal(doubted.label) || totals.labels.has(doubted.label ?? '')))
       return undefined;
   }
-  for (const row of last) {
+  for (const [at, row] of last.entries()) {
+    const below = last.slice(at + 1);
     // A note that is not padded to the table's width is an error as it is.
     const isApart = row.kind === 'note' && row.cells.length >= width && totals.rows > 1 && row.gap > widestGap;
-    const verdict = isApart ? 'doubtful' : totals.judge(row.cells, row.label);
-    if (verdict) return footerAt(row, verdict);
+    const verdict =
+      isApart && below.every(({ kind }) => kind === 'note') ? 'doubtful' : totals.judge(row.cells, row.label);
+    const isName = row.label !== undefined && below.some(({ label }) => label === row.label);
+    if (verdict && !isName) return footerAt(row, verdict);
     takeAsData(row);
   }
   return undefined;
@@ -112,10 +115,9 @@ export function footedFraming(
   /** A footer runs to the file's end, so rows that have any of it end with it. */
   const footerIn = ({ bytes, starts, ends }: Frames, file: number, isNearEnd: boolean): Footer | undefined => {
     const layout = layouts[file];
-    // Of a stream, the end is not always known until it has been passed.
-    const endsBuffer = !isSeekable(source, file) && ends[ends.length - 1] > bytes.length - TAIL_BYTES;
-    if (starts.length === 0 || layout.width < 2 || !(isNearEnd || endsBuffer)) return undefined;
-    if (!isNearEnd && !MAY_HAVE_LABEL.test(bytes.toString('utf8', starts.at(-1), ends.at(-1)))) return undefined;
+    if (starts.length === 0 || layout.width < 2) return undefined;
+    // Any number of blank rows may follow, and a stream's end is not always known before it is passed.
+    if (!isNearEnd && !MAY_HAVE_TOTAL.test(bytes.toString('utf8', starts.at(-1), ends.at(-1)))) return undefined;
     let doubted: Doubt = {};
     for (let at = starts.length - 1; at >= Math.max(0, starts.length - MAX_FOOTER_ROWS) && !doubted.label; at--) {
       const [cells = []] = cellsOf([bytes.toString('utf8', starts[at], ends[at])], { ...layout, quote });
@@ -123,7 +125,7 @@ export function footedFraming(
       if (!found.kind) break;
       doubted = found;
     }
-    if (!doubted.kind || (!isNearEnd && !doubted.label)) return undefined;
+    if (!doubted.kind || (!isNearEnd && !isBareTotal(doubted.label))) return undefined;
     const known = footers.get(source.files[file]) ?? new Map<string, Footer | undefined>();
     footers.set(source.files[file], known);
     const key = doubted.label ?? doubted.kind;

@@ -12,10 +12,10 @@ const [LF, CR, QUOTE] = [0x0a, 0x0d, 0x22];
 function quotedEnd(bytes: Buffer, start: number, end: number, row: number, multiline: number[]): number {
   for (let at = start + 1; at < end; at++) {
     const byte = bytes[at];
-    if (byte > QUOTE) continue;
     if (byte === QUOTE) {
       if (++at === end || bytes[at] !== QUOTE) return at;
-    } else if ((byte === LF || byte === CR) && multiline.at(-1) !== row) multiline.push(row);
+    } else if (byte <= CR && (byte === LF || byte === CR) && multiline[multiline.length - 1] !== row)
+      multiline.push(row);
   }
   return -1;
 }

@@ -7,10 +7,14 @@ const TOTAL =
   'insgesamt|somme|suma|summa|razem|celkem|toplam|итого|всего|合计|总计|合計|總計|総計|합계|총계)';
 const MEAN = 'average|mean|avg|mittelwert|durchschnitt|moyenne|promedio';
 const BARE_TOTAL = new RegExp(String.raw`^${TOTAL}\s*:?$`, 'i');
+const BARE_MEAN = new RegExp(String.raw`^(?:${MEAN})\s*:?$`, 'i');
 const LABEL = new RegExp(String.raw`^(?:(?:${TOTAL}|${MEAN}|all)(?:[\s:(].{0,30})?|.{1,30} ${TOTAL}:?)$`, 'i');
 
-/** A quick test of a row's text, which every row with a label passes. */
-export const MAY_HAVE_LABEL = new RegExp(String.raw`(?:^|[^\p{L}])(?:${TOTAL}|${MEAN}|all)(?!\p{L})`, 'iu');
+/** A quick test of a row's text, which every row with a bare label passes. */
+export const MAY_HAVE_TOTAL = new RegExp(TOTAL, 'i');
+
+/** "Total" alone, where "Total Recall" is not. */
+export const isBareTotal = (label = ''): boolean => BARE_TOTAL.test(label);
 
 /** The first word of a row, if it is such as "Total". */
 export function labelOf(cells: string[]): string | undefined {
@@ -94,17 +98,19 @@ export class Totals {
       if (readings.every((spelled) => spelled === undefined || Number(spelled) === 0)) return [];
       return [readings.flatMap((spelled, at) => (spelled === undefined ? [] : tallies[at].relationsTo(spelled)))];
     });
-    const share = (relation: Relation): number =>
-      numbers.filter((one) => one.includes(relation)).length / numbers.length;
+    const share = (...relations: Relation[]): number =>
+      numbers.filter((own) => relations.every((relation) => own.includes(relation))).length / numbers.length;
     if (label === undefined) {
       if (!lacksLabel(cells) || this.rows < 3 || share('sum') !== 1) return undefined;
       return numbers.length > 1 ? 'sure' : 'doubtful';
     }
-    if (share('sum') >= 0.5) return 'sure';
-    if (this.labels.has(label)) return undefined;
+    // Small numbers add up by chance, so a label that rows of data have too needs more proof.
+    const isBare = isBareTotal(label);
+    if (this.labels.has(label)) return isBare && share('sum', 'larger') === 1 ? 'doubtful' : undefined;
+    if (share('sum') === 1 || share('sum', 'larger') >= 0.5) return 'sure';
+    if (BARE_MEAN.test(label) && share('mean') === 1) return numbers.length > 1 ? 'sure' : 'doubtful';
+    if (!isBare) return undefined;
     if (this.#hasSubtotals && share('half') >= 0.5) return 'subtotals';
-    if (new RegExp(`^(${MEAN})`).test(label)) return share('mean') >= 0.5 ? 'sure' : undefined;
-    if (!BARE_TOTAL.test(label)) return undefined;
     const standsAlone = cells.filter((cell) => isFilled(cell)).length === 1;
     const hasNumbers = this.#tallies.some((tallies) => tallies.some(({ count }) => count === this.rows));
     const isLikely = share('sum') > 0 || share('larger') >= 0.5 || (standsAlone && hasNumbers && this.rows > 1);
