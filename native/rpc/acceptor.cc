@@ -22,7 +22,7 @@ using std::chrono::milliseconds;
 constexpr milliseconds kPauseAfterError(50);
 constexpr std::chrono::minutes kReportEvery(1);
 // A connection has at least this long to make its first call before a newer one takes its place.
-constexpr milliseconds kLeastStay(100);
+constexpr milliseconds kLeastStay(500);
 
 // Each takes two descriptors, so together they leave three quarters to the server's work.
 size_t MaxPending() {
@@ -54,12 +54,12 @@ void Acceptor::Stop() {
 }
 
 void Acceptor::Confirm(const std::string& peer) {
+  if (settings_.same_user_only) return;
   const std::lock_guard lock(mutex_);
   if (pending_.empty()) return;
   const std::optional<SocketAddress> address = SocketAddress::ParsePeer(peer);
   for (Pending& pending : pending_) {
-    if (!pending.refusal && address == pending.peer && !std::exchange(pending.confirmed, true))
-      eventfd_write(wake_.get(), 1);
+    if (address == pending.peer && !std::exchange(pending.confirmed, true)) eventfd_write(wake_.get(), 1);
   }
 }
 

@@ -8,7 +8,7 @@
 namespace tensorfeed {
 namespace {
 
-using std::string_view_literals::operator""sv;
+using namespace std::string_view_literals;
 
 // RFC 9113.
 constexpr size_t kPrefaceBytes = 24;

@@ -6,7 +6,8 @@ namespace tensorfeed {
 namespace {
 
 constexpr const char* kGiveCredentials =
-    "Give the service a token (--token-file, TENSORFEED_TOKEN) or mutual TLS (--tls-client-ca), or let everyone in "
+    "Give the service a token (the option \"token\", --token-file, TENSORFEED_TOKEN) or mutual TLS (--tls-client-ca), "
+    "or let everyone in "
     "with the option \"insecure\" (--insecure)";
 
 std::string User(uid_t id) { return "user " + std::to_string(id); }

@@ -116,9 +116,9 @@ class Server::ServerCall final : public Call {
 Server::Server(const std::string& address, int liveness_timeout_ms, const ServerSecurity& security) : gate_(security) {
   PrepareTransport();
   const unsigned threads = NetworkThreads();
-  if (security.same_user_only) RequireKnownOwners();
   std::vector<Descriptor> listening = ListenOn(address, AnswerTimeoutMs(liveness_timeout_ms));
   port_ = SocketAddress::OfLocalEnd(listening.front().get()).port;
+  if (security.same_user_only) RequireKnownOwners();
 
   core_ = std::make_shared<Core>();
   grpc::ServerBuilder builder;

@@ -85,14 +85,15 @@ std::optional<uid_t> SocketOwners::Find(const SocketAddress& local, const Socket
   request.header.nlmsg_len = sizeof request;
   request.header.nlmsg_type = SOCK_DIAG_BY_FAMILY;
   request.header.nlmsg_flags = NLM_F_REQUEST;
-  // The kernel takes a pair of mapped addresses for IPv4, and finds a socket of either family by them.
-  request.query.sdiag_family = AF_INET6;
+  // By IPv4 addresses the kernel also finds an IPv6 socket that uses their mapped forms.
+  request.query.sdiag_family = local.is_v4() ? AF_INET : AF_INET6;
   request.query.sdiag_protocol = IPPROTO_TCP;
   inet_diag_sockid& id = request.query.id;
   id.idiag_sport = htons(local.port);
   id.idiag_dport = htons(remote.port);
-  std::memcpy(id.idiag_src, &local.ip, sizeof local.ip);
-  std::memcpy(id.idiag_dst, &remote.ip, sizeof remote.ip);
+  const size_t prefix = local.is_v4() ? sizeof(in6_addr) - sizeof(in_addr) : 0;
+  std::memcpy(id.idiag_src, local.ip.s6_addr + prefix, sizeof(in6_addr) - prefix);
+  std::memcpy(id.idiag_dst, remote.ip.s6_addr + prefix, sizeof(in6_addr) - prefix);
   id.idiag_cookie[0] = id.idiag_cookie[1] = INET_DIAG_NOCOOKIE;
 
   // What does not fit, which is attributes, is dropped.

@@ -29,9 +29,8 @@ async function dispatcherWith(t, ...flags) {
   return { address, port: Number(port), prints, health };
 }
 
-/** More connections than the server has descriptors, which say nothing. */
-function idleSockets(t, port) {
-  const sockets = Array.from({ length: LIMIT + 30 }, () =>
+function idleSockets(t, port, count) {
+  const sockets = Array.from({ length: count }, () =>
     connect(port, '127.0.0.1')
       .on('error', () => {})
       .resume(),
@@ -61,7 +60,7 @@ for (const [name, flags, credentials] of [
     t.equal(await watch.next(), Status.SERVING);
     t.equal(await health(kept), 200);
 
-    const sockets = idleSockets(t, port);
+    const sockets = idleSockets(t, port, LIMIT);
     await prints(/cannot accept connections.*Too many open files.*ulimit -n/, 'stderr');
     t.equal(await health(kept), 503, 'on a connection that it already had');
     t.not(await health(), 200, 'on a new one');
@@ -81,9 +80,10 @@ for (const host of ['127.0.0.1', '::ffff:127.0.0.1']) {
     const watch = watchHealth(t, address, credentials);
     t.equal(await watch.next(), Status.SERVING);
 
-    const sockets = idleSockets(t, port);
+    const sockets = idleSockets(t, port, LIMIT / 2);
     t.same(await listWorkers(address, credentials), []);
-    await until('most are dropped', () => sockets.filter(({ closed }) => !closed).length <= LIMIT / 8);
+    await until('the older ones are dropped', () => sockets.slice(0, -LIMIT / 8).every(({ closed }) => closed));
+    t.notOk(sockets.at(-1).closed, 'to make room, and not because their time was up');
     t.equal(await health(), 200);
     t.equal(watch.call.receive(), undefined, 'the older call is open, and has had no bad news');
   });
