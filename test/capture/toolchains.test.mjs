@@ -111,6 +111,23 @@ t.test('c8, whose counts survive the capture', async (t) => {
   t.strictSame([hits('console.log'), hits('return floor')], [1, 0]);
 });
 
+t.test("c8's counts of branches survive the search for an error's place", async (t) => {
+  const folder = mkdtempSync(join(root, 'program-'));
+  const lines = [
+    'if (process.argv.length === 0) {',
+    "  console.log('never');",
+    '}',
+    "const failing = require('tensorfeed').Dataset.range(1).map((x) => x.a.b);",
+    'failing.distribute({ service: process.argv[2] }).toArray().catch(({ stack }) => { debugger; console.log(stack); });',
+  ];
+  writeFileSync(join(folder, 'main.cjs'), lines.join('\n'));
+  const args = [require.resolve('c8/bin/c8.js'), '--reporter=json', '--include=main.cjs', process.execPath, 'main.cjs'];
+  const { stdout } = await promisify(execFile)(process.execPath, [...args, service.target], { cwd: folder });
+  t.match(stdout, /main\.cjs:4:/);
+  const [{ s: hitsByLine }] = Object.values(JSON.parse(readFileSync(join(folder, 'coverage/coverage-final.json'))));
+  t.strictSame([hitsByLine[0], hitsByLine[1]], [1, 0]);
+});
+
 t.test('Vitest', async (t) => {
   const folder = mkdtempSync(join(root, 'program-'));
   cpSync(fileURLToPath(new URL('fixtures/program', import.meta.url)), folder, { recursive: true });

@@ -3,6 +3,7 @@ import { createRequire } from 'node:module';
 import { runInThisContext } from 'node:vm';
 import { FeedError, messageOf } from '../../errors';
 import type { AnyFunction } from './format';
+import { scriptName } from './scripts';
 
 const load = createRequire(__filename);
 const HANDOFF_KEY = 'tensorfeed.capture';
@@ -31,14 +32,10 @@ export interface Location {
   column: number;
 }
 
-const scriptsById = new Map<string, string>();
-
 interface Replies {
   'Runtime.evaluate': Inspector.Runtime.EvaluateReturnType;
   'Runtime.callFunctionOn': Inspector.Runtime.CallFunctionOnReturnType;
   'Runtime.getProperties': Inspector.Runtime.GetPropertiesReturnType & { privateProperties?: Slots };
-  'Debugger.enable': unknown;
-  'Debugger.disable': unknown;
 }
 
 /** Reads closures, and what else V8 hides, through an in-process inspector session, which is synchronous and opens no port. */
@@ -77,8 +74,7 @@ export class ScopeReader {
       const slot = this.slotsOf(fn).find(({ name }) => name === '[[FunctionLocation]]');
       if (!slot) return undefined;
       const { scriptId, lineNumber, columnNumber = 0 } = slot.value?.value as Inspector.Debugger.Location;
-      if (!scriptsById.has(scriptId)) this.listScripts();
-      return { script: scriptsById.get(scriptId) ?? '', line: lineNumber, column: columnNumber };
+      return { script: scriptName(scriptId), line: lineNumber, column: columnNumber };
     });
   }
 
@@ -120,14 +116,6 @@ export class ScopeReader {
   private callOnMailbox(functionDeclaration: string, ...args: object[]): Inspector.Runtime.RemoteObject {
     const objectId = (this.mailboxId ??= this.connect());
     return this.post('Runtime.callFunctionOn', { objectId, functionDeclaration, arguments: args }).result;
-  }
-
-  /** Only the debugger tells a script's name. It slows the thread, so it is on for no longer than that takes. */
-  private listScripts(): void {
-    this.session?.on('Debugger.scriptParsed', ({ params }) => scriptsById.set(params.scriptId, params.url));
-    this.post('Debugger.enable', {});
-    this.post('Debugger.disable', {});
-    this.session?.removeAllListeners('Debugger.scriptParsed');
   }
 
   private connect(): string | undefined {

@@ -1,7 +1,6 @@
 import { createHash } from 'node:crypto';
 import { createRequire } from 'node:module';
-import { isAbsolute, join, sep } from 'node:path';
-import { fileURLToPath } from 'node:url';
+import { isAbsolute } from 'node:path';
 import { FeedError } from '../../errors';
 import { sleep, systemClock } from '../../util/clock';
 import { keepingAlive } from '../../util/event-loop';
@@ -12,7 +11,8 @@ import { ScopeReader } from '../capture/scopes';
 import { type CodeReads, readsOf } from './code-reads';
 import { environmentOf } from './environment';
 import { ImportGraph } from './import-graph';
-import { packageAt, versionsWithDependencies } from './packages';
+import { Libraries } from './libraries';
+import { versionsWithDependencies } from './packages';
 import {
   allCodesOf,
   moduleInputsOf,
@@ -23,7 +23,6 @@ import {
 import { type Finding, Reach } from './reach';
 import { environmentAtImportOf } from './reload';
 
-const OWN_FOLDER = join(__dirname, '../..') + sep;
 const PROMISE_WAIT_MS = 10_000;
 const MOVE_IT = 'move the code into a module, and pass fromModule(specifier, exportName, ...args) instead';
 
@@ -63,8 +62,7 @@ class Reading {
   readonly pending: (Finding & { kind: 'pending' })[] = [];
   readonly #hash = createHash('sha256');
   readonly #reader = new ScopeReader();
-  readonly #scripts = new Map<AnyFunction, string>();
-  readonly #libraries = new Map<string, string | undefined>();
+  readonly #libraries = new Libraries(this.#reader);
   readonly #codes: CodeReads[] = [];
   readonly #modules = new Map<string, ModuleInputs>();
 
@@ -72,7 +70,7 @@ class Reading {
 
   digestOf(fn: AnyFunction): string {
     try {
-      for (const finding of new Reach(this.#reader, (found) => this.#libraryOf(found)).from(fn)) this.#take(finding);
+      for (const finding of new Reach(this.#reader, this.#libraries).from(fn)) this.#take(finding);
     } finally {
       this.#reader.close();
     }
@@ -122,7 +120,7 @@ class Reading {
   #takeCode({ fn, analysis: { source, strict }, bindings }: Finding & { kind: 'code' }): void {
     const reads = readsOf(parseFunction(source, strict).program, bindings, fn.name);
     this.#codes.push(reads);
-    for (const { pattern } of reads.imports) this.#takeImport(pattern, this.#scriptOf(fn));
+    for (const { pattern } of reads.imports) this.#takeImport(pattern, this.#libraries.scriptOf(fn));
   }
 
   #takeImport(pattern: string, script: string): void {
@@ -145,23 +143,6 @@ class Reading {
       place.describe(problem),
       `${fix ?? 'Copy the data that the function needs into plain constants'}, or ${MOVE_IT}`,
     );
-  }
-
-  #scriptOf(fn: AnyFunction): string {
-    const script = this.#scripts.get(fn) ?? this.#reader.locationOf(fn)?.script ?? '';
-    this.#scripts.set(fn, script);
-    return script.startsWith('file:///') ? fileURLToPath(script) : script;
-  }
-
-  #libraryOf(fn: AnyFunction): string | undefined {
-    const script = this.#scriptOf(fn);
-    if (script.startsWith('node:')) return 'node';
-    if (script.startsWith(OWN_FOLDER)) return 'tensorfeed';
-    if (!this.#libraries.has(script)) {
-      const installed = packageAt(script);
-      this.#libraries.set(script, installed && `${installed.name}@${installed.version}`);
-    }
-    return this.#libraries.get(script);
   }
 }
 

@@ -38,7 +38,7 @@ export function mathRandomUseOfCaptured({ records }: CapturedFunction): MathRand
 
 function look(fn: AnyFunction, reader: ScopeReader): MathRandomUse {
   let [possible, functions, values] = [false, 0, 0];
-  for (const finding of new Reach(reader, () => undefined).from(fn)) {
+  for (const finding of new Reach(reader).from(fn)) {
     if (finding.kind === 'named' && bypassesSources(finding.value))
       return { possible: true, bypass: finding.place.describe('is Math.random from before tensorfeed was loaded') };
     if (finding.kind === 'code') possible ||= textMayDraw(finding.analysis.source);

@@ -16,6 +16,7 @@ import { isModuleExport, type ModuleReference } from '../module-export';
 import { attachmentsOf, graphOf } from '../node';
 import { signaturesOf } from '../signature';
 import type { Bindings } from './evaluate';
+import type { Libraries } from './libraries';
 
 /** One thing that a function can reach. Together, in order, they determine what it computes. */
 export type Finding =
@@ -41,9 +42,6 @@ interface Visit {
   /** Whether it was found among all the contents of another value, where no code names it. */
   held: boolean;
 }
-
-/** Names the library that a function belongs to, whose version then stands for its files' variables; 'node' for Node. */
-export type LibraryOf = (fn: AnyFunction) => string | undefined;
 
 const data = (value: string | ArrayBufferView): Finding => ({ kind: 'data', data: value });
 const sourceOf = (fn: object): string => Function.prototype.toString.call(fn);
@@ -118,7 +116,8 @@ export class Reach {
 
   constructor(
     private readonly reader: ScopeReader,
-    private readonly libraryOf: LibraryOf,
+    /** Without it, libraries are gone through as the user's own code is. */
+    private readonly libraries?: Libraries,
   ) {}
 
   *from(root: object): Findings {
@@ -204,12 +203,21 @@ export class Reach {
     } else if (ArrayBuffer.isView(value) || types.isAnyArrayBuffer(value)) {
       yield data(value.constructor.name);
       yield data(ArrayBuffer.isView(value) ? value : new DataView(value));
-    } else if (isTensor(value)) {
+    } else if (this.#isLogger(value)) yield data('logger');
+    else if (isTensor(value)) {
       yield this.#note(value.isDisposed || [value.dtype, value.shape, value.dataSync()], () => place, 'field');
     } else {
       if (isModuleExport(value)) yield { kind: 'module', reference: value.tensorfeedModule };
       yield* this.#object(visit);
     }
+  }
+
+  /** A library's logger holds the process's id and the time, and nothing comes back from it. */
+  #isLogger(value: object): boolean {
+    return ['info', 'warn', 'error'].every((key) => {
+      const method = key in value && readQuietly(value, key);
+      return typeof method === 'function' && this.libraries?.nameOf(method as AnyFunction) !== undefined;
+    });
   }
 
   *#object(visit: Visit): Findings {
@@ -223,7 +231,7 @@ export class Reach {
     for (const type of classes) if (!this.#classes.has(type)) this.#classes.set(type, sourceOf(type));
     const natives = classes.filter((type) => this.#classes.get(type)?.endsWith('{ [native code] }'));
     const isInstance = classes.length > natives.length;
-    if (isInstance && this.libraryOf(classes[0]) === 'node' && !(value instanceof Transform)) {
+    if (isInstance && this.libraries?.nameOf(classes[0]) === 'node' && !(value instanceof Transform)) {
       // A socket, a stream or a timer leads out of the process, and its counters say nothing of what comes back.
       const isChannel = value instanceof EventEmitter || value instanceof EventTarget || 'hasRef' in value;
       if (isChannel || value instanceof TextDecoder) {
@@ -245,7 +253,7 @@ export class Reach {
   *#prototype(visit: Visit, constructor: AnyFunction): Findings {
     const { value, place, route } = visit;
     if (isNative(constructor)) yield data(constructor.name);
-    else if (this.libraryOf(constructor) !== undefined) yield this.#note(constructor, () => place, route);
+    else if (this.libraries?.nameOf(constructor) !== undefined) yield this.#note(constructor, () => place, route);
     else {
       yield* this.#properties(visit);
       yield this.#note(Object.getPrototypeOf(value), () => place, route);
@@ -303,8 +311,13 @@ export class Reach {
         yield { kind: 'unreadable', problem: 'is a native function', place };
       return;
     }
-    const library = this.libraryOf(fn);
+    const library = this.libraries?.nameOf(fn);
     const inLibrary = library !== undefined;
+    const exported = inLibrary ? this.libraries?.exportNameOf(fn) : undefined;
+    if (exported !== undefined) {
+      yield data(`${String(library)} ${exported} ${sourceOf(fn)}`);
+      return;
+    }
     const analysis = analysisOf(fn);
     yield data(`${library ?? ''} ${analysis?.source ?? sourceOf(fn)}`);
     if (!analysis) {
