@@ -42,6 +42,8 @@ t.test("a function has none where its identity tells all, and a worker finds the
   ])
     t.equal(await hiddenOf(fn), '');
 
+  t.equal(await hiddenOf(sloppy('return (xs) => xs.map(process)', { process: (x) => x })), '', 'a namesake');
+
   const own = userFunction((x) => x * process.env.HIDDEN_UNSET, 'f');
   t.not(await own.hiddenInputs(), '');
   t.equal(await storedFunction(own.portable(), false).hiddenInputs(), await own.hiddenInputs());

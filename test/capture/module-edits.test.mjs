@@ -1,6 +1,8 @@
+import { execFile } from 'node:child_process';
 import { mkdirSync, symlinkSync, writeFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { dirname, join } from 'node:path';
+import { promisify } from 'node:util';
 import t from 'tap';
 import { Dataset, fromModule } from 'tensorfeed';
 import { serializeGraph } from '../../dist/graph/manifest.js';
@@ -102,6 +104,24 @@ t.test('a file that the program had imported for itself before the edit is loade
   await import(write('factor.mjs', 'export default 2;'));
   write('factor.mjs', 'export default 3;');
   t.strictSame(await read(stepped(write('step.mjs', esm('./factor.mjs')))), [3, 6]);
+});
+
+t.test('a program that is its own module has a disk cache, and is never started again', async (t) => {
+  const write = project(t);
+  write('factor.cjs', 'module.exports = 2;');
+  symlinkSync(new URL('../..', import.meta.url), join(dirname(write('node_modules/empty', '')), 'tensorfeed'));
+  const program = `const { Dataset, fromModule } = require('tensorfeed');
+    exports.step = (x) => x * require('./factor.cjs');
+    const run = () => Dataset.range(1, 3).map(fromModule(__filename, 'step')).cache(__dirname).toArray().catch(String);
+    run().then(async (first) => {
+      require('node:fs').writeFileSync(__dirname + '/factor.cjs', 'module.exports = 3;');
+      console.log(JSON.stringify([first, await run()]));
+    });`;
+  const [first, second] = JSON.parse(
+    (await promisify(execFile)(process.execPath, [write('main.cjs', program)])).stdout,
+  );
+  t.strictSame(first, [2, 4]);
+  t.match(second, /factor\.cjs has changed since this process loaded it/);
 });
 
 t.test('an import that differs from the one that the dataset was built on is named, and is not ignored', async (t) => {

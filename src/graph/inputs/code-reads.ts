@@ -161,6 +161,7 @@ class Reader {
   }
 
   #noteVariables(patterns: string[]): void {
-    for (const pattern of patterns) this.reads.variables.add(pattern.replaceAll(' \0', ` ${this.name}\0`));
+    for (const pattern of patterns)
+      this.reads.variables.add(pattern.replaceAll(' \0', ` ${this.name || '(anonymous)'}\0`));
   }
 }

@@ -22,6 +22,8 @@ const INTEROP_HELPER = /^_+(importDefault|importStar|toESM|interopRequire\w+)$/;
 /** Nodes that give their operand's value. */
 const WRAPPER = /^(Chain|TSAs|TSSatisfies|TSNonNull)Expression$|^TSTypeAssertion$/;
 const MOST_PATTERNS = 64;
+/** A file that names itself imports nothing new. */
+const OWN_FILE: string[] = [];
 
 export const isProcessPart = (value: unknown): boolean =>
   value === process || value === process.env || value === process.argv;
@@ -129,7 +131,7 @@ export class Evaluator {
     if (!reference) return undefined;
     const definition = reference.resolved?.defs.at(0);
     if (!definition || identifier.name === '__dirname') {
-      const value = this.bindings.get(identifier.name) ?? GLOBALS.get(identifier.name);
+      const value = (this.bindings.has(identifier.name) ? this.bindings : GLOBALS).get(identifier.name);
       return isRequire(value) ? REQUIRE : value;
     }
     if (definition.type === 'ImportBinding') {
@@ -170,9 +172,10 @@ export class Evaluator {
       case 'BinaryExpression':
         return node.operator === '+' ? product(all([node.left, node.right])) : [ANY];
       case 'Identifier':
-        return this.#variablePatterns(node);
+        return node.name === '__filename' ? OWN_FILE : this.#variablePatterns(node);
       // The rest are the ways to name a file beside the code's own.
       case 'CallExpression':
+        if (/^(fileURLToPath|pathToFileURL)$/.test(calleeOf(node))) return product(all(node.arguments.slice(0, 1)));
         if (/^(join|resolve)$/.test(calleeOf(node))) {
           const paths = product(all(node.arguments), '/');
           return paths.every((path) => path.startsWith('./')) ? paths : [ANY];
@@ -183,7 +186,8 @@ export class Evaluator {
           ? product([['./'], this.patternsOf(node.arguments[0])])
           : [ANY];
       case 'MemberExpression':
-        if (node.object.type === 'NewExpression' && keyOf(node) === 'href') return this.patternsOf(node.object);
+        if (keyOf(node) === 'href') return this.patternsOf(node.object);
+        if (isImportMeta(node, 'url') || isImportMeta(node, 'filename')) return OWN_FILE;
         return [isImportMeta(node, 'dirname') ? '.' : ANY];
       default:
         return [ANY];

@@ -4,7 +4,7 @@ import { parseFunction } from '../capture/parse';
 import { importsOf, isModuleExport, type ModuleReference } from '../module-export';
 import type { PortableFunction } from '../user-function';
 import { type CodeReads, readsOf } from './code-reads';
-import { ANY, memberOf } from './evaluate';
+import { ANY, memberOf, REQUIRE } from './evaluate';
 import { ImportGraph, type Versions } from './import-graph';
 
 export interface ModuleInputs {
@@ -49,6 +49,7 @@ function outlineOf(records: ValueRecord[], slot: Slot): unknown {
   const record = records[slot.ref];
   if (record.kind === 'named') return processPartAt(record);
   if (record.kind === 'namespace') return isProcess(record) ? process : undefined;
+  if (record.kind === 'require') return REQUIRE;
   if (record.kind !== 'object') return undefined;
   const members = new Map(record.properties);
   // Lazily, as objects may be large and form cycles.

@@ -2,11 +2,13 @@
 import { createRequire, register } from 'node:module';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
+import { isMainThread } from 'node:worker_threads';
 import { FeedError } from '../../errors';
 import { dropChangedData } from './data-reads';
 import { environmentOf } from './environment';
 import type { ImportGraph } from './import-graph';
 import { type Reload, VERSION_PARAMETER } from './reload-hooks';
+import { resolveImport } from './resolve-import';
 import { type SourceFile, TYPESCRIPT_FILE } from './source-file';
 
 const { cache } = createRequire(__filename);
@@ -16,6 +18,8 @@ const CHANGED = 'changed';
 
 /** The digest of each file, and the version of each package, that this thread has imported. */
 const imported = new Map<string, string>();
+/** Files that were edited between the thread's start and their first import here. The program may hold older copies. */
+const editedUnseen = new Set<string>();
 /** By a module's URL, the state in which it was last loaded again. */
 const reloaded = new Map<string, { state: string; version: string }>();
 let reloads = 0;
@@ -46,10 +50,12 @@ function cannotReload(what: string): FeedError {
 }
 
 /** The files of which Node may hold an older copy, or one that is linked to an older copy. */
-function outdatedIn(graph: ImportGraph): Set<SourceFile> {
+function outdatedIn(graph: ImportGraph): string[] {
   for (const { name, version, folder } of graph.packages.values())
     if (noteImport(folder, version)) throw cannotReload(`The package ${name}`);
   const files = [...graph.files.values()];
+  for (const { path, changedAt } of files)
+    if (!imported.has(path) && changedAt >= THREAD_STARTED_AT) editedUnseen.add(path);
   if (dropChangedData(graph)) {
     reloaded.clear();
     for (const { path } of files) imported.set(path, CHANGED);
@@ -62,15 +68,18 @@ function outdatedIn(graph: ImportGraph): Set<SourceFile> {
       changed.add(importer);
     }
   }
-  // The program may have imported a file for itself, before an edit that this thread has not seen.
-  const outdated = new Set([...changed, ...files.filter(({ changedAt }) => changedAt >= THREAD_STARTED_AT)]);
+  const outdated = new Set([...changed, ...files.filter(({ path }) => editedUnseen.has(path))]);
   for (const { path } of outdated) for (const importer of graph.importers.get(path) ?? []) outdated.add(importer);
-  return outdated;
+  // Loading the program's main file again would start the program again.
+  const paths = Array.from(outdated, ({ path }) => path);
+  const main = isMainThread && process.argv.length > 1 ? resolveImport(process.argv[1], __filename) : undefined;
+  if (main?.some((path) => paths.includes(path))) throw cannotReload(paths[0]);
+  return paths;
 }
 
 /** The URL under which a module runs as `graph` found it. */
 export function currentUrl(url: string, graph: ImportGraph): string {
-  const paths = Array.from(outdatedIn(graph), ({ path }) => path);
+  const paths = outdatedIn(graph);
   for (const file of graph.files.values())
     if (!environments.has(file.path + file.digest)) environments.set(file.path + file.digest, environmentNow(file));
   if (!url.startsWith('file:')) {
