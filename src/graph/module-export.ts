@@ -13,6 +13,7 @@ import { pathOfUrl } from './file-url';
 import { dataReadBy, noticingData } from './inputs/data-reads';
 import { changedFile, checkVersions, ImportGraph } from './inputs/import-graph';
 import { currentUrl } from './inputs/reload';
+import { TYPESCRIPT_FILE } from './inputs/source-file';
 
 declare const RESULT: unique symbol;
 
@@ -139,12 +140,17 @@ function urlOf(reference: ModuleReference): string {
 export const lacksLoader = (error: unknown): boolean =>
   (error as NodeJS.ErrnoException | undefined)?.code === 'ERR_UNKNOWN_FILE_EXTENSION';
 
+/** Newer versions of Node strip types themselves, but know no enums, and no ./name.js for ./name.ts. */
+const exceedsStripping = (url: string, error: unknown): boolean =>
+  TYPESCRIPT_FILE.test(url.split('?')[0]) &&
+  /MODULE_NOT_FOUND|UNSUPPORTED_TYPESCRIPT_SYNTAX/.test(String((error as NodeJS.ErrnoException | undefined)?.code));
+
 /** tsx's flags take effect only on a process's main thread, so elsewhere it is called by hand. */
 async function importModule(url: string): Promise<unknown> {
   try {
     return await import(url);
   } catch (error) {
-    if (!lacksLoader(error)) throw error;
+    if (!lacksLoader(error) && !exceedsStripping(url, error)) throw error;
     let tsx: { require(path: string, from: string): unknown };
     try {
       tsx = createRequire(url)('tsx/cjs/api') as typeof tsx;
