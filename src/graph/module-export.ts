@@ -12,7 +12,7 @@ import { type FileRead, untraced } from '../util/file-trace';
 import { pathOfUrl } from './file-url';
 import { dataReadBy, noticingData } from './inputs/data-reads';
 import { changedFile, checkVersions, ImportGraph } from './inputs/import-graph';
-import { currentUrl } from './inputs/reload';
+import { checkUnchanged, currentUrl } from './inputs/reload';
 import { TYPESCRIPT_FILE } from './inputs/source-file';
 
 declare const RESULT: unique symbol;
@@ -125,6 +125,11 @@ export function importsOf(reference: ModuleReference): ImportGraph {
   const graph = importsByReference.get(reference) ?? untraced(() => new ImportGraph(reference.specifier));
   importsByReference.set(reference, graph);
   return graph;
+}
+
+/** For a module that the dataset's author did not have, so that an edit to it makes no other graph. */
+export function checkUnedited(reference: ModuleReference): void {
+  untraced(() => checkUnchanged(importsOf(reference), new ImportGraph(reference.specifier)));
 }
 
 function urlOf(reference: ModuleReference): string {

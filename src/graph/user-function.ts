@@ -1,3 +1,4 @@
+import { isMainThread } from 'node:worker_threads';
 import { copyElement } from '../element/nest';
 import type { Element } from '../element/types';
 import { invalid } from '../errors';
@@ -16,7 +17,7 @@ import {
 } from './inputs/math-random-use';
 import { checkNeeds, type Needs, needsOf } from './inputs/needs';
 import { inputsOf } from './inputs/portable-inputs';
-import { importExport, importsOf, isModuleExport, type ModuleReference } from './module-export';
+import { checkUnedited, importExport, importsOf, isModuleExport, type ModuleReference } from './module-export';
 
 export type Callable = (...args: unknown[]) => unknown;
 export type PortableFunction = { inline: CapturedFunction } | { module: ModuleReference };
@@ -90,7 +91,10 @@ export function storedFunction(
       return call;
     },
     refresh(iteration) {
-      if (!loaded?.reads.length || iteration === refreshedFor) return;
+      const portable = constant.atHand;
+      if (!loaded || !portable || 'inline' in portable || iteration === refreshedFor) return;
+      const { module } = portable;
+      if (module.digest === '' && !needs?.imports && !isMainThread) checkUnedited(module);
       refreshedFor = iteration;
       if (firstChange(loaded.reads) !== undefined) loaded = undefined;
     },

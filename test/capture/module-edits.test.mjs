@@ -133,6 +133,25 @@ t.test('an import that differs from the one that the dataset was built on is nam
     await t.rejects(read(place(dataset)), { code: 'FAILED_PRECONDITION', message: /factor\.mjs has changed/ });
 });
 
+t.test('a worker names an edit that the trainer could not know of', async (t) => {
+  const write = project(t);
+  const absent = join(dirname(write('factor.cjs', 'module.exports = 2;')), 'step.cjs');
+  const unknown = stepped(absent);
+  write('step.cjs', common('./factor.cjs'));
+  write('plugin.cjs', 'module.exports = 2;');
+  const computed = write('computed.cjs', common('./plugin.cjs').replace("cjs')", "cjs'.trim())"));
+  for (const [build, edited] of [
+    [() => unknown, 'factor.cjs'],
+    [() => stepped(computed), 'plugin.cjs'],
+  ]) {
+    t.strictSame(await read(build().distribute({ service })), [2, 4]);
+    write(edited, 'module.exports = 3;');
+    // A thread that starts anew has the new code.
+    const outcome = await read(build().distribute({ service })).catch(({ message }) => message);
+    t.match(String(outcome), new RegExp(`^3,6$|${edited} has changed since this process loaded it`));
+  }
+});
+
 t.test('what Node cannot load again is named here, and takes effect on a worker', async (t) => {
   const write = project(t);
   const install = (factor) => {

@@ -1,9 +1,13 @@
 // A module may read a vocabulary or a table as it loads, and is then as old as that file.
 import { existsSync, realpathSync } from 'node:fs';
+import { createRequire } from 'node:module';
 import { type FileRead, firstChange, withReads } from '../../util/file-trace';
 import type { ImportGraph } from './import-graph';
+import { CODE_FILE } from './source-file';
 
 const TSX_CACHE = /[\\/]tsx-[^\\/]+([\\/][^\\/]+)?$/;
+
+export const isImported = (path: string): boolean => CODE_FILE.test(path) || path in createRequire(__filename).cache;
 
 /** By the path of each file that was being loaded. Which of them did the reading is not known. */
 const readsByModule = new Map<string, FileRead[]>();
@@ -13,11 +17,13 @@ export function dataReadBy({ files }: ImportGraph): FileRead[] {
   return [...new Set([...files.keys()].flatMap((path) => readsByModule.get(path) ?? []))];
 }
 
-/** Whether that data has changed, in which case it is forgotten, as the files must be loaded again. */
-export function dropChangedData(graph: ImportGraph): boolean {
-  if (firstChange(dataReadBy(graph)) === undefined) return false;
-  for (const path of graph.files.keys()) readsByModule.delete(path);
-  return true;
+/** Those of the files that have changed. If there are any, all are forgotten, as the graph must be loaded again. */
+export function takeChangedData(graph: ImportGraph): string[] {
+  const changed = dataReadBy(graph).flatMap((read) => (firstChange([read]) === undefined ? [] : [read[0]]));
+  // Code that was imported by a computed name cannot be loaded again, so it stays changed.
+  if (changed.length > 0 && !changed.some(isImported))
+    for (const path of graph.files.keys()) readsByModule.delete(path);
+  return changed;
 }
 
 export async function noticingData<T>(graph: ImportGraph, load: () => Promise<T>): Promise<T> {

@@ -2,7 +2,7 @@ import { EventEmitter } from 'node:events';
 import { Transform } from 'node:stream';
 import { TextDecoder, types } from 'node:util';
 import { type Analysis, type Usage, WHOLE } from '../capture/analyze';
-import { analyzeFunction, isRequire } from '../capture/capture-closure';
+import { isRequire } from '../capture/capture-closure';
 import { isNative } from '../capture/capture-data';
 import { OBSTACLES } from '../capture/context';
 import type { AnyFunction, ValueName } from '../capture/format';
@@ -16,6 +16,7 @@ import { isModuleExport, type ModuleReference } from '../module-export';
 import { attachmentsOf, graphOf } from '../node';
 import { signaturesOf } from '../signature';
 import type { Bindings } from './evaluate';
+import { analysisOf, classesOf, contentsOf, isObject, readQuietly, usesThis } from './introspect';
 import type { Libraries } from './libraries';
 
 /** One thing that a function can reach. Together, in order, they determine what it computes. */
@@ -45,62 +46,10 @@ interface Visit {
 
 const data = (value: string | ArrayBufferView): Finding => ({ kind: 'data', data: value });
 const sourceOf = (fn: object): string => Function.prototype.toString.call(fn);
-const isObject = (value: unknown): value is object => Object(value) === value;
 
 /** What Node keeps for emitters and streams. */
 const PLUMBING = /^_(events|eventsCount|readableState|writableState|handle)$/;
 const FUNCTION_KEYS = /^(name|length|arguments|caller)$/;
-
-function analysisOf(fn: AnyFunction): Analysis | undefined {
-  try {
-    return analyzeFunction(fn);
-  } catch (error) {
-    if (error instanceof SyntaxError) return undefined;
-    throw error;
-  }
-}
-
-function usesThis(value: unknown): boolean {
-  if (typeof value !== 'function' || isNative(value)) return false;
-  return (
-    analysisOf(value as AnyFunction)?.obstacles.some((used) => used === OBSTACLES.this || used === OBSTACLES.super) ??
-    true
-  );
-}
-
-function classesOf(value: object): AnyFunction[] {
-  const classes: AnyFunction[] = [];
-  for (let at: unknown = Object.getPrototypeOf(value); isObject(at); at = Object.getPrototypeOf(at)) {
-    const constructor: unknown = Object.getOwnPropertyDescriptor(at, 'constructor')?.value;
-    if (typeof constructor === 'function') classes.push(constructor as AnyFunction);
-  }
-  return classes;
-}
-
-function readQuietly(holder: object, key: string | symbol): unknown {
-  try {
-    return Reflect.get(holder, key);
-  } catch {
-    return undefined;
-  }
-}
-
-/** What a built-in object holds outside its properties. Undefined for a kind that is not known. */
-function contentsOf(value: object): Iterable<unknown> | undefined {
-  if (types.isMap(value)) return flatten(Map.prototype.entries.call(value));
-  if (types.isSet(value)) return Set.prototype.values.call(value);
-  if (types.isDate(value)) return [value.getTime()];
-  if (types.isRegExp(value)) return [value.source, value.flags];
-  if (types.isBoxedPrimitive(value)) return [value.valueOf()];
-  if (value instanceof WeakRef) return [value.deref() as unknown];
-  if ('resolvedOptions' in value) return [JSON.stringify((value as Intl.Collator).resolvedOptions())];
-  const hasNone = Array.isArray(value) || types.isNativeError(value) || value instanceof FinalizationRegistry;
-  return hasNone || types.isArgumentsObject(value) ? [] : undefined;
-}
-
-function* flatten(entries: Iterable<unknown[]>): Generator {
-  for (const entry of entries) yield* entry;
-}
 
 /** Goes through all that a function can reach, also what cannot travel. It calls nothing of the user's but getters. */
 export class Reach {

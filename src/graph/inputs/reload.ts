@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { isMainThread } from 'node:worker_threads';
 import { FeedError } from '../../errors';
-import { dropChangedData } from './data-reads';
+import { isImported, takeChangedData } from './data-reads';
 import { environmentOf } from './environment';
 import type { ImportGraph } from './import-graph';
 import { type Reload, VERSION_PARAMETER } from './reload-hooks';
@@ -49,6 +49,13 @@ function cannotReload(what: string): FeedError {
   );
 }
 
+/** Throws if a module, which has been imported as `graph` found it, is another `now`. */
+export function checkUnchanged(graph: ImportGraph, now: ImportGraph): void {
+  for (const [path, { digest }] of graph.files) if (now.files.get(path)?.digest !== digest) throw cannotReload(path);
+  for (const [folder, { name, version }] of graph.packages)
+    if (now.packages.get(folder)?.version !== version) throw cannotReload(`The package ${name}`);
+}
+
 /** The files of which Node may hold an older copy, or one that is linked to an older copy. */
 function outdatedIn(graph: ImportGraph): string[] {
   for (const { name, version, folder } of graph.packages.values())
@@ -56,7 +63,9 @@ function outdatedIn(graph: ImportGraph): string[] {
   const files = [...graph.files.values()];
   for (const { path, changedAt } of files)
     if (!imported.has(path) && changedAt >= THREAD_STARTED_AT) editedUnseen.add(path);
-  if (dropChangedData(graph)) {
+  const data = takeChangedData(graph);
+  for (const path of data) if (isImported(path)) throw cannotReload(path);
+  if (data.length > 0) {
     reloaded.clear();
     for (const { path } of files) imported.set(path, CHANGED);
   }
