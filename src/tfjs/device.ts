@@ -1,7 +1,6 @@
 import { execFile } from 'node:child_process';
 import { getEnvironmentData, setEnvironmentData } from 'node:worker_threads';
 import { FeedError } from '../errors';
-import { native } from '../native/addon';
 import { GPU_PACKAGE, locate, NODE_PACKAGE, PLAIN_PACKAGE, WASM_PACKAGE } from './packages';
 
 export const DEVICES = ['auto', 'cpu', 'gpu'] as const;
@@ -18,6 +17,8 @@ export const chosenDevice = (): Device => (getEnvironmentData(DEVICE_KEY) as Dev
 /** TensorFlow otherwise takes nearly all of a GPU's memory at once, and leaves none for a trainer beside it. */
 function takeGpuMemoryAsNeeded(): void {
   if (locate(GPU_PACKAGE) === undefined) return;
+  // eslint-disable-next-line @typescript-eslint/no-require-imports -- The doctor must run where the core does not load.
+  const { native } = require('../native/addon') as typeof import('../native/addon');
   // This thread's copy is for the processes and threads that it starts.
   native.setDefaultEnv(GROWTH_VARIABLE, (process.env[GROWTH_VARIABLE] ??= 'true'));
 }
