@@ -1,5 +1,6 @@
 /** Files and folders that `npm test` leaves to `npm run test:long`, to stay near seven minutes. */
 const LONG = [
+  'test/capture/module-edits',
   'test/capture/toolchains',
   'test/chaos/',
   'test/cluster/kubernetes',

@@ -29,7 +29,7 @@ export const holdsTask = ({ method }: Pick<Order, 'method'>): boolean => ['task'
 export interface TaskStatus {
   /** JSON: a place that it has passed. Empty for the start. */
   mark: string;
-  /** Of elements that wait for its readers. */
+  /** Mostly of elements that wait for its readers. */
   heldBytes: number;
 }
 

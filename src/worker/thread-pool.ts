@@ -117,7 +117,11 @@ export class ThreadPool implements Executors, LoadSource {
   }
 
   async statusOf(jobId: string): Promise<TaskStatus | undefined> {
-    return (await this.#tell(this.#holderOf(jobId), { name: 'statusOf', jobId })) as TaskStatus | undefined;
+    const thread = this.#holderOf(jobId);
+    const status = (await this.#tell(thread, { name: 'statusOf', jobId })) as TaskStatus | undefined;
+    if (!thread || !status) return undefined;
+    // What its functions and operators keep, and garbage that an idle thread never collects.
+    return { ...status, heldBytes: status.heldBytes + thread.ownBytes / Math.max(1, thread.taskIds.size) };
   }
 
   pauseTasks(jobIds: string[]): void {

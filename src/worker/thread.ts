@@ -136,10 +136,15 @@ export class Thread {
     return this.#activity[EXCESS_SLOT] !== 0;
   }
 
-  /** What it last said that it held, and an estimate of what it has taken since, if it cannot be asked. */
+  /** Of its objects and buffers, as it last said. */
+  get ownBytes(): number {
+    return this.#activity[HELD_SLOT];
+  }
+
+  /** With an estimate of what it has taken since, if it cannot be asked. */
   heldBytes(memory: MemoryMeter): number {
     const taken = this.memoryWhenHeld && this.heldMs > 0 ? memory.bytesSince(this.memoryWhenHeld, this.systemId) : 0;
-    return this.#activity[HELD_SLOT] + Math.max(0, taken);
+    return this.ownBytes + Math.max(0, taken);
   }
 
   /** Lowers its limit, or with undefined restores it. One that is held cannot collect its garbage, and is ended. */

@@ -74,6 +74,18 @@ function blamesKills(cluster, error, struck) {
   return true;
 }
 
+/** `onElement` kills each worker that starts on the element at `poison`. */
+function crashOn(cluster, poison, onCrash) {
+  const crashed = [];
+  const onElement = (position, machine) => {
+    if (position !== poison) return;
+    crashed.push(machine);
+    cluster.kill(machine);
+    onCrash?.();
+  };
+  return { onElement, crashed };
+}
+
 function groupByTag(elements) {
   const groups = new Map();
   for (const [tag, at] of elements) groups.set(tag, [...(groups.get(tag) ?? []), at]);
@@ -210,12 +222,7 @@ export const SCENARIOS = {
     const repeats = random.chance(0.5);
     const size = random.integer(1, repeats ? 60 : 3000);
     const poison = random.integer(0, size - 1);
-    let crashes = 0;
-    const onElement = (position, machine) => {
-      if (position !== poison) return;
-      crashes++;
-      cluster.kill(machine);
-    };
+    const { onElement, crashed } = crashOn(cluster, poison);
     const struck = startTroubledCluster(cluster, [], { onElement, leastWorkers: 4 });
     cluster.network.lossRate = 0;
     const reader = cluster.addReader();
@@ -226,8 +233,8 @@ export const SCENARIOS = {
       message: new RegExp(`source position ${poison},`),
     });
     assert.deepEqual(reader.got, count(poison));
-    assert.equal(crashes, 3);
-    return { ...struck, poison: crashes };
+    assert.equal(crashed.length, 3);
+    return { ...struck, poison: crashed.length };
   },
 
   /** Where each worker runs the whole pipeline, such an element fails its job, and restarted workers serve another. */
@@ -235,14 +242,9 @@ export const SCENARIOS = {
     const { world } = cluster;
     const { random } = world;
     const size = random.integer(1, 200);
-    const poison = random.integer(0, size - 1);
-    let crashes = 0;
-    const onElement = (position, machine) => {
-      if (position !== poison) return;
-      crashes++;
-      cluster.kill(machine);
-      world.schedule(random.between(3000, 6000), () => cluster.startWorker(cluster.workerOptions()));
-    };
+    const { onElement, crashed } = crashOn(cluster, random.integer(0, size - 1), () =>
+      world.schedule(random.between(3000, 6000), () => cluster.startWorker(cluster.workerOptions())),
+    );
     cluster.replayMs = 1000;
     const struck = startTroubledCluster(cluster, [], { onElement });
     cluster.network.lossRate = 0;
@@ -274,9 +276,9 @@ export const SCENARIOS = {
     };
     await Promise.all([healthy, ...modes.map(fails)]);
     await world.sleep(10_000);
-    assert.ok(crashes <= workers + 2, `${crashes} crashes of ${workers} workers`);
+    assert.ok(crashed.length <= workers + 2, `${crashed.length} crashes of ${workers} workers`);
     assert.equal(cluster.workers.filter((worker) => worker.alive).length, workers);
-    return { ...struck, poisonedTasks: crashes };
+    return { ...struck, poisonedTasks: crashed.length };
   },
 };
 
