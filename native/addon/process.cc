@@ -1,3 +1,5 @@
+#include <malloc.h>
+
 #include <cerrno>
 #include <cstdlib>
 #include <system_error>
@@ -17,8 +19,19 @@ Napi::Value SetDefaultEnv(const Napi::CallbackInfo& info) {
   return {};
 }
 
+// The core tells glibc to keep freed memory, and it keeps some for each thread that there has been.
+Napi::Value TrimMemory(const Napi::CallbackInfo& /*info*/) {
+#ifdef __GLIBC__
+  malloc_trim(0);
+#endif
+  return {};
+}
+
 }  // namespace
 
-void ExportProcess(Napi::Object exports) { Export(exports, "setDefaultEnv", SetDefaultEnv); }
+void ExportProcess(Napi::Object exports) {
+  Export(exports, "setDefaultEnv", SetDefaultEnv);
+  Export(exports, "trimMemory", TrimMemory);
+}
 
 }  // namespace tensorfeed::addon

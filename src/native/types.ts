@@ -39,6 +39,8 @@ export interface Addon extends FormatFunctions, KernelFunctions {
   setArrayClass(arrayClass: unknown): void;
   /** Sets a variable of the whole process, as native libraries see it, unless it is set. */
   setDefaultEnv(name: string, value: string): void;
+  /** Gives freed memory back to the system. */
+  trimMemory(): void;
 
   /** Pooled memory, not cleared. */
   allocate(bytes: number): ArrayBuffer;

@@ -1,6 +1,7 @@
 import { join } from 'node:path';
 import { Worker } from 'node:worker_threads';
 import { FeedError, messageOf } from '../errors';
+import { native } from '../native/addon';
 import { loaderFlags } from '../util/exec-args';
 import { notice } from '../util/notice';
 import type { Totals } from './load';
@@ -207,7 +208,10 @@ export class Thread {
         `A worker's thread cannot be interrupted, ${this.#where()}. It keeps its memory, and holds up a graceful stop, until its call returns`,
       );
     }, END_NOTICE_MS).unref();
-    void this.#worker.terminate().then(() => clearTimeout(warning));
+    void this.#worker.terminate().then(() => {
+      clearTimeout(warning);
+      native.trimMemory();
+    });
     this.onEnd(failure);
     for (const entry of this.#pending.values()) entry.reject(failure);
     this.#pending.clear();
