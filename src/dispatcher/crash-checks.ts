@@ -83,7 +83,10 @@ export class CrashChecks {
   /** By worker id: the jobs that wait while a replay nears a place where another was lost, so that a crash has one cause. */
   readonly #reserved = new Map<string, string[]>();
   readonly #scope = new Scope();
+  /** Workers whose loss a replay would explain. */
+  readonly #replaying = new WeakSet<WorkerInfo>();
   #lastLossAt = -Infinity;
+  #otherLosses = 0;
 
   /** `onChange` hears that the paused jobs or the failed ones have changed. */
   constructor(
@@ -95,6 +98,7 @@ export class CrashChecks {
 
   onWorkerLost(worker: WorkerInfo, checkpoints: Partial<Record<string, string>>): void {
     this.#lastLossAt = this.env.clock.now();
+    if (!this.#replaying.has(worker)) this.#otherLosses++;
     for (const job of taskJobsOf(this.state)) {
       const { jobId } = job;
       if (this.state.failures.has(jobId)) continue;
@@ -168,7 +172,10 @@ export class CrashChecks {
         this.#pause(check, PAUSE_MS);
         continue;
       }
-      const outcome = await this.#replay(check, suspect, losses, free[refusals % free.length], signal);
+      const [worker, otherLosses] = [free[refusals % free.length], this.#otherLosses];
+      this.#replaying.add(worker);
+      const outcome = await this.#replay(check, suspect, losses, worker, signal);
+      if (typeof outcome === 'string') this.#replaying.delete(worker);
       if (outcome === 'passed') break;
       if (outcome === 'refused') {
         refusals++;
@@ -178,7 +185,9 @@ export class CrashChecks {
       this.#pause(check, PAUSE_MS);
       if (!(await this.#calm(signal)) || [suspect, outcome].some(isAlive)) break;
       const earlier = losses.find((loss) => !isAlive(loss) && atSamePlace(loss, outcome));
-      if (earlier) return crashError(check.job, suspect.worker, [earlier, outcome]);
+      // The job's tasks were paused, so what ended another worker meanwhile may have ended this one too.
+      if (earlier && otherLosses === this.#otherLosses)
+        return crashError(check.job, suspect.worker, [earlier, outcome]);
       losses.push(outcome);
     }
     return undefined;
