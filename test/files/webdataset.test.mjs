@@ -128,6 +128,9 @@ t.test('members that lie apart from their sample are an error', async (t) => {
   await t.rejects(async () => all(Dataset.webDataset(late)), message, 'in a later file');
 
   const unlike = tar(named(['1.jpg', '2.png', '3.jpg', '3.cls', '4.cls', '4.jpg', '5.cls']));
+  const afterUnlike = [file(unlike), file(tar(named(['6.jpg', '7.jpg', '6.cls', '7.cls'])))];
+  for (const options of [{}, { indexed: false }])
+    await t.rejects(async () => all(Dataset.webDataset(afterUnlike, options)), /"6.jpg" and "6.cls"/, 'known fields');
   for (const read of readings(Buffer.concat([unlike, unlike])))
     t.equal((await all(read())).length, 10, 'samples may differ in their fields, and come again');
 });

@@ -14,8 +14,8 @@ const HIDDEN_FOLDER = /(^|\/)(\.[^./][^/]*|__MACOSX|__\w+__)\//;
 /** What tools leave behind is never data. */
 const TOOL_FOLDER =
   /(^|\/)(__MACOSX|__pycache__|\.(git|svn|hg|ipynb_checkpoints|AppleDouble|Trash[^/]*|Spotlight-V100|fseventsd))\//;
-/** Samples may differ in their fields in countless ways, and each search reads all headers of an archive. */
-const MAX_SEARCHES = 8;
+/** Samples may differ in their fields in countless ways. */
+const MAX_KEPT_KINDS = 256;
 const MAX_KEPT_KEYS = 1 << 21;
 
 /** A sample is a run of members whose names agree up to the first dot. Hidden files belong to none. */
@@ -137,24 +137,43 @@ function searchForParted(source: RecordFiles, file: number, hidden: boolean | un
   return new Set(kinds.keys());
 }
 
-const histories = new WeakMap<RecordFiles['files'], { kinds: Set<string>; searches: number }>();
+/** What the samples so far have shown. */
+class History {
+  readonly searched = new Set<number>();
+  /** Each set of fields, and whether another has none of them, so that the two could be parts of one sample. */
+  readonly #kinds = new Map<string, { fields: string[]; mayBePart: boolean }>();
+
+  add(kind: string): void {
+    if (this.#kinds.has(kind) || this.#kinds.size >= MAX_KEPT_KINDS) return;
+    const own = { fields: kind.split('/'), mayBePart: false };
+    for (const other of this.#kinds.values())
+      if (!other.fields.some((field) => own.fields.includes(field))) own.mayBePart = other.mayBePart = true;
+    this.#kinds.set(kind, own);
+  }
+
+  doubts(kind: string): boolean {
+    return this.#kinds.get(kind)?.mayBePart ?? this.#kinds.size > 0;
+  }
+}
+
+const histories = new WeakMap<RecordFiles['files'], History>();
 
 /**
- * The parts of a sample may lie in different splits, but they differ in their fields. So an archive is searched when a
- * sample has fields that no other has had. The check takes them with a slash before each.
+ * The parts of a sample may lie in different splits, but they differ in their fields. So an archive is searched, once,
+ * when a sample's fields are new or may be such a part. The check takes them with a slash before each.
  */
 export function orderCheck(source: RecordFiles, hidden: boolean | undefined): (fields: string, file: number) => void {
-  const history = histories.get(source.files) ?? { kinds: new Set(), searches: 0 };
+  const history = histories.get(source.files) ?? new History();
   histories.set(source.files, history);
-  let usual = '';
+  let last = { fields: '', file: -1 };
   return (fields, file) => {
-    if (fields === usual || history.searches >= MAX_SEARCHES) return;
+    if ((fields === last.fields && file === last.file) || history.searched.has(file)) return;
     const kind = kindOf(fields.split('/').slice(1));
-    if (history.kinds.size > 0 && !history.kinds.has(kind)) {
-      for (const found of searchForParted(source, file, hidden)) history.kinds.add(found);
-      history.searches++;
+    if (history.doubts(kind)) {
+      for (const found of searchForParted(source, file, hidden)) history.add(found);
+      history.searched.add(file);
     }
-    history.kinds.add(kind);
-    usual = fields;
+    history.add(kind);
+    last = { fields, file };
   };
 }
