@@ -36,8 +36,11 @@ export interface CsvSettings {
   missing: string[];
   /** By file. */
   layouts: CsvLayout[];
-  /** A footer is left out, or with false read as data. Without this, it is an error. */
-  footer?: boolean;
+  /**
+   * True leaves out any footer, and 'totals', which is inferred, only one that is beyond doubt. False reads it as data.
+   * Otherwise it is an error.
+   */
+  footer?: boolean | 'totals';
   /** No quoted cell is doubted, however much its lines look like rows. */
   multiline?: true;
 }

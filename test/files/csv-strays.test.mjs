@@ -40,7 +40,7 @@ const large = (rows, delimiter) =>
     rows.map((row) => row.join(delimiter)),
   );
 
-t.test('stray quotes around whole rows are plain characters', async (t) => {
+t.test('stray quotes around whole rows are an error that names the option', async (t) => {
   for (const [delimiter, strays] of [
     ['\t', { 5: '"', 7: '"' }],
     ['\t', { 5: '"Hi', 6: 'you"' }],
@@ -49,11 +49,25 @@ t.test('stray quotes around whole rows are plain characters', async (t) => {
   ]) {
     const rows = range(20).map((id) => ({ id, token: strays[id] ?? `w${id}`, tag: id % 3 }));
     const text = lines([['id', 'token', 'tag'], ...rows.map(Object.values)].map((row) => row.join(delimiter)));
-    await readsAs(t, text, rows, JSON.stringify(strays));
-    await refused(t, text, /quotes around what look like \d+ rows.*quote: false/, { quote: true });
+    await readsAs(t, text, rows, JSON.stringify(strays), { quote: false });
+    await refused(t, text, /quotes around what look like \d+ rows.*quote: false/);
   }
   const sentences = 'word\ttag\nHe\tPRP\n"\tQ\nYes\tUH\n\nNo\tUH\n"\tQ\n';
-  t.equal((await csv(sentences)).length, 5, 'with blank lines between sentences');
+  await refused(t, sentences, /look like 4 rows/);
+});
+
+t.test('a valid quoted cell never becomes rows', async (t) => {
+  for (const [delimiter, cell] of [
+    [',', 'scores:\n1,5\n2,7\n3,9'],
+    ['\t', '10\n30\t40'],
+  ]) {
+    const text = lines(['id,text', '1,hello', '2,CELL', '3,bye'])
+      .replaceAll(',', delimiter)
+      .replace('CELL', `"${cell}"`);
+    await refused(t, text, /multiline: true/);
+    const rows = ['hello', cell, 'bye'].map((text, at) => ({ id: at + 1, text }));
+    await readsAs(t, text, rows, cell, { multiline: true });
+  }
 });
 
 t.test('stray quotes that may be meant are an error, which is not ignored', async (t) => {
@@ -145,6 +159,7 @@ t.test('a stray word among numbers is an error that names the cell', async (t) =
       (at) => `<${at}`,
       (at) => at + 0.5,
     ),
+    'a letter among measurements': every(100, 100, () => 'O', String),
     'a boolean': [1, 2, 'TRUE', 3],
     'among booleans': every(
       20,
@@ -172,6 +187,15 @@ t.test('a stray word among numbers is an error that names the cell', async (t) =
       (at) => 1000 + at,
     ),
     chromosomes: range(240).map((at) => [...range(23, 1), 'X', 'Y'][at % 24]),
+    'each chromosome once': [...range(23, 1), 'X', 'Y'],
+    'a rare chromosome': every(
+      200,
+      1000,
+      () => 'X',
+      (at) => 1 + (at % 22),
+    ),
+    'each count once': [0, 1, 2, '3+'],
+    'answers, of which a few are numbers': every(20, 1000, String, (at) => (at % 2 ? 'yes' : 'no')),
     counts: range(40).map((at) => ['0', '1', '2', '3+'][at % 4]),
   };
   for (const [name, cells] of Object.entries(texts)) t.strictSame(await column(cells), cells.map(String), name);
@@ -193,12 +217,10 @@ t.test('a row of totals is left out', async (t) => {
     'one sum': ['Grand Total:,18,'],
     'a sum and a mean': ['TOTAL,18,2'],
     'rounded sums': ['Summe,,8.01'],
-    'no label': [',18,8'],
     'after a blank row': [',,', 'Total,18,8', ',,', ''],
     'with more below': ['Total,18,8', 'Average,4.5,2', '', 'Source: the tills'],
-    'a longer label': ['2024 total,18,8'],
     'above many blank rows': ['Total,18,8', ...range(6000).map(() => ',,')],
-    means: ['Mean,4.5,2'],
+    'a subtotal': ['Subtotal,18,8'],
   };
   for (const [name, footer] of Object.entries(footers)) await readsAs(t, lines(SHOPS, footer), SALES, name);
   await readsAs(
@@ -210,6 +232,7 @@ t.test('a row of totals is left out', async (t) => {
     ],
     'in a column of numbers',
   );
+  t.equal((await csv(lines('shop,share', 'a,30%', 'b,30%', 'c,40%', 'Total,100%'))).length, 3, 'percentages');
   const paths = [lines(SHOPS, 'Total,18,8'), lines(SHOPS), lines(SHOPS, 'Total,18,8')].map((text) => file(text));
   for (const options of [{}, { splitBytes: 16 }])
     t.strictSame(await all(Dataset.csv(paths, options).distribute({ service })), [...SALES, ...SALES, ...SALES]);
@@ -218,13 +241,48 @@ t.test('a row of totals is left out', async (t) => {
 });
 
 t.test('what may be a footer is an error that names the option', async (t) => {
-  for (const footer of [['Total,40,20'], ['Total,,'], [',,', 'Source: the tills,,']]) {
+  const lastRows = ['Total,40,20', 'Total,,', ',18,8', '2024 total,18,8', 'Totals (4 shops),18,2', 'Mean,4.5,2'];
+  for (const footer of [...lastRows.map((row) => [row]), [',,', 'Source: the tills,,'], ['Total,18,8', ',5,2']]) {
     await refused(t, lines(SHOPS, footer), /at line [67], .* may be totals or a note.*footer: true.*footer: false/);
     await readsAs(t, lines(SHOPS, footer), SALES, footer.join(), { footer: true });
+  }
+  for (const rows of [
+    ['shop,units', 'a,0', 'b,5', 'c,0', 'Total,5'],
+    ['shop,gain', 'a,3', 'b,-7', 'c,4', 'Total,0'],
+    ['date,shop,units', '2020-01-01,a,3', '2020-01-02,b,4', '2020-01-03,c,4', '2020-01-31,Total,11'],
+    ['title,views', 'Alien,3', 'Heat,5', 'Up,1', 'Total Recall,9'],
+    ['firm,staff,seat', 'Eni,3,Rome', 'BP,5,London', 'OMV,1,Vienna', 'Total,9,Paris'],
+  ]) {
+    await refused(t, lines(rows), /may be totals or a note/);
+    t.equal((await csv(lines(rows), { footer: true })).length, 3, rows.at(-1));
   }
   const grouped = lines(SHOPS.toSpliced(3, 0, 'A Total,7,4'), 'B Total,11,4', 'Grand Total,18,8');
   await refused(t, lines(SHOPS, 'Total,18,8').repeat(2), /at line 6, .* table with subtotals/);
   await refused(t, grouped, /table with subtotals/, { footer: true });
+});
+
+t.test('footer: true takes a label for proof', async (t) => {
+  for (const footer of [['Total,5,2'], ['Total sales,5,2', 'Source: the tills,,'], ['Total,5,2', 'Average,1,1']])
+    await readsAs(t, lines(SHOPS, footer), SALES, footer.join(), { footer: true });
+  for (const last of [['All in all,5,2'], ['Total Recall,5,2', 'Total,23,10']])
+    t.equal((await csv(lines(SHOPS, last), { footer: true })).length, 5, last.join());
+  await refused(t, lines(SHOPS.toSpliced(3, 0, 'Subtotal,7,4'), 'Subtotal,11,4'), /with subtotals/, { footer: true });
+});
+
+t.test("one file's totals decide nothing about another's last row", async (t) => {
+  const read = async (...texts) => all(Dataset.csv(texts.map((text) => file(text))));
+  const summed = lines(SHOPS, 'Total,18,8');
+  for (const last of [['Total,40,20'], ['', 'far,,']])
+    await t.rejects(read(summed, lines(SHOPS, last)), /may be totals or a note/);
+  t.equal((await read(summed, lines(SHOPS, 'Total,5,2'))).length, 9);
+
+  // The sample does not reach the end of the second file.
+  const paths = [
+    file(large([...LARGE.slice(0, 10), ['Total', '', '', 20]], ',')),
+    file(PACKERS.zstd(large([...LARGE, ['Total', '', '', 99]], ','))),
+  ];
+  const ids = Dataset.csv(paths).map(({ id }) => id);
+  await t.rejects(all(ids.distribute({ service })), /"Total,,,99", .* may be totals or a note/);
 });
 
 t.test('a last row that is data stays', async (t) => {
@@ -236,6 +294,11 @@ t.test('a last row that is data stays', async (t) => {
     'totals as a category',
   );
   t.equal((await csv(lines('x,kind,n', '4,b,3', '3,All,0', '29,All,1', '42,All,4'))).length, 4, 'a sum by chance');
+  for (const title of ['Mean Girls', 'Total Recall', 'Suma Rao'])
+    t.equal((await csv(lines('id,title', '1,Alien', '2,Heat', `3,${title}`))).length, 3, `${title}, whose id is a sum`);
+  const centred = range(1000).map((at) => `review ${at},${at % 2 ? 1.5 : -1.5}`);
+  for (const last of ['All in all a fine film,-0.7', 'Total rubbish,-2.5', ',0.4'])
+    t.equal((await csv(lines('text,score', centred, last))).length, 1001, `${last}, below scores that add up to 0`);
   t.equal((await csv(lines('word,meaning', 'add,plus', 'sub,minus', 'total,'))).length, 3, 'a list of words');
 });
 

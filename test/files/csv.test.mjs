@@ -172,16 +172,11 @@ t.test('types, defaults and missing values', async (t) => {
   await refused(t, text, /Unknown option "sep"/, { sep: ';' });
   t.throws(() => Dataset.csv('a.csv', 'b.csv'), /all paths in one list/);
 
-  const doubtful = [
-    'a\n1\n2\n3\nx\ny\n',
-    'Title\na,b\n1,2',
-    'a\tb\n1\t"x\n2\ty\n3\tz\n4\tw"',
-    `a,late\n${'1,\n'.repeat(1000)}`,
-  ];
+  const doubtful = ['a\n1\n2\n3\nx\ny\n', 'Title\na,b\n1,2', `a,late\n${'1,\n'.repeat(1000)}`];
   const script = `${JSON.stringify(doubtful.map((content) => file(content)))}.map(require('tensorfeed').Dataset.csv)`;
   t.match(
     spawnSync(process.execPath, ['-e', script], { encoding: 'utf8' }).stderr.split('\n'),
-    [/"a" as text, as it has "x"/, /takes "a,b" for the header/, /for plain characters/, /no value of "late"/],
+    [/"a" as text, as it has "x"/, /takes "a,b" for the header/, /no value of "late"/],
     'what may be meant otherwise gives a notice',
   );
 });

@@ -8,8 +8,8 @@ import { type Decimal, isSpreadsheetError, MISSING } from './csv-cells';
 import { decimalOf, Evidence, typeOf } from './csv-evidence';
 import { footedFraming } from './csv-footer';
 import { type FileHead, type HeaderOptions, readHead } from './csv-header';
-import { quotingOf, strayQuoteCheck, swallowedRows } from './csv-quotes';
-import { type MultilineCheck, tableOf } from './csv-table';
+import { strayQuoteCheck } from './csv-quotes';
+import { tableOf } from './csv-table';
 
 // Fixes the columns of CSV files and their types, once, so that every split reads them alike.
 
@@ -90,24 +90,18 @@ export function inferCsvSettings(source: RecordFiles, options: ColumnOptions): C
         wanted.map(() => new Evidence()),
       );
   let rows = 0;
-  let { footer } = options;
+  let footer: CsvSettings['footer'] = options.footer;
   const framing = footedFraming(source, heads, quote, footer, (account) => {
     if (!footer) notice(`csv() leaves out ${account}. To read it as data, pass footer: false`);
-    footer = true;
+    footer = 'totals';
   });
-  const refuseStrays = strayQuoteCheck(source, heads);
-  let plainFile: string | undefined;
-  const checkQuotes: MultilineCheck = (cells, file, offset) => {
-    const isPlain = options.quote === undefined && swallowedRows(cells, heads[file])?.isSure;
-    if (isPlain && quotingOf(source, heads) === 'none') plainFile ??= source.files[file].path;
-    else if (!plainFile) refuseStrays(cells, file, offset);
-  };
+  const checkQuotes = options.multiline ? undefined : strayQuoteCheck(source, heads);
   const errorCells: string[] = [];
   const absent = new Set(['', ...missing]);
   for (const pieces of types === 'string' ? [] : sampleOf(source, framing)) {
     const [file] = pieces.files;
     const seen = evidence.get(heads[file].delimiter) as Evidence[];
-    tableOf(source, heads, quote, pieces, options.multiline ? undefined : checkQuotes).forEach((cells, row) => {
+    tableOf(source, heads, quote, pieces, checkQuotes).forEach((cells, row) => {
       if (!Array.isArray(cells)) return;
       rows++;
       places[file].forEach((place, column) => {
@@ -117,9 +111,6 @@ export function inferCsvSettings(source: RecordFiles, options: ColumnOptions): C
         else seen[column].add(cell, file, pieces.offsets[row]);
       });
     });
-    if (!plainFile) continue;
-    notice(`csv() takes the quotes of ${plainFile} for plain characters, as whole rows lie between them`);
-    return inferCsvSettings(source, { ...options, quote: false });
   }
 
   const columns = wanted.map((name, at) =>

@@ -23,6 +23,8 @@ const FEW_KINDS = 3;
 const MANY_KINDS = 30;
 /** What people type for no value. It may also mean zero, so it is not taken for missing. */
 const PLACEHOLDER = /^([-\u2013\u2014.?#*_]+|n[./]?[ad]\.?|nan|nil|null|none|missing|unknown|undefined|error|tbd)$/i;
+/** What names a category beside small whole numbers, as in 3+ bedrooms or chromosome X. */
+const CODE = /^(?:[A-Z]{1,2}|\d+\+|[<>]=?\d+)$/;
 
 interface Example {
   cell: string;
@@ -101,12 +103,14 @@ const areRare = (others: number, values: number): boolean => values >= (others <
 function areStrays(seen: Evidence[]): boolean {
   const [numbers, others] = [totalOf(seen, 'numbers'), totalOf(seen, 'words') + totalOf(seen, 'booleans')];
   if (numbers === 0 || others === 0) return false;
-  if (areRare(others, numbers) || totalOf(seen, 'amounts') === others) return true;
   const kinds = [...new Set(seen.flatMap((one) => [...one.wordKinds.keys()]))];
   const hasFraction = seen.some((one) => one.hasFraction);
+  const areMeasurements = hasFraction || seen.some((one) => one.numberKinds.size > MANY_KINDS);
+  const areCodes = kinds.length <= FEW_KINDS && kinds.every((word) => CODE.test(word) && !PLACEHOLDER.test(word));
+  if (areCodes && !areMeasurements && totalOf(seen, 'booleans') === 0) return false;
+  if (areRare(others, numbers) || totalOf(seen, 'amounts') === others) return true;
   if (kinds.length > FEW_KINDS) return hasFraction && numbers >= 10 * others;
-  if (seen.some((one) => one.numberKinds.size > MANY_KINDS)) return true;
-  return numbers > others && (hasFraction || kinds.every((word) => PLACEHOLDER.test(word)));
+  return numbers > others && (areMeasurements || kinds.every((word) => PLACEHOLDER.test(word)));
 }
 
 /** Undefined for a column with no values. */

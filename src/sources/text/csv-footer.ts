@@ -1,4 +1,5 @@
 import { describe, refuse } from '../../errors';
+import type { CsvSettings } from '../../graph/file-args';
 import type { FrozenFile } from '../../graph/node';
 import type { Frames, Framing, RecordFiles } from '../records/format';
 import { isSeekable, piecesOf } from '../records/read';
@@ -6,7 +7,16 @@ import { firstOf } from '../records/sample';
 import { isFilled, isWord } from './csv-cells';
 import { cellsOf } from './csv-rows';
 import { csvFraming, type RowLayout } from './csv-table';
-import { isBareTotal, labelOf, lacksLabel, MAY_HAVE_TOTAL, Totals, type Verdict } from './csv-totals';
+import {
+  isBareLabel,
+  isBareTotal,
+  isLongTotal,
+  labelOf,
+  lacksLabel,
+  MAY_HAVE_TOTAL,
+  Totals,
+  type Verdict,
+} from './csv-totals';
 import { afterBreak, lineOf } from './lines';
 
 // Finds the totals and notes that a spreadsheet has below its table. A file is read a second time for this only if a
@@ -56,8 +66,18 @@ function* rowsOf(source: RecordFiles, layouts: RowLayout[], quote: boolean, file
   }
 }
 
+const isRemark = ({ kind, label }: Row): boolean => kind === 'note' || isBareLabel(label);
+
+/** Where the user says that there is a footer, a label is enough, unless rows of data have it too. */
+function verdictByLabel({ label = '' }: Row, below: Row[], totals: Totals): Verdict | undefined {
+  if (totals.labels.has(label)) return isBareTotal(label) && below.every(isRemark) ? 'subtotals' : undefined;
+  const isLast = below.every(({ kind }) => kind === 'note');
+  return (isBareLabel(label) && below.every(isRemark)) || (isLongTotal(label) && isLast) ? 'doubtful' : undefined;
+}
+
 /** It gives up where rows like the one that raised the doubt prove to be data. */
-function findFooter(rows: Iterable<Row>, { width, delimiter, header }: RowLayout, doubted: Doubt): Footer | undefined {
+function findFooter(rows: Iterable<Row>, layout: RowLayout, doubted: Doubt, isDeclared: boolean): Footer | undefined {
+  const { width, delimiter, header } = layout;
   const totals = new Totals(width);
   const last: Row[] = [];
   let widestGap = 0;
@@ -73,21 +93,26 @@ function findFooter(rows: Iterable<Row>, { width, delimiter, header }: RowLayout
   for (const row of rows) {
     // Files that were joined end to end have their totals above the next one's header.
     const above = header && row.gap > header.length ? last.at(0) : undefined;
-    if (above && totals.judge(above.cells, above.label) === 'sure') return footerAt(above, 'subtotals');
+    if (above && totals.judge(above.cells, above.label)) return footerAt(above, 'subtotals');
     last.push(row);
     for (const data of last.splice(0, row.kind ? last.length - MAX_FOOTER_ROWS : last.length)) {
       if (doubted.label === undefined && data.kind === doubted.kind) return undefined;
       takeAsData(data);
     }
-    if (totals.rows > MAX_DOUBTED_ROWS && (!isBareTotal(doubted.label) || totals.labels.has(doubted.label ?? '')))
-      return undefined;
+    const isLikelyData = !isBareTotal(doubted.label) || totals.labels.has(doubted.label ?? '');
+    if (!isDeclared && totals.rows > MAX_DOUBTED_ROWS && isLikelyData) return undefined;
   }
   for (const [at, row] of last.entries()) {
     const below = last.slice(at + 1);
     // A note that is not padded to the table's width is an error as it is.
     const isApart = row.kind === 'note' && row.cells.length >= width && totals.rows > 1 && row.gap > widestGap;
-    const verdict =
+    const judged =
       isApart && below.every(({ kind }) => kind === 'note') ? 'doubtful' : totals.judge(row.cells, row.label);
+    // What is below the totals goes with them, so it must be no data either.
+    const verdict =
+      judged === 'sure' && !below.every(isRemark)
+        ? 'doubtful'
+        : (judged ?? (isDeclared ? verdictByLabel(row, below, totals) : undefined));
     const isName = row.label !== undefined && below.some(({ label }) => label === row.label);
     if (verdict && !isName) return footerAt(row, verdict);
     takeAsData(row);
@@ -98,19 +123,19 @@ function findFooter(rows: Iterable<Row>, { width, delimiter, header }: RowLayout
 const footers = new WeakMap<FrozenFile, Map<string, Footer | undefined>>();
 
 /**
- * As csvFraming(). With `footer` true it ends each file above its footer, and with none a footer is an error, unless
- * it is beyond doubt and `onSure` takes the news.
+ * As csvFraming(), but it ends each file above a footer that `footer` allows to leave out. Any other is an error,
+ * unless it is beyond doubt and `onSure` takes the news.
  */
 export function footedFraming(
   source: RecordFiles,
   layouts: RowLayout[],
   quote: boolean,
-  footer: boolean | undefined,
+  footer: CsvSettings['footer'],
   onSure?: (account: string) => void,
 ): Framing {
   const framing = csvFraming(source, layouts, quote);
   if (footer === false) return framing;
-  let leavesOut = footer ?? false;
+  const isDeclared = footer === true;
 
   /** A footer runs to the file's end, so rows that have any of it end with it. */
   const footerIn = ({ bytes, starts, ends }: Frames, file: number, isNearEnd: boolean): Footer | undefined => {
@@ -128,13 +153,13 @@ export function footedFraming(
     if (!doubted.kind || (!isNearEnd && !isBareTotal(doubted.label))) return undefined;
     const known = footers.get(source.files[file]) ?? new Map<string, Footer | undefined>();
     footers.set(source.files[file], known);
-    const key = doubted.label ?? doubted.kind;
-    if (!known.has(key)) known.set(key, findFooter(rowsOf(source, layouts, quote, file), layout, doubted));
+    const key = `${String(isDeclared)} ${doubted.label ?? doubted.kind}`;
+    if (!known.has(key)) known.set(key, findFooter(rowsOf(source, layouts, quote, file), layout, doubted, isDeclared));
     return known.get(key);
   };
 
   const leaveOut = ({ offset, text, verdict }: Footer, file: number): void => {
-    if (leavesOut && verdict !== 'subtotals') return;
+    if (isDeclared ? verdict !== 'subtotals' : footer === 'totals' && verdict === 'sure') return;
     const row = `${describe(text)}, at ${lineOf(source, file, offset)}`;
     if (verdict === 'subtotals')
       refuse(`The row ${row}, holds totals of a table with subtotals. Delete all such rows, or pass footer: false`);
@@ -145,7 +170,6 @@ export function footedFraming(
       );
     }
     onSure(`the row of totals ${row}`);
-    leavesOut = true;
   };
 
   return {

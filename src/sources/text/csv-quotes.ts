@@ -30,14 +30,12 @@ const isIndented = (rows: string[][]): boolean => rows.every(([first], at) => (f
 
 interface Swallowed {
   count: number;
-  /** Unless the file quotes other cells, this is no cell. */
-  isSure: boolean;
-  /** Even if it does. */
+  /** This is in doubt even where a CSV writer made the file. */
   isEvident: boolean;
 }
 
 /** Undefined unless a record's lines look like rows of the table. */
-export function swallowedRows(cells: string[], { delimiter, width }: RowLayout): Swallowed | undefined {
+function swallowedRows(cells: string[], { delimiter, width }: RowLayout): Swallowed | undefined {
   const lines = linesAsRows(cells, delimiter);
   const rows = lines.filter((row) => row.length === width || (row.length === width + 1 && row[width] === ''));
   if (rows.length < Math.max(2, 0.9 * lines.length) || isIndented(rows)) return undefined;
@@ -52,16 +50,12 @@ export function swallowedRows(cells: string[], { delimiter, width }: RowLayout):
   // A quote inside the cell was doubled, as a CSV writer does it.
   const hasEscape = cells.some((cell) => cell.includes('"') && LINE_BREAKS.test(cell));
   if (signs === 0 || (hasEscape && !isEvident)) return undefined;
-  const isSure = !hasEscape && (holdsRow ? signs > 1 : numbersAgree && delimiter === '\t');
-  return { count: rows.length, isSure, isEvident };
+  return { count: rows.length, isEvident };
 }
 
-/** Apart from around what look like rows: no cell is quoted, some are, or they are as only a CSV writer does it. */
-type Quoting = 'none' | 'some' | 'deliberate';
-
-function findQuoting(source: RecordFiles, layouts: RowLayout[]): Quoting {
-  if (layouts.some(({ header }) => header?.startsWith('"'))) return 'deliberate';
-  let found: Quoting = 'none';
+/** Whether cells are quoted as only a CSV writer does it, apart from around what look like rows. */
+function findDeliberateQuotes(source: RecordFiles, layouts: RowLayout[]): boolean {
+  if (layouts.some(({ header }) => header?.startsWith('"'))) return true;
   let [rows, doubted] = [0, 0];
   for (const pieces of sampleOf(source, csvFraming(source, layouts, true))) {
     const { bytes, starts, ends, files } = pieces;
@@ -75,29 +69,26 @@ function findQuoting(source: RecordFiles, layouts: RowLayout[]): Quoting {
     doubted += swallowers.size;
     const needsQuotes = (cell: string): boolean => cell.includes(layout.delimiter) || LINE_BREAKS.test(cell);
     for (const [at, cells] of table.entries()) {
-      if (swallowers.has(pieces.offsets[at])) continue;
-      if (Array.isArray(cells) && cells.some(needsQuotes)) return 'deliberate';
-      const text = layout.delimiter + bytes.toString('latin1', starts[at], ends[at]);
-      if (text.includes(`${layout.delimiter}"`)) found = 'some';
+      if (!swallowers.has(pieces.offsets[at]) && Array.isArray(cells) && cells.some(needsQuotes)) return true;
     }
   }
-  return doubted >= LEAST_HABIT && doubted > 0.9 * rows ? 'deliberate' : found;
+  return doubted >= LEAST_HABIT && doubted > 0.9 * rows;
 }
 
-const quotings = new WeakMap<RecordFiles['files'], Quoting>();
+const findings = new WeakMap<RecordFiles['files'], boolean>();
 
 /** From the sample, so every thread finds the same. It is read only once a record is in doubt. */
-export function quotingOf(source: RecordFiles, layouts: RowLayout[]): Quoting {
-  const quoting = quotings.get(source.files) ?? findQuoting(source, layouts);
-  quotings.set(source.files, quoting);
-  return quoting;
+function hasDeliberateQuotes(source: RecordFiles, layouts: RowLayout[]): boolean {
+  const found = findings.get(source.files) ?? findDeliberateQuotes(source, layouts);
+  findings.set(source.files, found);
+  return found;
 }
 
 /** Its error stands for any number of rows, so it is thrown, and is none to ignore. */
 export function strayQuoteCheck(source: RecordFiles, layouts: RowLayout[]): MultilineCheck {
   return (cells, file, offset) => {
     const swallowed = swallowedRows(cells, layouts[file]);
-    if (!swallowed || (!swallowed.isEvident && quotingOf(source, layouts) === 'deliberate')) return;
+    if (!swallowed || (!swallowed.isEvident && hasDeliberateQuotes(source, layouts))) return;
     refuse(
       `The row at ${lineOf(source, file, offset)} has quotes around what look like ${swallowed.count} rows. For a ` +
         'file that quotes nothing, pass quote: false. If those lines are one cell, pass multiline: true',
