@@ -1,5 +1,5 @@
 import { type ElementSpec, mergeSpecs, specOf, withUnknownFirstAxis } from '../element/spec';
-import { IgnoredErrors } from '../engine/ignored-errors';
+import { failingIfAllDropped } from '../engine/ignored-errors';
 import { openStage } from '../engine/open';
 import { plan } from '../engine/plan';
 import type { Host, Run } from '../engine/stage';
@@ -34,12 +34,11 @@ function alone(node: NodeOf<'registered'>): NodeOf<'registered'> {
 export async function inferSpec(root: GraphNode): Promise<ElementSpec> {
   const scope = new Scope();
   const services = new ServiceReader(nativeEnvironment);
-  const ignored = new IgnoredErrors();
   const host: Host = {
     clock: systemClock,
     readService: (node, run, mark) =>
       node.op === 'distribute' ? openStage(plan(node.inputs[0]), run, mark) : services.read(alone(node), run, mark),
-    onIgnored: (error) => ignored.add(error),
+    onIgnored: () => undefined,
   };
   const run: Run = { host, keys: { seed: 0, seeded: false, branch: 0, epoch: 0, pass: 0 }, signal: scope.signal };
   try {
@@ -51,7 +50,7 @@ export async function inferSpec(root: GraphNode): Promise<ElementSpec> {
 
     const specs: ElementSpec[] = [];
     let bytes = 0;
-    for await (const block of ignored.unlessAllDropped(root, openStage(plan(root), run))) {
+    for await (const block of failingIfAllDropped(root, run, (inner) => openStage(plan(root), inner))) {
       const rows = block.slice(0, Math.min(block.length, SAMPLE_ROWS - specs.length));
       const failure = rows.gaps?.find(Boolean)?.error;
       if (failure) throw failure;

@@ -1,5 +1,5 @@
 import type { GraphNode } from '../graph/node';
-import { optionOf, ordinalOf } from '../graph/walk';
+import { defaultsToSeedZero, optionOf, ordinalOf } from '../graph/walk';
 import type { Keys } from '../rpc/protocol';
 
 // Saved states and disk caches depend on every value that this file computes.
@@ -37,6 +37,11 @@ export function hashText(text: string): number {
 /** The keys that hold for a node, given the seed that a `withOptions` at or before it sets. A later one wins. */
 export function withSeed(keys: Keys, seed: number | undefined): Keys {
   return keys.seeded || seed === undefined ? keys : { ...keys, seed, seeded: true, branch: 0 };
+}
+
+/** For a pipeline whose reader drew a seed without seeing it, as it reads by id. */
+export function withDefaultSeed(keys: Keys, root: GraphNode): Keys {
+  return keys.seeded || !defaultsToSeedZero(root) ? keys : { ...keys, seed: 0 };
 }
 
 /** The source of one operator's randomness. */

@@ -1,27 +1,7 @@
 import { FeedError } from '../errors';
 import { type GraphNode, nameOf, type Op, type ServiceArgs } from '../graph/node';
-import { isService, nodesOf, optionOf } from '../graph/walk';
+import { isService, nodesOf } from '../graph/walk';
 import { plan } from './plan';
-
-function unseededDraw(node: GraphNode): GraphNode | undefined {
-  if (optionOf(node, 'seed') !== undefined) return undefined;
-  if ((node.op === 'shuffle' || node.op === 'sample') && node.args.seed === undefined) return node;
-  return node.inputs.map(unseededDraw).find(Boolean);
-}
-
-/** Refuses a pipeline whose shards would overlap. `seeded` says that something after it sets a seed. */
-export function checkSharding(node: GraphNode, seeded = false): void {
-  if (seeded || optionOf(node, 'seed') !== undefined) return;
-  const draw = node.op === 'shard' && unseededDraw(node.inputs[0]);
-  if (draw) {
-    throw new FeedError(
-      'INVALID_ARGUMENT',
-      `shard() comes after an unseeded ${nameOf(draw)}(), so each trainer would cut a different order and the shards ` +
-        `would overlap. Give ${nameOf(draw)}() a seed, or shard first`,
-    );
-  }
-  for (const input of node.inputs) checkSharding(input);
-}
 
 /** In a gathered stage these count or combine the whole stream, of which a reader of a shared job sees only a part. */
 const NEED_THE_WHOLE_STREAM = new Set<Op>([

@@ -3,11 +3,12 @@ import { whyUnrepeatable } from '../engine/repeatable';
 import { FeedError } from '../errors';
 import type { GraphNode } from '../graph/node';
 import { fingerprintOf, shortHash, signaturesOf } from '../graph/signature';
+import { defaultsToSeedZero } from '../graph/walk';
 
 /** What an iteration's dataset ids stand for. An id can be registered anew, so a saved state needs more than the id. */
 export class FetchedGraphs {
   whyUnrepeatable: string | undefined;
-  /** A hash of the id, and then one of the pipeline. */
+  /** A hash of the id, one of the pipeline, and a 0 if that uses seed 0 in place of the reader's. */
   readonly #entries: Set<string>;
   readonly #saved: readonly string[];
 
@@ -20,18 +21,20 @@ export class FetchedGraphs {
     return this.#entries.size > 0 ? [...this.#entries] : undefined;
   }
 
-  /** Throws if the state that is being resumed knew another pipeline by this id. */
-  add(datasetId: string, root: GraphNode, deterministic: boolean | undefined): void {
+  /** Throws if the state that is being resumed knew another pipeline by this id. An older one ran it on its own seed. */
+  add(datasetId: string, root: GraphNode, deterministic: boolean | undefined): { keepsDrawnSeed: boolean } {
     const key = shortHash(datasetId);
     const entry = key + shortHash(fingerprintOf(signaturesOf(root)));
-    if (this.#saved.some((saved) => saved.startsWith(key) && saved !== entry)) {
+    if (this.#saved.some((saved) => saved.startsWith(key) && !saved.startsWith(entry))) {
       throw new FeedError(
         'FAILED_PRECONDITION',
         `The state belongs to another pipeline: the dataset id "${datasetId}" has since been registered with other ` +
           'operators, functions, data or files. Register the one that saved it, or start the epoch over',
       );
     }
-    this.#entries.add(entry);
+    const keepsDrawnSeed = this.#saved.includes(entry);
+    this.#entries.add(keepsDrawnSeed || !defaultsToSeedZero(root) ? entry : `${entry}0`);
     this.whyUnrepeatable ??= whyUnrepeatable(root, plan, deterministic, true);
+    return { keepsDrawnSeed };
   }
 }

@@ -2,12 +2,14 @@ import type { BlockData } from '../engine/block-wire';
 import type { Meter } from '../engine/profile';
 import type { Host } from '../engine/stage';
 import { FeedError, hasCode } from '../errors';
+import type { NumberedGraph } from '../graph/manifest';
 import type { ServiceArgs } from '../graph/node';
 import { isTransient } from '../rpc/calls';
 import type { Environment } from '../rpc/network';
 import type { Work, WorkerFrame } from '../rpc/protocol';
 import type { Diagnosis, Patience } from '../rpc/vigil';
 import { fromErrorData } from '../util/error-data';
+import type { FileRead, FileTrace } from '../util/file-trace';
 import { type Arrival, arrivalOf } from './arrivals';
 import { NotReady, type Peer, type Roster } from './roster';
 
@@ -33,6 +35,7 @@ export interface Job {
   readonly dispatcherAway: boolean;
   /** The part of a request that is the same for every worker and stage. */
   readonly work: Pick<Work, 'jobId' | 'jobName' | 'graphId' | 'compression' | 'forTask'>;
+  readonly graph?: NumberedGraph;
   readonly watch?: JobWatch;
   /** Says so if there is no worker to wait for. */
   absence(): Diagnosis | undefined;
@@ -56,11 +59,18 @@ export function isWorkerLoss(error: unknown, { listed }: Peer): boolean {
 
 export const endedEarly = (): FeedError => new FeedError('UNAVAILABLE', 'The worker ended the call early');
 
+/** Who hears of what workers find beside the elements. */
+export interface FrameListener {
+  readonly host: Host;
+  /** That of a cache which the elements fill. */
+  readonly trace: FileTrace | undefined;
+}
+
 /** Takes in what frames of every method have in common. */
 export function unpackFrame(
   frame: WorkerFrame,
   job: Job,
-  host: Host,
+  { host, trace }: FrameListener,
   { peer, askedAt }: { peer: Peer; askedAt: number },
 ): { arrival?: Arrival; error?: FeedError } {
   const place = job.placeOf(peer);
@@ -69,6 +79,11 @@ export function unpackFrame(
   else job.roster.answered(peer, askedAt);
   if (frame.times) job.watch?.takeTimes(frame.times);
   for (const ignored of frame.ignored ?? []) host.onIgnored(fromErrorData(ignored, place));
+  if (frame.reads !== undefined) trace?.noteRemote(JSON.parse(frame.reads) as FileRead[]);
+  if (frame.randomFilters) {
+    for (const [node, at] of job.graph?.placeOf ?? [])
+      if (frame.randomFilters.includes(at)) host.onRandomFilter?.(node);
+  }
   return {
     arrival: frame.block && arrivalOf(frame.block as BlockData, place),
     error: frame.error && fromErrorData(frame.error, place),

@@ -145,7 +145,7 @@ class RoundReader {
     const { numConsumers, consumerIndex } = args;
     const stream = openStream(env.network, peer.address, workerMethods.readRound);
     stream.send({
-      work: { ...work, workerId: peer.id, keys, deterministic },
+      work: { ...work, workerId: peer.id, keys, deterministic, traceFiles: this.session.trace !== undefined },
       numConsumers,
       consumerIndex,
       round,
@@ -166,7 +166,8 @@ class RoundReader {
         const frame: WorkerFrame | null = await stream.read();
         if (!current()) return;
         if (!frame) throw endedEarly();
-        const { arrival, error } = unpackFrame(frame, this.session, this.run.host, { peer, askedAt });
+        const listener = { host: this.run.host, trace: this.session.trace };
+        const { arrival, error } = unpackFrame(frame, this.session, listener, { peer, askedAt });
         const result = error ?? arrival?.open();
         if (result) this.#store(round, result);
         else if (frame.stopping) this.#declined.add(`${round} ${peer.id}`);

@@ -1,10 +1,10 @@
 import { type Block, BLOCK_BYTES } from '../engine/block';
-import type { Host, Lane } from '../engine/stage';
+import type { Lane } from '../engine/stage';
 import { type FeedError, toFeedError } from '../errors';
 import type { ClientStream } from '../rpc/calls';
 import type { Split, WorkerFrame, workerMethods } from '../rpc/protocol';
 import { type Arrival, Arrivals, CONTENT_PATH, opened } from './arrivals';
-import { endedEarly, isWorkerLoss, type Job, unpackFrame } from './job';
+import { endedEarly, type FrameListener, isWorkerLoss, type Job, unpackFrame } from './job';
 import type { Pace } from './pace';
 import { NotReady, type Peer } from './roster';
 import { Suspicion, type Verdicts } from './suspicion';
@@ -34,9 +34,8 @@ export interface Attempt {
 }
 
 /** A lane's view of its feed. */
-export interface LaneOwner extends Verdicts {
+export interface LaneOwner extends Verdicts, FrameListener {
   readonly job: Job;
-  readonly host: Host;
   readonly pace: Pace;
   /** Whether each unit is exactly one element. */
   readonly dense: boolean;
@@ -195,8 +194,8 @@ export class RemoteLane implements Lane {
   }
 
   #accept(attempt: Attempt, frame: WorkerFrame): void {
-    const { job, host, pace } = this.owner;
-    const { arrival, error } = unpackFrame(frame, job, host, attempt);
+    const { job, pace } = this.owner;
+    const { arrival, error } = unpackFrame(frame, job, this.owner, attempt);
     if (frame.started) {
       // A paused lane may get to this frame only after the worker has died, still waiting for its go-ahead.
       attempt.started = !attempt.handshake || attempt.stream.call.outcome() === undefined;

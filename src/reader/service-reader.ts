@@ -2,8 +2,9 @@ import { checkAgainstSpec, type ElementSpec } from '../element/spec';
 import type { Blocks, Mark } from '../engine/block';
 import { openStage } from '../engine/open';
 import { plan } from '../engine/plan';
+import { withDefaultSeed } from '../engine/random';
 import { isDense, type Run } from '../engine/stage';
-import { checkDistributable, checkSharding } from '../engine/validate';
+import { checkDistributable } from '../engine/validate';
 import { FeedError, hasCode } from '../errors';
 import { deserializeGraph, type NumberedGraph, serializeGraph } from '../graph/manifest';
 import type { ServiceNode } from '../graph/node';
@@ -130,14 +131,15 @@ export class ServiceReader {
         return;
       }
       const graph = own ?? (await fetchGraph(session));
-      const keys = node.args.jobName === undefined ? outer.keys : plainKeys(joined?.keys);
-      const run: Run = { host, deterministic, meter, keys, signal };
+      let keys = node.args.jobName === undefined ? outer.keys : plainKeys(joined?.keys);
+      session.graph = graph;
       reporter?.follow(graph);
       if (node.op === 'registered') {
-        this.fetched?.add(node.args.datasetId, graph.root, deterministic);
-        checkSharding(graph.root, keys.seeded);
+        const drawn = this.fetched?.add(node.args.datasetId, graph.root, deterministic).keepsDrawnSeed;
+        if (!drawn) keys = withDefaultSeed(keys, graph.root);
         checkDistributable(graph.root, node.args);
       }
+      const run: Run = { host, deterministic, meter, keys, signal };
       const spec = node.op === 'registered' ? node.args.elementSpec : undefined;
       let empty = true;
       for await (const block of this.#blocksOf(session, graph, run, mark)) {

@@ -1,5 +1,5 @@
 import { FeedError, hasCode, toFeedError } from '../errors';
-import type { SerializedGraph } from '../graph/manifest';
+import type { NumberedGraph, SerializedGraph } from '../graph/manifest';
 import type { ServiceArgs } from '../graph/node';
 import type { ServiceLink } from '../graph/service-link';
 import { type ClientStream, isTransient, type Method, openStream, request } from '../rpc/calls';
@@ -9,6 +9,7 @@ import type { Sent } from '../rpc/stream';
 import { briefly, type Diagnosis, dispatcherDiagnosis, type Patience, Vigil } from '../rpc/vigil';
 import { type Whereabouts, whereaboutsOf } from '../rpc/whereabouts';
 import { backoffMs, sleep } from '../util/clock';
+import { currentTrace } from '../util/file-trace';
 import { notice } from '../util/notice';
 import { onAbort, Scope } from '../util/signals';
 import type { Job, JobWatch } from './job';
@@ -46,6 +47,8 @@ export class Session implements Job {
   readonly scope: Scope;
   readonly patience: Patience;
   readonly onNotice: (message: string) => void;
+  readonly trace = currentTrace();
+  graph: NumberedGraph | undefined;
   joined: Wire.Joined | undefined;
   schedule: Wire.Schedule | undefined;
   dispatcherAway = true;

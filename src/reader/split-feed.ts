@@ -7,6 +7,7 @@ import { hasFunctions } from '../graph/walk';
 import { openStream } from '../rpc/calls';
 import { type Split, workerMethods } from '../rpc/protocol';
 import { type Diagnosis, Vigil } from '../rpc/vigil';
+import { currentTrace } from '../util/file-trace';
 import { onAbort, Scope } from '../util/signals';
 import { confirmLoss, crashError } from './crash';
 import { FirstPass } from './first-pass';
@@ -30,6 +31,7 @@ function describeUnits(dense: boolean, start: number, end: number): string {
 export class SplitFeed implements Feed, LaneOwner {
   readonly shared: boolean;
   readonly host: Host;
+  readonly trace = currentTrace();
   readonly dense: boolean;
   readonly pace = new Pace();
   bufferedBytes = 0;
@@ -152,7 +154,7 @@ export class SplitFeed implements Feed, LaneOwner {
     const { env, work } = this.job;
     const stream = openStream(env.network, peer.address, workerMethods.readSplit, this.windowBytes);
     stream.send({
-      work: { ...work, workerId: peer.id, keys: this.run.keys },
+      work: { ...work, workerId: peer.id, keys: this.run.keys, traceFiles: this.trace !== undefined },
       node: this.place,
       split,
       handshake,

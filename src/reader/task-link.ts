@@ -77,7 +77,7 @@ export class TaskLink {
     this.#stream = openStream(env.network, this.peer.address, workerMethods.readTask, credit.windowBytes);
     this.#stream.send({
       ...credit,
-      work: { ...work, workerId: this.peer.id, keys, deterministic },
+      work: { ...work, workerId: this.peer.id, keys, deterministic, traceFiles: this.session.trace !== undefined },
       readerId,
       received: this.#received,
     });
@@ -136,7 +136,8 @@ export class TaskLink {
   }
 
   #accept(frame: WorkerFrame): void {
-    const { arrival, error } = unpackFrame(frame, this.session, this.run.host, {
+    const listener = { host: this.run.host, trace: this.session.trace };
+    const { arrival, error } = unpackFrame(frame, this.session, listener, {
       peer: this.peer,
       askedAt: this.#askedAt,
     });

@@ -59,6 +59,10 @@ export interface WorkerFrame {
   block?: object;
   narrow?: true;
   ignored?: ErrorData[];
+  /** JSON: the files that functions have read. */
+  reads?: string;
+  /** The places in the manifest of the filters that have drawn random numbers. */
+  randomFilters?: number[];
   end?: { rows: number; busyMs: number };
   times?: number[];
   error?: ErrorData;
@@ -81,4 +85,5 @@ export interface Work {
   compression: Compression;
   deterministic?: boolean;
   forTask?: boolean;
+  traceFiles?: boolean;
 }

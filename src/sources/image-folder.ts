@@ -14,7 +14,7 @@ import { glob, isFolder, matchesOf, type Paths, patternsOf } from './paths';
 import type { Source } from './source';
 
 /** Also kinds that decodeImage() lacks: leaving those out would lose examples in silence. */
-const IMAGE_NAME = /\.(jpe?g|jpe|jfif|png|gif|bmp|webp|tiff?|avif|hei[cf]|p[bgp]m)$/i;
+const IMAGE_NAME = /\.(jpe?g|jpe|jfif|png|gif|bmp|webp|tiff?|avif|hei[cf]|jxl|jp2|p[bgp]m)$/i;
 /** What file managers, archivers and network drives leave behind. */
 const STRAY_NAME = /^(\.|__MACOSX$|@eaDir$|\$RECYCLE\.BIN$|__pycache__$)/;
 const MAX_IMAGE_BYTES = 1 << 30;

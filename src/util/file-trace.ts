@@ -1,4 +1,5 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
+import { randomUUID } from 'node:crypto';
 import { constants } from 'node:fs';
 import { resolve } from 'node:path';
 import { ABSENT, Stamper, TICK_MS } from './file-stamps';
@@ -10,6 +11,9 @@ export type FileRead = [path: string, stamp: string, scratch: boolean];
 const NOT_DATA = /^\/(proc|sys)\/|\/node_modules\//;
 /** Only to spare work on a file that is read for every element. */
 const MAX_PATHS_REMEMBERED = 4096;
+
+/** The stamp of a file that only workers have. It cannot be checked, so it holds for this run alone. */
+const UNSEEN = `unseen ${randomUUID()}`;
 
 const current = new AsyncLocalStorage<FileTrace | undefined>();
 let openTraces = 0;
@@ -77,6 +81,17 @@ export class FileTrace {
     this.parent?.note(reads);
   }
 
+  /** For what a worker has read, as it was there. This machine may have the same file, a copy, or neither. */
+  noteRemote(reads: readonly FileRead[]): void {
+    this.note(
+      reads.map(([path, stamp, scratch]) => {
+        const own = untraced(() => this.#stamper.stamp(path));
+        if (own.stamp === stamp || scratch || own.changedMs > this.#stamper.startedMs) return [path, stamp, scratch];
+        return [path, own.stamp === ABSENT ? UNSEEN : own.stamp, false];
+      }),
+    );
+  }
+
   #isNew(text: string): boolean {
     if (this.#seen.has(text)) return false;
     if (this.#seen.size === MAX_PATHS_REMEMBERED) this.#seen.clear();
@@ -85,7 +100,7 @@ export class FileTrace {
   }
 }
 
-export const isTraced = (): boolean => current.getStore() !== undefined;
+export const currentTrace = (): FileTrace | undefined => current.getStore();
 
 export const untraced = <T>(work: () => T): T => (openTraces === 0 ? work() : current.run(undefined, work));
 
@@ -117,7 +132,7 @@ export async function withReads<T>(reads: FileRead[], work: () => Promise<T>): P
 /** The path and the present stamp of the first of the files that has changed. */
 export function firstChange(reads: readonly FileRead[], stamper = new Stamper()): string | undefined {
   for (const [path, before, scratch] of reads) {
-    const { stamp } = untraced(() => stamper.stamp(path));
+    const stamp = before.startsWith('unseen ') ? UNSEEN : untraced(() => stamper.stamp(path).stamp);
     if (stamp !== before && !(scratch && stamp === ABSENT)) return `${path} ${stamp}`;
   }
   return undefined;

@@ -1,5 +1,6 @@
 import { inferSpec } from '../dataset/element-spec';
 import type { Blocks } from '../engine/block';
+import { failingIfAllDropped } from '../engine/ignored-errors';
 import { readAhead } from '../engine/operators/prefetch';
 import { plan } from '../engine/plan';
 import { readSplit } from '../engine/read';
@@ -16,9 +17,10 @@ import { type Call, COMPRESSIONS, type EnvironmentFor } from '../rpc/network';
 import { plainKeys, type Wire, workerMethods } from '../rpc/protocol';
 import { Stream } from '../rpc/stream';
 import { aCount, integerIn, oneOf } from '../util/checks';
-import { type ErrorData, toErrorData } from '../util/error-data';
+import { toErrorData } from '../util/error-data';
 import { notice } from '../util/notice';
 import { Scope, unlessCancelled } from '../util/signals';
+import { Findings } from './findings';
 import { blobSpace, CONTENT_KEY, type Executors, graphSpace, holdsTask, type Order, type TaskStatus } from './orders';
 import { Outbox } from './outbox';
 import { Relay } from './relay';
@@ -36,7 +38,7 @@ const READER_TIMEOUT_MS = 10_000;
 
 interface Held {
   scope: Scope;
-  ignored: ErrorData[];
+  findings: Findings;
   runner: Task | Rounds;
   /** Left out where the runner reads another job. */
   pipeline?: TaskPipeline;
@@ -75,13 +77,12 @@ export class Executor implements Executors {
     let outbox: Outbox | undefined;
     try {
       const held = holdsTask(order) ? this.#taskFor(order) : undefined;
-      const ignored = held?.ignored ?? [];
+      const findings = held?.findings ?? this.#findingsFor(order, scope.signal);
       const compression = oneOf(COMPRESSIONS)(order.work.compression, 'the compression');
       const { meter } = this.#graphOf(order);
-      outbox = new Outbox(call, compression, this.environmentFor().clock, ignored, !held, meter, this.maxElementBytes);
+      outbox = new Outbox(call, compression, this.environmentFor().clock, findings, !held, meter, this.maxElementBytes);
       outbox.flush({ started: true });
-      if (order.method === 'split')
-        await this.#sendSplit(order, call, outbox, this.#runOf(order, scope.signal, ignored));
+      if (order.method === 'split') await this.#sendSplit(order, call, outbox, findings, scope.signal);
       else if (order.method === 'spec')
         outbox.flush({ elementSpec: JSON.stringify(await inferSpec(this.#graphOf(order).root)) });
       else if (order.method === 'replay') await this.#replay(order, call, scope.signal);
@@ -147,7 +148,13 @@ export class Executor implements Executors {
     return graph;
   }
 
-  #runOf(order: Order, signal: AbortSignal, ignored: ErrorData[]): Run {
+  #findingsFor(order: Order, signal: AbortSignal): Findings {
+    const findings = new Findings(this.#graphOf(order));
+    if (order.work.traceFiles) findings.traceFiles(signal);
+    return findings;
+  }
+
+  #runOf(order: Order, signal: AbortSignal, findings?: Findings): Run {
     const { self, work } = order;
     const graph = this.#graphOf(order);
     const keys = plainKeys(work.keys);
@@ -160,7 +167,8 @@ export class Executor implements Executors {
       readService: (node, run, mark) => services.read(node, run, mark),
       spaceFor: (node) =>
         graph.placeOf.has(node) ? `${graphSpace(self.id, graph.id)}${graph.placeOf.get(node) ?? 0}/` : undefined,
-      onIgnored: (error) => ignored.push(toErrorData(error)),
+      onIgnored: (error) => findings?.onIgnored(error),
+      onRandomFilter: findings?.onRandomFilter,
     };
     return { host, keys, signal, deterministic: work.deterministic };
   }
@@ -170,15 +178,17 @@ export class Executor implements Executors {
     if (known) return known;
     const env = this.environmentFor();
     const graph = this.#graphOf(order);
-    const [scope, ignored] = [new Scope(), [] as ErrorData[]];
+    const scope = new Scope();
+    const findings = this.#findingsFor(order, scope.signal);
     const roundSize = order.method === 'round' ? integerIn(1)(order.request.numConsumers, 'numConsumers') : undefined;
-    const run = taskRun(this.#runOf(order, scope.signal, ignored), order.self.id, roundSize);
+    const run = taskRun(graph.root, this.#runOf(order, scope.signal, findings), order.self.id, roundSize);
     const pipeline = new TaskPipeline(env, order, graph, graph.meter);
-    const open = (inner: Run): Blocks => pipeline.open(inner);
+    const open = (inner: Run): Blocks =>
+      findings.watch(failingIfAllDropped(graph.root, inner, (counted) => pipeline.open(counted)));
     const runner = roundSize
       ? new Rounds(readAhead(open, run, roundSize), roundSize)
       : new Task(open(run), env.clock, order.work.jobName === '' ? Infinity : READER_TIMEOUT_MS);
-    const held = { scope, ignored, runner, pipeline, relays: new Map() };
+    const held = { scope, findings, runner, pipeline, relays: new Map() };
     this.#tasks.set(order.work.jobId, held);
     return held;
   }
@@ -187,7 +197,7 @@ export class Executor implements Executors {
     const { guest, start } = order.request;
     const held = hasOwnTasks(guest.join as Wire.Join) ? this.#taskFor(order) : this.#readerFor(order);
     // TensorFlow's protocol has no place for these, so the worker's log gets one for each power of ten.
-    for (const { message } of held.ignored.splice(0)) {
+    for (const { message } of held.findings.ignored.splice(0)) {
       if (Number.isInteger(Math.log10(++this.#ignoredForGuests)))
         notice(
           `ignoreErrors() has dropped ${this.#ignoredForGuests} of Python readers' elements; the latest: ${message}`,
@@ -203,19 +213,27 @@ export class Executor implements Executors {
   #readerFor(order: Order & { method: 'element' }): Held {
     let held = this.#tasks.get(order.work.jobId);
     if (!held) {
-      const [scope, ignored] = [new Scope(), [] as ErrorData[]];
-      const run = this.#runOf(order, scope.signal, ignored);
+      const scope = new Scope();
+      const findings = this.#findingsFor(order, scope.signal);
+      const run = this.#runOf(order, scope.signal, findings);
       const { blocks, settled } = readForGuest(this.environmentFor, order.request, run);
       // What a reader of a shared job has taken is lost to the others.
       const rowsAhead = order.request.guest.join?.jobName === '' ? 1 : 0;
       const runner = new Task(blocks, run.host.clock, Infinity, rowsAhead);
-      held = { scope, ignored, runner, relays: new Map(), settled };
+      held = { scope, findings, runner, relays: new Map(), settled };
       this.#tasks.set(order.work.jobId, held);
     }
     return held;
   }
 
-  async #sendSplit(order: Order & { method: 'split' }, call: Call, outbox: Outbox, run: Run): Promise<void> {
+  async #sendSplit(
+    order: Order & { method: 'split' },
+    call: Call,
+    outbox: Outbox,
+    findings: Findings,
+    signal: AbortSignal,
+  ): Promise<void> {
+    const run = this.#runOf(order, signal, findings);
     const { node, split, handshake, widens } = order.request;
     const { nodes, meter } = this.#graphOf(order);
     const last = nodes.at(node);
@@ -234,7 +252,7 @@ export class Executor implements Executors {
     // A ceiling is on the elements that the reader gets, which only their making can tell.
     const widening = widens && this.maxElementBytes === undefined ? Widening.of(stage) : undefined;
     outbox.narrow = widening?.pays === true;
-    let blocks = read(widening && widening.pays !== false ? widening.input : stage);
+    let blocks = findings.watch(read(widening && widening.pays !== false ? widening.input : stage));
     if (widening && widening.pays === undefined) blocks = changeBlocks(blocks, (block) => widening.apply(block, run));
     await outbox.sendAll(order.work.forTask ? blocks : changeBlocks(blocks, meter.made));
     outbox.flush({ end: { rows, busyMs: clock.now() - startedAt - outbox.blockedMs } });
@@ -243,10 +261,11 @@ export class Executor implements Executors {
   #replay(order: Order & { method: 'replay' }, call: Call, signal: AbortSignal): Promise<void> {
     const { lostWorkerId, numConsumers } = order.request;
     const { input, output } = workerMethods.replayTask;
-    const { host, ...run } = taskRun(this.#runOf(order, signal, []), lostWorkerId, numConsumers || undefined);
-    // No reader is to hear of its time or its errors.
-    const quiet = { ...host, profile: undefined, onIgnored: () => undefined };
-    return replay(this.#graphOf(order).root, { ...run, host: quiet }, order.request, new Stream(call, input, output));
+    const { root } = this.#graphOf(order);
+    const { host, ...run } = taskRun(root, this.#runOf(order, signal), lostWorkerId, numConsumers || undefined);
+    // No reader is to hear of its time.
+    const quiet = { ...host, profile: undefined };
+    return replay(root, { ...run, host: quiet }, order.request, new Stream(call, input, output));
   }
 
   async #sendRound(

@@ -5,7 +5,8 @@ import { FeedError } from '../errors';
 import type { Call, Compression } from '../rpc/network';
 import type { WorkerFrame } from '../rpc/protocol';
 import type { Clock } from '../util/clock';
-import { type ErrorData, toErrorData } from '../util/error-data';
+import { toErrorData } from '../util/error-data';
+import type { Findings } from './findings';
 import type { WorkMeter } from './work-meter';
 
 /** A frame costs both sides some tenths of a millisecond, which must stay small beside the making of its elements. */
@@ -25,12 +26,12 @@ export class Outbox {
   #cancelTimer: (() => void) | undefined;
   #writable = true;
 
-  /** `ignored` is emptied into each frame. If the outbox `owns` its blocks, it recycles them once they are sent. */
+  /** If the outbox `owns` its blocks, it recycles them once they are sent. */
   constructor(
     private readonly call: Call,
     private readonly compression: Compression,
     private readonly clock: Clock,
-    private readonly ignored: ErrorData[],
+    private readonly findings: Findings,
     private readonly owns: boolean,
     private readonly meter: WorkMeter,
     private readonly maxElementBytes = Infinity,
@@ -83,7 +84,7 @@ export class Outbox {
     if (block) frame.block = toBlockData(block);
     if (block && this.narrow) frame.narrow = true;
     if (block ?? frame.end) frame.times = this.meter.drain();
-    if (this.ignored.length > 0) frame.ignored = this.ignored.splice(0);
+    this.findings.drainInto(frame);
     this.#writable = this.call.sendFrame(frame, this.compression);
     if (this.owns) for (const part of parts) part.recycle();
     if (parts.length > 1 && block?.columns) block.recycle();

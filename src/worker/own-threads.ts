@@ -35,6 +35,7 @@ export function feedsOnOwnThreads(
       roster,
       dispatcherAway: false,
       work: { jobId: work.jobId, jobName: work.jobName, graphId: work.graphId, compression: 'none', forTask: true },
+      graph,
       watch: { takeTimes: (times) => meter.takeTimes(times) },
       absence: () => roster.absence(),
       onChange: () => () => undefined,

@@ -1,4 +1,5 @@
 import { type Blocks, type Mark, START } from '../engine/block';
+import { failingIfAllDropped } from '../engine/ignored-errors';
 import { timed } from '../engine/profile';
 import type { Run } from '../engine/stage';
 import type { ServiceNode } from '../graph/node';
@@ -53,6 +54,9 @@ export function readForGuest(
   // Only a stream with one order has marks, from which a successor can go on.
   const deterministic = jobName === '' ? true : undefined;
   const host = { ...run.host, profile: gauge.profile };
-  const blocks = timed(node, { ...run, host, deterministic }, (inner) => services.read(node, inner, mark));
+  const read = (inner: Run): Blocks => services.read(node, inner, mark);
+  const blocks = timed(node, { ...run, host, deterministic }, (inner) =>
+    start.mark === '' ? failingIfAllDropped(node, inner, read) : read(inner),
+  );
   return { blocks: gauged(blocks, gauge), settled: () => services.settled() };
 }

@@ -1,9 +1,10 @@
 import type { Blocks, Mark } from '../engine/block';
 import { openStage } from '../engine/open';
 import { plan } from '../engine/plan';
-import { hashText, mix } from '../engine/random';
-import { type Run, withKeys } from '../engine/stage';
+import { hashText, mix, withDefaultSeed } from '../engine/random';
+import type { Run } from '../engine/stage';
 import type { NumberedGraph } from '../graph/manifest';
+import type { GraphNode } from '../graph/node';
 import { nodesOf, optionOf } from '../graph/walk';
 import type { SplitFeed } from '../reader/split-feed';
 import type { Environment } from '../rpc/network';
@@ -13,9 +14,10 @@ import { feedsOnOwnThreads } from './own-threads';
 import type { WorkMeter } from './work-meter';
 
 /** How a task runs on one worker. Unless the user has set a seed, each worker draws its own order. */
-export function taskRun(base: Run, workerId: string, roundSize: number | undefined): Run {
-  const run = base.keys.seeded ? base : withKeys(base, { branch: mix(base.keys.branch, hashText(workerId)) });
-  return { ...run, roundSize };
+export function taskRun(root: GraphNode, base: Run, workerId: string, roundSize: number | undefined): Run {
+  const keys = withDefaultSeed(base.keys, root);
+  const branch = keys.seeded ? keys.branch : mix(keys.branch, hashText(workerId));
+  return { ...base, keys: { ...keys, branch }, roundSize };
 }
 
 /** The one pass over a pipeline that a task makes. It can be paused, and knows from where a replay would repeat it. */

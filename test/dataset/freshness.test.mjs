@@ -28,6 +28,20 @@ const WAYS = {
   'on disk': (dataset, folder) => dataset.cache(folder),
   "in a worker's memory": (dataset) => dataset.cache().distribute({ service }),
   "on a worker's disk": (dataset, folder) => dataset.cache(folder).distribute({ service }),
+  'after a service': (dataset, folder) => dataset.distribute({ service }).cache(folder),
+  'in the reader, before distribute()': (dataset, folder) =>
+    dataset
+      .filter(() => true)
+      .skip(0)
+      .cache(folder)
+      .distribute({ service }),
+  "in a task's memory": (dataset) =>
+    dataset
+      .filter(() => true)
+      .skip(0)
+      .cache()
+      .distribute({ service, processingMode: 'parallel_epochs' }),
+  'after tasks': (dataset, folder) => dataset.distribute({ service, processingMode: 'parallel_epochs' }).cache(folder),
   'behind another cache': (dataset, folder) => dataset.cache(join(folder, 'inner')).take(100).cache(folder),
 };
 

@@ -3,7 +3,7 @@ import { dirname, join } from 'node:path';
 import { gzipSync } from 'node:zlib';
 import fc from 'fast-check';
 import t from 'tap';
-import { Dataset, ndarray } from 'tensorfeed';
+import { Dataset, fromDatasetId, ndarray, registerDataset } from 'tensorfeed';
 import { npyBytes } from '../files/helpers.mjs';
 import { cases, pull, read, scratch, sorted, startCluster, stateAfter, upTo } from './helpers.mjs';
 
@@ -186,6 +186,21 @@ t.test('wrong arguments are named', async (t) => {
   for (const [call, message] of refusals) t.throws(call, { code: 'INVALID_ARGUMENT', message });
 });
 
+t.test('unseeded shards that are read by id do not overlap, and resume', async (t) => {
+  const ids = [0, 1].map((index) => registerDataset(service, Dataset.range(60).shuffle().shard(2, index)));
+  const datasetIds = await Promise.all(ids);
+  const shards = (options) =>
+    Promise.all(datasetIds.map((datasetId) => read(fromDatasetId({ service, datasetId, ...options }))));
+  const found = await shards();
+  t.strictSame(sorted(found.flat()), upTo(60));
+  t.strictSame(
+    sorted((await shards({ processingMode: 'parallel_epochs' })).flat()),
+    sorted([...upTo(60), ...upTo(60)]),
+  );
+  const first = () => fromDatasetId({ service, datasetId: datasetIds[0] });
+  t.strictSame(await read(first(), { resume: await stateAfter(first(), 7) }), found[0].slice(7));
+});
+
 const LEAK = { code: 'FAILED_PRECONDITION', message: /would be trained on\. Use split\(/ };
 
 t.test('take() and skip() of a changing order are refused once both are read', async (t) => {
@@ -231,6 +246,9 @@ t.test('two random filters of one dataset are refused once both are read', async
   const leaks = {
     plain: (all) => [all.filter(below(0.8)), all.filter(above)],
     'with Math.random()': (all) => [all.filter(() => Math.random() < 0.8), all.filter(() => Math.random() >= 0.8)],
+    distributed: (all) => [below(0.8), above].map((keep) => all.filter(keep).distribute({ service })),
+    'in tasks': (all) =>
+      [below(0.8), above].map((keep) => all.filter(keep).distribute({ service, processingMode: 'parallel_epochs' })),
     seeded: (all, seeded = all.withOptions({ seed: 1 })) => [seeded.filter(below(0.8)), seeded.filter(above)],
     'after a shuffle and a map': (all) => [
       all.shuffle().map(String).filter(below(0.8)),

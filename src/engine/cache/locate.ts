@@ -23,21 +23,23 @@ function servicesIn(nodes: readonly GraphNode[]): string {
 /** Finds, once for each iteration, the store that was filled from what a cache's input depends on now. */
 export class CacheLocator {
   readonly nodes: readonly GraphNode[];
-  /** What lies behind a dataset id cannot be checked from here. */
-  readonly readsById: boolean;
+  /** What lies behind a dataset id is not known here, and a shared job may tell another reader of its files. */
+  readonly isUncheckable: boolean;
   // A function may use what it captures as scratch, so it counts as it was before it first ran.
   #fingerprint: string | undefined;
   #hiddenInputs: Promise<string[]> | undefined;
 
   constructor(private readonly node: NodeOf<'cache'>) {
     this.nodes = nodesOf(node.inputs[0]);
-    this.readsById = this.nodes.some(({ op }) => op === 'registered');
+    this.isUncheckable = this.nodes.some(
+      (before) => before.op === 'registered' || (isService(before) && before.args.jobName !== undefined),
+    );
   }
 
   /** The name of a space in native memory. */
   inMemory(host: Host): Promise<string> {
     return oncePerIteration(this.node, host, 'memory', async (onStep) => {
-      const key = (await stampSources(this.nodes, onStep)) + (this.readsById ? (host.jobId ?? '') : '');
+      const key = (await stampSources(this.nodes, onStep)) + (this.isUncheckable ? (host.jobId ?? '') : '');
       const isFresh = async (part: string): Promise<boolean> =>
         (await new ReadLog(memoryStore(part, '', 0, new Map())).firstChange(onStep)) === undefined;
       return freshPartOf(spaceOf(this.node, host), key, isFresh);

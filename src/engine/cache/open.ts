@@ -1,6 +1,6 @@
 import { attachmentsOf, type GraphNode, type NodeOf } from '../../graph/node';
 import { optionOf, pinsItsSeed } from '../../graph/walk';
-import { FileTrace, isTraced, noteReads } from '../../util/file-trace';
+import { currentTrace, FileTrace, noteReads } from '../../util/file-trace';
 import { notice } from '../../util/notice';
 import type { Blocks } from '../block';
 import { withSeed } from '../random';
@@ -55,13 +55,13 @@ function storeOpener(node: NodeOf<'cache'>, locator: CacheLocator): (run: Run, v
 
   return async ({ host }, variant) => {
     // A worker's graph outlives the program that sent it.
-    if (directory === undefined || (locator.readsById && host.jobId !== undefined)) {
+    if (directory === undefined || (locator.isUncheckable && host.jobId !== undefined)) {
       const space = await locator.inMemory(host);
       if (memory?.space !== space) memory = { space, views: new Map() };
       const storeOf = (prefix: string, views: Map<string, unknown>) => memoryStore(space, prefix, maxBytes, views);
       return { entries: storeOf(variant, memory.views), log: storeOf('', new Map()), inMemory: true };
     }
-    if (locator.readsById) {
+    if (locator.isUncheckable) {
       if (unnamed.size === 0) notice(KEPT_FOR_THIS_RUN);
       const store = unnamed.get(variant) ?? DiskStore.unnamed(directory);
       unnamed.set(variant, store);
@@ -73,8 +73,8 @@ function storeOpener(node: NodeOf<'cache'>, locator: CacheLocator): (run: Run, v
 }
 
 const KEPT_FOR_THIS_RUN =
-  'cache(directory) after fromDatasetId() serves this run only, as it cannot check what lies behind the id. To keep ' +
-  'the elements between runs, put cache(directory) in the dataset that is registered';
+  'cache(directory) after fromDatasetId() or a shared job serves this run only, as it cannot check what the workers ' +
+  'read. To keep the elements between runs, put it in the pipeline that the workers run';
 
 /** Gives a function that runs `read` on the node's cache, which holds nothing that is out of date. */
 export function cacheReader(node: NodeOf<'cache'>): (run: Run, read: (cache: OpenCache) => Blocks) => Blocks {
@@ -110,7 +110,7 @@ export function cacheReader(node: NodeOf<'cache'>): (run: Run, read: (cache: Ope
     try {
       for await (const block of blocks) {
         // A later cache depends on the files behind this one, though they are not read again.
-        if (isTraced()) for (const reads of reader.unread()) noteReads(reads);
+        if (currentTrace()) for (const reads of reader.unread()) noteReads(reads);
         yield block;
       }
     } finally {
