@@ -39,13 +39,14 @@ t.test('every link leads to a page and a heading', async (t) => {
         .replace(/[^\w -]/g, '')
         .replaceAll(' ', '-'),
     );
-  const broken = ['README.md', ...readdirSync(inRoot('docs')).map((name) => `docs/${name}`)].flatMap((page) =>
-    Array.from(read(page).matchAll(/\]\((?!https?:)([^)#]*)(?:#([^)]*))?\)/g))
-      .filter(([, file, anchor]) => {
-        const target = file === '' ? page : join(dirname(page), file);
-        return !existsSync(inRoot(target)) || (anchor !== undefined && !anchorsOf(target).includes(anchor));
-      })
-      .map(([link]) => `${page} ${link}`),
+  const broken = ['README.md', 'CHANGELOG.md', ...readdirSync(inRoot('docs')).map((name) => `docs/${name}`)].flatMap(
+    (page) =>
+      Array.from(read(page).matchAll(/\]\((?!https?:)([^)#]*)(?:#([^)]*))?\)/g))
+        .filter(([, file, anchor]) => {
+          const target = file === '' ? page : join(dirname(page), file);
+          return !existsSync(inRoot(target)) || (anchor !== undefined && !anchorsOf(target).includes(anchor));
+        })
+        .map(([link]) => `${page} ${link}`),
   );
   t.strictSame(broken, []);
 });
