@@ -42,11 +42,23 @@ function shufflesOf(node: GraphNode): { reshuffles: boolean; needsSeed: boolean 
 /** For each dataset that has been cut, and each order that it was read in, the extremes of the ranges that were read. */
 const cutsByNode = new WeakMap<GraphNode, Map<string, { firstEnd: number; lastStart: number }>>();
 
+const shufflesByInput = new WeakMap<GraphNode, Map<string, GraphNode>>();
+
+/** A shuffle that is written twice with one seed is meant as one. */
+function firstAlike(node: GraphNode): GraphNode {
+  if (node.op !== 'shuffle' || node.args.seed === undefined) return node;
+  const known = shufflesByInput.get(node.inputs[0]) ?? new Map<string, GraphNode>();
+  const args = JSON.stringify(node.args);
+  const first = known.get(args) ?? node;
+  shufflesByInput.set(node.inputs[0], known.set(args, first));
+  return first;
+}
+
 function checkCut(whole: GraphNode, [start, end]: Range, { cached, seed }: Reading): void {
   const { reshuffles, needsSeed } = shufflesOf(whole);
   if (start >= end || !(reshuffles || needsSeed)) return;
   const order = reshuffles && !cached ? VARYING : String(seed ?? 0);
-  const cuts = cutsByNode.get(whole) ?? new Map<string, { firstEnd: number; lastStart: number }>();
+  const cuts = cutsByNode.get(firstAlike(whole)) ?? new Map<string, { firstEnd: number; lastStart: number }>();
   for (const [other, { firstEnd, lastStart }] of cuts) {
     if ((other === order && order !== VARYING) || (firstEnd > start && lastStart < end)) continue;
     const [cause, fix] = [order, other].includes(VARYING)
@@ -62,7 +74,7 @@ function checkCut(whole: GraphNode, [start, end]: Range, { cached, seed }: Readi
   }
   const { firstEnd = end, lastStart = start } = cuts.get(order) ?? {};
   cuts.set(order, { firstEnd: Math.min(firstEnd, end), lastStart: Math.max(lastStart, start) });
-  cutsByNode.set(whole, cuts);
+  cutsByNode.set(firstAlike(whole), cuts);
 }
 
 type Range = [start: number, end: number];
@@ -92,12 +104,12 @@ function wholeOf(node: GraphNode): GraphNode {
   return ONE_TO_ONE.has(input.op) || input.op === 'shuffle' ? wholeOf(input) : input;
 }
 
-/** For each dataset, the first random filter of it that was read with each kind of draws. */
-const filtersByNode = new WeakMap<GraphNode, Map<string, NodeOf<'filter'>>>();
+/** For each dataset, the first random filter of it that was read. */
+const filtersByNode = new WeakMap<GraphNode, NodeOf<'filter'>>();
 
 /** Watches one reading of a pipeline. It refuses `take` and `skip` when it is made. */
 export class LeakGuard {
-  readonly #filters = new Map<GraphNode, Reading>();
+  readonly #filters = new Set<GraphNode>();
   readonly #unchecked = new Set<GraphNode>();
   readonly #checked = new Set<GraphNode>();
 
@@ -111,7 +123,7 @@ export class LeakGuard {
 
       const inner = rangeInInput(node, range);
       if (range && !inner) checkCut(node, range, reading);
-      if (node.op === 'filter') this.#filters.set(node, reading);
+      if (node.op === 'filter') this.#filters.add(node);
       const seed = reading.seed ?? (node.op === 'options' ? node.args.seed : undefined);
       for (const input of node.inputs) visit(input, { cached: reading.cached || node.op === 'cache', seed }, inner);
     };
@@ -133,19 +145,14 @@ export class LeakGuard {
   }
 
   #checkFilter(node: NodeOf<'filter'>): void {
-    const { cached, seed = 0 } = this.#filters.get(node) as Reading;
-    const draws = cached ? String(seed) : VARYING;
-    const known = filtersByNode.get(wholeOf(node)) ?? new Map<string, NodeOf<'filter'>>();
-    for (const [otherDraws, other] of known) {
-      // Filters in one pipeline feed one model, and equal ones choose one part.
-      const agree = otherDraws === draws && cached;
-      if (agree || this.#filters.has(other) || other.fn.identity() === node.fn.identity()) continue;
-      throw new FeedError(
-        'FAILED_PRECONDITION',
-        'Two random filter()s divide one dataset, and each draws anew in every epoch, so validation rows would be ' +
-          `trained on. ${USE_SPLIT}. If the parts may overlap, build the dataset once for each`,
-      );
-    }
-    if (!known.has(draws)) filtersByNode.set(wholeOf(node), known.set(draws, node));
+    const first = filtersByNode.get(wholeOf(node)) ?? node;
+    filtersByNode.set(wholeOf(node), first);
+    // Filters in one pipeline feed one model, and equal ones choose one part.
+    if (this.#filters.has(first) || first.fn.identity() === node.fn.identity()) return;
+    throw new FeedError(
+      'FAILED_PRECONDITION',
+      'Two random filter()s divide one dataset, and their draws do not keep the parts apart, so validation rows would ' +
+        `be trained on. ${USE_SPLIT}. If the parts may overlap, build the dataset once for each`,
+    );
   }
 }

@@ -5,7 +5,7 @@ import { placeHashOf, plainNameOf, sourceOf } from '../engine/split-draws';
 import { isDense } from '../engine/stage';
 import { FeedError, invalid } from '../errors';
 import { Constant } from '../graph/constant';
-import { attachmentsOf, type GraphNode, type NodeOf, type Op } from '../graph/node';
+import { attachmentsOf, type GraphNode, listedPaths, type NodeOf, type Op, type Table } from '../graph/node';
 import { shortHash } from '../graph/signature';
 import { aName, anInteger, checkOptions, isPlainObject, satisfying } from '../util/checks';
 
@@ -77,16 +77,17 @@ function listedParts(input: GraphNode, source: GraphNode, units: number, parts: 
 
 /** Files of one name share their places. That does no harm unless it leaves too few to divide. */
 function checkPlacesDiffer(source: GraphNode): void {
-  if (source.op !== 'records' && !(source.op === 'arrays' && source.args.slices)) return;
-  const paths = new Set(source.files.map(({ path }) => path));
+  const { files, data } = attachmentsOf(source);
+  if (!files || source.op === 'imageFolder') return;
+  const paths = new Set(source.op === 'slices' ? listedPaths(data?.atHand as Table) : files.map(({ path }) => path));
   const names = new Set([...paths].map(plainNameOf));
   const stage = plan(source);
   const rows = stage.cardinality ?? (stage.kind === 'streamed' ? stage.units * (stage.rowsPerUnit ?? 1) : 0);
   if (2 * names.size >= paths.size || (rows / paths.size) * names.size >= MIN_DISTINCT_PLACES) return;
   throw new FeedError(
     'INVALID_ARGUMENT',
-    `split() goes by each element's file name and offset, and these short files share names, such as ${[...names][0]}. ` +
-      'Name a field to go by with { key }',
+    `split() goes by each element's file name and offset, and too many of these files share names, such as ${[...names][0]}. ` +
+      "Name a field to go by, as in map((path) => ({ path })).split(shares, { key: 'path' })",
   );
 }
 

@@ -4,7 +4,7 @@ import { isService, nodesOf } from '../graph/walk';
 import type { Blocks } from './block';
 import { BARREN_REPEAT } from './open';
 import { plan } from './plan';
-import type { Run } from './stage';
+import { hearingIgnored, type Run } from './stage';
 
 /** A reader of a shared job may by chance get only a few elements, and those bad. */
 const MIN_SHARED_ERRORS = 100;
@@ -65,9 +65,5 @@ export class IgnoredErrors {
 /** Reads a whole epoch of `root`, for a host that does not count the errors itself. */
 export function failingIfAllDropped(root: GraphNode, run: Run, read: (run: Run) => Blocks): Blocks {
   const ignored = new IgnoredErrors();
-  const onIgnored = (error: FeedError): void => {
-    ignored.add(error);
-    run.host.onIgnored(error);
-  };
-  return ignored.unlessAllDropped(root, read({ ...run, host: { ...run.host, onIgnored } }));
+  return ignored.unlessAllDropped(root, read(hearingIgnored(run, (error) => ignored.add(error))));
 }

@@ -3,7 +3,7 @@ import { NDArray } from '../element/ndarray';
 import type { GraphNode } from '../graph/node';
 import { native } from '../native/addon';
 import { madeOnce } from '../sources/made-once';
-import type { Host } from './stage';
+import { type Host, iterationOf } from './stage';
 
 const spacesByNode = new WeakMap<GraphNode, string>();
 const forgotten = new FinalizationRegistry<string>((space) => native.dropShared(space));
@@ -50,12 +50,13 @@ export async function oncePerIteration(
   find: (onStep: () => void) => Promise<string>,
 ): Promise<string> {
   const space = spaceOf(node, host);
-  if (host.jobId !== undefined) {
+  const iteration = iterationOf(host);
+  if (typeof iteration === 'string') {
     const make = async (onStep: () => void): Promise<NDArray> => new NDArray('string', [], [await find(onStep)]);
-    return ((await madeOnce(`${space}jobs/`, `${host.jobId} ${topic}`, make)) as NDArray<'string'>).data[0];
+    return ((await madeOnce(`${space}jobs/`, `${iteration} ${topic}`, make)) as NDArray<'string'>).data[0];
   }
-  const findings = findingsByHost.get(host) ?? new Map<string, Promise<string>>();
-  findingsByHost.set(host, findings);
+  const findings = findingsByHost.get(iteration) ?? new Map<string, Promise<string>>();
+  findingsByHost.set(iteration, findings);
   const found = findings.get(space + topic) ?? find(() => undefined);
   findings.set(space + topic, found);
   return found;

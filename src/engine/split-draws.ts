@@ -5,6 +5,7 @@ import type { Element } from '../element/types';
 import { describe, FeedError } from '../errors';
 import type { ArrayFile, ImageList, RecordIndex } from '../graph/file-args';
 import { type GraphNode, listedPaths, nameOf, type Op, type Table } from '../graph/node';
+import { nodesOf } from '../graph/walk';
 import { native } from '../native/addon';
 import { sliceCount } from '../sources/arrays/describe';
 import { pathAt } from '../sources/image-folder';
@@ -24,12 +25,23 @@ const LOSE_PLACES = new Set<Op>([
   'concatenate',
   'sample',
   'registered',
+  'generator',
 ]);
+
+const FIXES: Partial<Record<Op, string>> = {
+  registered: 'Split the dataset before it is registered',
+  generator: 'Use fromTensorSlices()',
+  zip: 'Shuffle after zip() and split()',
+};
 
 /** The source whose positions a node's elements have. A zipped element has those of its first part. */
 export function sourceOf(node: GraphNode): GraphNode {
-  if (!LOSE_PLACES.has(node.op)) return node.inputs.length > 0 ? sourceOf(node.inputs[0]) : node;
-  const fix = node.op === 'registered' ? 'Split the dataset before it is registered' : 'Call split() before it';
+  // The other parts of a zip may pair up otherwise in each epoch.
+  const isShuffled = (input: GraphNode): boolean =>
+    nodesOf(input).some(({ op }) => op === 'shuffle' || op === 'sample');
+  if (!LOSE_PLACES.has(node.op) && !node.inputs.slice(1).some(isShuffled))
+    return node.inputs.length > 0 ? sourceOf(node.inputs[0]) : node;
+  const fix = FIXES[node.op] ?? 'Call split() before it';
   throw new FeedError(
     'INVALID_ARGUMENT',
     `split() goes by each element's place in its source, which is not known after ${nameOf(node)}(). ${fix}, or name a field to go by with { key }`,
@@ -39,25 +51,12 @@ export function sourceOf(node: GraphNode): GraphNode {
 /** A file keeps its name when it is moved or compressed. */
 export const plainNameOf = (path: string): string => basename(path).replace(/\.(gz|zst)$/, '');
 
-/** Names for files that are one element each. Those of one name, as in 1/scan.npy and 2/scan.npy, keep their folders. */
-function distinctNames(paths: readonly string[]): string[] {
-  const names = paths.map(plainNameOf);
-  let unsure = names.map((_, at) => at);
-  for (let depth = 2; unsure.length > 0; depth++) {
-    const firstPaths = new Map(unsure.map((at) => [names[at], paths[at]]));
-    const shared = new Set(unsure.filter((at) => firstPaths.get(names[at]) !== paths[at]).map((at) => names[at]));
-    unsure = unsure.filter((at) => shared.has(names[at]));
-    for (const at of unsure) names[at] = paths[at].split(sep).slice(-depth).join('/');
-  }
-  return names;
-}
-
 type PlaceHash = (position: number) => number;
 
-function ofWholeFiles(paths: readonly string[]): PlaceHash {
-  const names = distinctNames(paths);
-  return (position) => hashText(names[position]);
-}
+const ofWholeFiles =
+  (paths: readonly string[]): PlaceHash =>
+  (position) =>
+    hashText(plainNameOf(paths[position]));
 
 /** A hash of the place of a source's element: its file's name and its offset, or else its position. `data` is the node's. */
 export function placeHashOf(source: GraphNode, data: unknown): PlaceHash {

@@ -101,6 +101,8 @@ export interface Host {
   readonly profile?: Profile;
   /** On a worker, where one iteration has a host for each split. Elsewhere a host serves one whole iteration. */
   readonly jobId?: string;
+  /** The host that this is a variant of, within one iteration. */
+  readonly outer?: Host;
   readService(node: ServiceNode, run: Run, mark: Mark): Blocks;
   /** Names native memory that lasts as long as the node is of use. */
   spaceFor?(node: GraphNode): string | undefined;
@@ -110,7 +112,17 @@ export interface Host {
 }
 
 /** The same for all runs of one iteration, and only for those. */
-export const iterationOf = (host: Host): unknown => host.jobId ?? host;
+export const iterationOf = (host: Host): string | Host => host.jobId ?? (host.outer ? iterationOf(host.outer) : host);
+
+/** A run whose `onIgnored` also tells `listener`. */
+export function hearingIgnored(run: Run, listener: Host['onIgnored']): Run {
+  const outer = run.host;
+  const onIgnored = (error: FeedError): void => {
+    listener(error);
+    outer.onIgnored(error);
+  };
+  return { ...run, host: { ...outer, outer, onIgnored } };
+}
 
 export interface Run {
   readonly host: Host;

@@ -8,9 +8,9 @@ import type { Element } from '../element/types';
 import { describe, FeedError, messageOf } from '../errors';
 import { aName, isPlainObject } from '../util/checks';
 import { allowsInlineCode, confined, hasDataRoot, isAllowed, outsideDataRoot } from '../util/confinement';
-import { type FileRead, untraced } from '../util/file-trace';
+import { untraced } from '../util/file-trace';
 import { pathOfUrl } from './file-url';
-import { dataReadBy, noticingData } from './inputs/data-reads';
+import { noticingData } from './inputs/data-reads';
 import { changedFile, checkVersions, ImportGraph } from './inputs/import-graph';
 import { checkUnchanged, currentUrl } from './inputs/reload';
 import { TYPESCRIPT_FILE } from './inputs/source-file';
@@ -193,9 +193,7 @@ async function findExport(reference: ModuleReference): Promise<(...args: unknown
   );
 }
 
-/** Gives the export, with the files other than code that its module read as it loaded. */
-export async function importExport(reference: ModuleReference): Promise<[(...args: unknown[]) => unknown, FileRead[]]> {
+export function importExport(reference: ModuleReference): Promise<(...args: unknown[]) => unknown> {
   // A cache knows the code by its contents, and a fresh checkout has other stamps.
-  const exported = await untraced(() => findExport(reference));
-  return [exported, dataReadBy(importsOf(reference))];
+  return untraced(() => findExport(reference));
 }

@@ -4,10 +4,11 @@ import type { Element } from '../element/types';
 import { invalid } from '../errors';
 import { native } from '../native/addon';
 import { checkCode } from '../util/confinement';
-import { type FileRead, firstChange, noteReads } from '../util/file-trace';
+import { currentTrace, type FileRead, firstChange } from '../util/file-trace';
 import { cannotDraw } from '../util/math-random';
 import { type CapturedFunction, captureFunction, reviveFunction, type Sketch, sketchFunction } from './capture';
 import { Constant } from './constant';
+import { addDataReadBy, dataReadBy, mayReadFiles, modulesMayReadFiles, noticingMemos } from './inputs/data-reads';
 import { hiddenInputsOfLive, hiddenInputsOfPortable } from './inputs/hidden-inputs';
 import {
   type MathRandomUse,
@@ -27,7 +28,7 @@ export interface UserFunction {
   /** Whether running it imports a module, which then stays in its thread. */
   readonly importsModule: boolean;
   load(): Promise<Callable>;
-  /** Once for each `iteration`, has `load()` import its module again if a file that this read as it loaded has changed. */
+  /** Once for each `iteration`, has `load()` start the function afresh if a file that it may remember has changed. */
   refresh?(iteration: unknown): void;
   /** The form that travels, with the values that the function captures at this moment. */
   portable(): Constant<PortableFunction>;
@@ -51,20 +52,31 @@ const copyOf = <T>(value: T): T => copyElement(value as Element) as T;
 interface Loaded {
   call: Callable;
   mathRandomUse: MathRandomUse;
-  reads: FileRead[];
+  /** The files that it may remember. */
+  reads: () => FileRead[];
 }
 
 async function instantiate(portable: PortableFunction): Promise<Loaded> {
   if ('inline' in portable) {
-    const call = reviveFunction(copyOf(portable.inline)) as Callable;
-    return { call, mathRandomUse: mathRandomUseOfCaptured(portable.inline), reads: [] };
+    const revived = reviveFunction(copyOf(portable.inline)) as Callable;
+    const reads: FileRead[] = [];
+    const call = mayReadFiles(portable.inline) ? noticingMemos(revived, (more) => reads.push(...more)) : revived;
+    return { call, mathRandomUse: mathRandomUseOfCaptured(portable.inline), reads: () => reads };
   }
-  const [exported, reads] = await importExport(portable.module);
-  const args = copyOf(portable.module.args);
+  const exported = await importExport(portable.module);
+  const [args, graph] = [copyOf(portable.module.args), importsOf(portable.module)];
+  const call: Callable = (...given) => exported(...given, ...args);
+  // The module's other exports share what it remembers. Its list is emptied when one of them loads it again.
+  const known = new Set(dataReadBy(graph));
+  const learn = (): FileRead[] => [...dataReadBy(graph).reduce((all, read) => all.add(read), known)];
+  const onReads = (reads: FileRead[]): void => {
+    addDataReadBy(graph, reads);
+    learn();
+  };
   return {
-    call: (...given) => exported(...given, ...args),
-    mathRandomUse: mathRandomUseOfExport(exported, importsOf(portable.module)),
-    reads,
+    call: modulesMayReadFiles(graph) ? noticingMemos(call, onReads) : call,
+    mathRandomUse: mathRandomUseOfExport(exported, graph),
+    reads: learn,
   };
 }
 
@@ -87,16 +99,16 @@ export function storedFunction(
     importsModule,
     async load() {
       const { call, reads } = loaded ?? (await load());
-      noteReads(reads);
+      currentTrace()?.note(reads());
       return call;
     },
     refresh(iteration) {
       const portable = constant.atHand;
-      if (!loaded || !portable || 'inline' in portable || iteration === refreshedFor) return;
-      const { module } = portable;
-      if (module.digest === '' && !needs?.imports && !isMainThread) checkUnedited(module);
+      if (!loaded || !portable || iteration === refreshedFor) return;
+      if ('module' in portable && portable.module.digest === '' && !needs?.imports && !isMainThread)
+        checkUnedited(portable.module);
       refreshedFor = iteration;
-      if (firstChange(loaded.reads) !== undefined) loaded = undefined;
+      if (firstChange(loaded.reads()) !== undefined) loaded = undefined;
     },
     portable: () => constant,
     identity: () => constant.id,

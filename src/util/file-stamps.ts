@@ -27,11 +27,12 @@ export class Stamper {
   readonly startedMs = Date.now();
   #lastFolder: [given: string, real: string] | undefined;
 
-  stamp(given: string): FileStamp {
+  /** Without `lists`, a folder's stamp says only that it is there. */
+  stamp(given: string, lists = true): FileStamp {
     try {
       const [path, stats] = this.#resolve(given);
       if (stats.isDirectory()) {
-        const names = readdirSync(path).filter((name) => !name.startsWith(CACHE_FILE_PREFIX));
+        const names = lists ? readdirSync(path).filter((name) => !name.startsWith(CACHE_FILE_PREFIX)) : [];
         return { path, stamp: hashOf(names.sort().join('/')), changedMs: stats.ctimeMs };
       }
       if (!stats.isFile()) return { path, stamp: 'special', changedMs: 0 };

@@ -1,7 +1,6 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { randomUUID } from 'node:crypto';
-import { constants } from 'node:fs';
-import { resolve } from 'node:path';
+import { constants, existsSync } from 'node:fs';
 import { ABSENT, Stamper, TICK_MS } from './file-stamps';
 
 /** A file or folder that was read. `scratch` says that it was written during the work, which may also delete it. */
@@ -15,22 +14,44 @@ const MAX_PATHS_REMEMBERED = 4096;
 /** The stamp of a file that only workers have. It cannot be checked, so it holds for this run alone. */
 const UNSEEN = `unseen ${randomUUID()}`;
 
+/** The stamp of a file that was only looked for, and found. */
+const PRESENT = 'present';
+/** The stamp of a file that the work writes anew for each element, as the output of a tool. It is no input. */
+const REWRITTEN = 'rewritten';
+/** Fewer could be a user's edits. */
+const MIN_REWRITES = 3;
+
 const current = new AsyncLocalStorage<FileTrace | undefined>();
 let openTraces = 0;
 let hooked = false;
 
 type Binding = Partial<Record<string, (...args: unknown[]) => unknown>>;
 
+const opensToRead = (flags: unknown): boolean => (Number(flags) & (constants.O_WRONLY | constants.O_RDWR)) === 0;
+type Note = (trace: FileTrace, path: string, second: unknown) => void;
+const opening: Note = (trace, path, flags) => void (opensToRead(flags) && trace.notePath(path));
+const looking: Note = (trace, path) => trace.notePresence(path);
+
 /** All of node:fs goes through these, however it was imported. Wrapping its exports would miss `const { x } = fs`. */
+const BINDINGS: Record<string, Note> = {
+  open: opening,
+  openFileHandle: opening,
+  readFileUtf8: opening,
+  readdir: (trace, path) => trace.notePath(path),
+  existsSync: looking,
+  access: looking,
+  stat: looking,
+};
+
 function hookFileSystem(): void {
   const binding = (process as unknown as { binding(name: string): Binding }).binding('fs');
-  const opensToRead = (flags: unknown): boolean => (Number(flags) & (constants.O_WRONLY | constants.O_RDWR)) === 0;
-  for (const name of ['open', 'openFileHandle', 'readFileUtf8', 'readdir']) {
+  for (const [name, note] of Object.entries(BINDINGS)) {
     const original = binding[name];
     if (!original) continue;
     binding[name] = function (path, ...rest) {
-      if ((typeof path === 'string' || path instanceof Uint8Array) && (name === 'readdir' || opensToRead(rest[0])))
-        notePath(Buffer.from(path).toString());
+      const trace = current.getStore();
+      if (trace && (typeof path === 'string' || path instanceof Uint8Array))
+        note(trace, Buffer.from(path).toString(), rest[0]);
       return original.call(this, path, ...rest);
     };
   }
@@ -42,6 +63,8 @@ export class FileTrace {
   readonly parent = current.getStore();
   readonly #stamper = new Stamper();
   readonly #seen = new Set<string>();
+  /** The stamps that each file has had which was written during the work. */
+  readonly #written = new Map<string, Set<string>>();
   #reads: FileRead[] = [];
   #open = true;
 
@@ -71,9 +94,19 @@ export class FileTrace {
   }
 
   notePath(given: string): void {
-    if (!this.#open || !this.#isNew(given)) return;
+    if (!this.#open || !(this.#isNew(given) || this.#written.has(given))) return;
     const { path, stamp, changedMs } = untraced(() => this.#stamper.stamp(given));
-    if (!NOT_DATA.test(path)) this.note([[given, stamp, changedMs > this.#stamper.startedMs - TICK_MS]]);
+    if (NOT_DATA.test(path)) return;
+    const scratch = changedMs > this.#stamper.startedMs - TICK_MS;
+    const stamps = this.#written.get(given) ?? new Set();
+    if (scratch && stamps.size < MIN_REWRITES) this.#written.set(given, stamps.add(stamp));
+    this.note([[given, stamps.size === MIN_REWRITES ? REWRITTEN : stamp, scratch]]);
+  }
+
+  notePresence(path: string): void {
+    if (!this.#open || NOT_DATA.test(path) || !this.#isNew(`${path}\0`)) return;
+    const { stamp, changedMs } = untraced(() => this.#stamper.stamp(path, false));
+    this.note([[path, stamp === ABSENT ? ABSENT : PRESENT, changedMs > this.#stamper.startedMs - TICK_MS]]);
   }
 
   note(reads: readonly FileRead[]): void {
@@ -85,7 +118,8 @@ export class FileTrace {
   noteRemote(reads: readonly FileRead[]): void {
     this.note(
       reads.map(([path, stamp, scratch]) => {
-        const own = untraced(() => this.#stamper.stamp(path));
+        const own = untraced(() => this.#stamper.stamp(path, stamp !== PRESENT));
+        if (stamp === PRESENT && own.stamp !== ABSENT) own.stamp = PRESENT;
         if (own.stamp === stamp || scratch || own.changedMs > this.#stamper.startedMs) return [path, stamp, scratch];
         return [path, own.stamp === ABSENT ? UNSEEN : own.stamp, false];
       }),
@@ -94,7 +128,7 @@ export class FileTrace {
 
   #isNew(text: string): boolean {
     if (this.#seen.has(text)) return false;
-    if (this.#seen.size === MAX_PATHS_REMEMBERED) this.#seen.clear();
+    if (this.#seen.size === MAX_PATHS_REMEMBERED) [this.#seen, this.#written].forEach((known) => known.clear());
     this.#seen.add(text);
     return true;
   }
@@ -110,7 +144,7 @@ export const readingFor = <T>(part: object, work: () => T): T =>
 
 /** For a file that native code is about to read. */
 export function notePath(path: string): void {
-  current.getStore()?.notePath(resolve(path));
+  current.getStore()?.notePath(path);
 }
 
 /** For a result that was kept: the files that it came from count as read again. */
@@ -129,11 +163,33 @@ export async function withReads<T>(reads: FileRead[], work: () => Promise<T>): P
   }
 }
 
-/** The path and the present stamp of the first of the files that has changed. */
-export function firstChange(reads: readonly FileRead[], stamper = new Stamper()): string | undefined {
-  for (const [path, before, scratch] of reads) {
-    const stamp = before.startsWith('unseen ') ? UNSEEN : untraced(() => stamper.stamp(path).stamp);
-    if (stamp !== before && !(scratch && stamp === ABSENT)) return `${path} ${stamp}`;
-  }
-  return undefined;
+function stampNow([path, before]: FileRead, stamper: Stamper): string {
+  if (before.startsWith('unseen ')) return UNSEEN;
+  if (before === PRESENT) return existsSync(path) ? PRESENT : ABSENT;
+  return stamper.stamp(path).stamp;
 }
+
+/** Finds which of the files that were read have changed since. */
+export class ChangeFinder {
+  readonly #stamper = new Stamper();
+  readonly #changes = new Map<string, string>();
+  readonly #rewritten = new Set<string>();
+
+  check(reads: readonly FileRead[]): this {
+    for (const read of reads) {
+      const [path, before, scratch] = read;
+      if (before === REWRITTEN) this.#rewritten.add(path);
+      const stamp = untraced(() => stampNow(read, this.#stamper));
+      if (stamp !== before && !(scratch && stamp === ABSENT)) this.#changes.set(path, stamp);
+    }
+    return this;
+  }
+
+  /** The path and the present stamp of the first. */
+  get first(): string | undefined {
+    for (const [path, stamp] of this.#changes) if (!this.#rewritten.has(path)) return `${path} ${stamp}`;
+    return undefined;
+  }
+}
+
+export const firstChange = (reads: readonly FileRead[]): string | undefined => new ChangeFinder().check(reads).first;

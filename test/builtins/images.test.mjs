@@ -115,9 +115,10 @@ t.test('a fused list gives the bits that its steps give one by one', async (t) =
   let compared = 0;
   const outcomes = async (dataset) => {
     const all = [];
-    const iterator = dataset.ignoreErrors().iterator({ epoch: 0 });
+    const iterator = dataset.ignoreErrors().concatenate(files.take(1)).iterator({ epoch: 0 });
     for await (const array of iterator) all.push(summary(array));
-    return all;
+    // The last is there because an epoch of nothing but errors fails.
+    return all.slice(0, -1);
   };
   await fc.assert(
     fc.asyncProperty(fc.array(step, { minLength: 1, maxLength: 5 }), async (steps) => {

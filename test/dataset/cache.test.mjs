@@ -1,5 +1,5 @@
 import { execFile } from 'node:child_process';
-import { existsSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { appendFileSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
@@ -147,19 +147,20 @@ t.test('a damaged disk cache is named', async (t) => {
 t.test('workers share a disk cache, with each other and with local iteration', async (t) => {
   const { target: service } = await startCluster(t, 2);
   const [trainer, folder] = [process.pid, scratch(t)];
-  const forbidden = join(folder, 'no more calls');
-  const stamp = (x) => (existsSync(forbidden) ? 'made again' : [x, process.pid === trainer]);
+  const made = join(scratch(t), 'made');
+  const stamp = (x) => (appendFileSync(made, '.'), [x, process.pid === trainer]);
   const cached = Dataset.range(200).map(stamp).cache(folder);
   const expected = upTo(200).map((x) => [x, x < 50]);
   await read(cached.take(50));
   t.strictSame(await read(cached.distribute({ service })), expected);
-  writeFileSync(forbidden, '');
+  writeFileSync(made, '');
   t.strictSame(await read(cached), expected);
   const shuffled = await read(cached.shuffle().distribute({ service }));
   t.strictSame(
     shuffled.sort(([a], [b]) => a - b),
     expected,
   );
+  t.equal(readFileSync(made, 'utf8'), '', 'nothing was made again');
 });
 
 t.test('a part of a disk cache is not completed in the order of a moved distribute()', async (t) => {

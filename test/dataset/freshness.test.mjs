@@ -4,7 +4,7 @@ import { readFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { gzipSync } from 'node:zlib';
 import t from 'tap';
-import { Dataset, fromDatasetId, registerDataset } from 'tensorfeed';
+import { Dataset, fromDatasetId, fromModule, registerDataset } from 'tensorfeed';
 import { npyBytes } from '../files/helpers.mjs';
 import { until } from '../support/service.mjs';
 import { pull, read, scratch, startCluster, stateAfter, upTo } from './helpers.mjs';
@@ -116,6 +116,28 @@ const INPUTS = {
     })();
     return [() => Dataset.range(1).map(() => [settings][0].digit()), settings.raise, 'local'];
   },
+  'a file that a function looks for'({ write, folder }) {
+    const path = join(folder, 'labels/0.txt');
+    return [() => Dataset.range(1).map(() => Number(fs.existsSync(path))), () => write('labels/0.txt', '')];
+  },
+  'a file that a function remembers'({ write }) {
+    const path = write('label.txt', '0');
+    const labels = (memo = {}) => Dataset.range(1).map(() => (memo.label ??= readFileSync(path, 'utf8')));
+    return [labels, () => write('label.txt', '1')];
+  },
+  'a file that a module remembers'({ write }) {
+    write('label.txt', '0');
+    const module = write(
+      'label.cjs',
+      "let memo; exports.label = async () => (memo ??= require('fs').promises.readFile(`${__dirname}/label.txt`, 'utf8'));",
+    );
+    return [() => Dataset.range(1).map(fromModule(module, 'label')), () => write('label.txt', '1')];
+  },
+  'the working directory'({ write }) {
+    const [before, after] = ['0', '1'].map((digit) => dirname(write(`${digit}/label.txt`, digit)));
+    process.chdir(before);
+    return [() => Dataset.range(1).map(() => readFileSync('label.txt', 'utf8')), () => process.chdir(after), 'local'];
+  },
   'a file that a function reads'({ write }) {
     const path = write('label.txt', '0');
     return [() => Dataset.range(1).map(() => readFileSync(path, 'utf8')), () => write('label.txt', '1')];
@@ -129,7 +151,8 @@ const INPUTS = {
 
 for (const [input, prepare] of Object.entries(INPUTS)) {
   t.test(`a change to ${input} shows`, async (t) => {
-    const files = filesIn(t);
+    const [files, home] = [filesIn(t), process.cwd()];
+    t.teardown(() => process.chdir(home));
     const [build, change, onlyLocal] = prepare(files);
     const ways = Object.entries({ ...WAYS, 'with no cache': (dataset) => dataset.distribute({ service }) }).filter(
       ([way]) => !onlyLocal || /^(on disk|behind)/.test(way),
@@ -149,6 +172,8 @@ t.test('what has not changed is not made again', async (t) => {
   const pipelines = {
     'many files': () => Dataset.textLines(paths),
     'files in flatMap': () => Dataset.range(2).flatMap(() => Dataset.textLines(join(folder, 'parts/*.txt'))),
+    'a scratch file that is used again': () =>
+      Dataset.range(30).map((x) => (fs.writeFileSync(temporary, '.'.repeat(x)), readFileSync(temporary, 'utf8'))),
     'a scratch file': () =>
       Dataset.range(3).map((x) => {
         const path = `${temporary}${x}`;

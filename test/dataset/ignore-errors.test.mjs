@@ -71,6 +71,10 @@ t.test('an epoch in which every element is dropped fails with their error', asyn
   const failure = { code: 'FAILED_PRECONDITION', message: /dropped all \d+\. The first error: .*toUppercase/ };
   await t.rejects(read(broken.batch(4)), failure);
   await t.rejects(broken.elementSpec(), failure);
+  for (const input of [broken.skip(0), Dataset.range(2).flatMap(() => broken)]) {
+    const cached = input.cache();
+    for (const _ of upTo(2)) await t.rejects(read(cached), failure, 'behind a cache');
+  }
   await t.rejects(read(broken.skip(0).repeat()), failure, 'with no end');
   for (const options of [{}, { processingMode: 'parallel_epochs' }, { jobName: 'all dropped' }])
     await t.rejects(read(broken.distribute({ service, onNotice() {}, ...options })), failure, JSON.stringify(options));

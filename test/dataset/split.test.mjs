@@ -117,7 +117,7 @@ t.test("an element goes by its file's name and its offset, however the file is r
   );
 });
 
-t.test('whole files go by their names, and by their folders where they share one', async (t) => {
+t.test('whole files go by their names, unless too many share one', async (t) => {
   const images = (count) => {
     for (const at of upTo(count)) write(`images/${['cat', 'dog'][at % 2]}/${at}.png`, String(at));
     return Dataset.imageFolder(join(folder, 'images')).map(({ image }) => Buffer.from(image.data).toString());
@@ -129,9 +129,15 @@ t.test('whole files go by their names, and by their folders where they share one
     held,
   );
 
+  const listed = async (days) => {
+    const paths = days.flatMap((day) => upTo(200).map((at) => write(`days/${day}/${at}.txt`, '')));
+    return (await read(Dataset.listFiles(paths).split(SHARES).validation)).filter((path) => path.includes('/days/1/'));
+  };
+  t.strictSame(await listed([1, 2, 3]), await listed([1]));
+
   const scans = upTo(200).map((at) => write(`patients/${at}/scan.txt`, `${at}\n`));
-  t.ok(isAbout(Dataset.listFiles(scans).split(SHARES).validation.cardinality(), 200, 0.2));
-  t.throws(() => Dataset.textLines(scans).split(SHARES), { code: 'INVALID_ARGUMENT', message: /share names.*key/ });
+  for (const source of [Dataset.listFiles(scans), Dataset.textLines(scans)])
+    t.throws(() => source.split(SHARES), { code: 'INVALID_ARGUMENT', message: /share names.*key/ });
 });
 
 t.test('a key keeps its elements together, in any type', async (t) => {
@@ -182,6 +188,8 @@ t.test('wrong arguments are named', async (t) => {
     [() => range.split(SHARES, { seed: 0.5 }), /integer/],
     [() => range.batch(2).split(SHARES), /not known after batch\(\)\. Call split\(\) before it, or .* key/],
     [() => range.flatMap((x) => [x]).split(SHARES), /after flatMap/],
+    [() => Dataset.fromGenerator(() => [1]).split(SHARES), /after fromGenerator/],
+    [() => Dataset.zip(range, range.shuffle()).split(SHARES), /Shuffle after zip/],
   ];
   for (const [call, message] of refusals) t.throws(call, { code: 'INVALID_ARGUMENT', message });
 });
@@ -210,6 +218,10 @@ t.test('take() and skip() of a changing order are refused once both are read', a
     'the other way round': (all) => [all.skip(80).batch(2), all.take(80).shuffle()],
     'of batches': (all, batches = all.batch(10)) => [batches.take(2), batches.skip(2)],
     'after maps': (all) => [all.map(String).take(20), all.map(Number).skip(20)],
+    'of a shuffle that is written twice': (all) => [
+      all.shuffle({ seed: 2 }).take(20),
+      all.shuffle({ seed: 2 }).skip(20),
+    ],
     'in the middle': (all) => [all.skip(20).take(20), all.skip(40)],
     'with one part cached': (all) => [all.take(20).cache(), all.skip(20)],
     distributed: (all) => [all.take(20).distribute({ service }), all.skip(20).distribute({ service })],
@@ -249,6 +261,7 @@ t.test('two random filters of one dataset are refused once both are read', async
     distributed: (all) => [below(0.8), above].map((keep) => all.filter(keep).distribute({ service })),
     'in tasks': (all) =>
       [below(0.8), above].map((keep) => all.filter(keep).distribute({ service, processingMode: 'parallel_epochs' })),
+    cached: (all) => [all.filter(below(0.8)).cache(), all.filter(below(0.2)).cache()],
     seeded: (all, seeded = all.withOptions({ seed: 1 })) => [seeded.filter(below(0.8)), seeded.filter(above)],
     'after a shuffle and a map': (all) => [
       all.shuffle().map(String).filter(below(0.8)),
@@ -264,7 +277,6 @@ t.test('two random filters of one dataset are refused once both are read', async
   const harmless = {
     'one is not random': (all) => [all.filter(above), all.filter((x, { random }) => random && x < 10)],
     'the same filter': (all) => [0, 1].map((index) => all.filter(below(0.5)).shard(2, index)),
-    'both cached': (all) => [all.filter(below(0.8)).cache(), all.filter(above).cache()],
     'in one pipeline': (all) => [Dataset.sample([all.filter(below(0.1)), all.filter(below(0.9))])],
   };
   for (const [name, divide] of Object.entries(harmless))

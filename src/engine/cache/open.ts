@@ -1,6 +1,6 @@
 import { attachmentsOf, type GraphNode, type NodeOf } from '../../graph/node';
 import { optionOf, pinsItsSeed } from '../../graph/walk';
-import { currentTrace, FileTrace, noteReads } from '../../util/file-trace';
+import { currentTrace, FileTrace, noteReads, untraced } from '../../util/file-trace';
 import { notice } from '../../util/notice';
 import type { Blocks } from '../block';
 import { withSeed } from '../random';
@@ -93,9 +93,8 @@ export function cacheReader(node: NodeOf<'cache'>): (run: Run, read: (cache: Ope
     const { seed, seeded, branch } = withSeed(run.keys, optionSeed);
     // A drawn seed would make every process miss what the others stored.
     const keys = { seed: seeded || pinned ? seed : 0, seeded, branch: seeded ? branch : 0, epoch: 0, pass: 0 };
-    const { entries, log, inMemory, release } = await openStores(
-      run,
-      `${keys.seed}:${keys.branch}:${run.roundSize ?? 1}:`,
+    const { entries, log, inMemory, release } = await untraced(() =>
+      openStores(run, `${keys.seed}:${keys.branch}:${run.roundSize ?? 1}:`),
     );
 
     const [writer, reader] = [new ReadLog(log), new ReadLog(log)];

@@ -1,7 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { nextTurn, turnIsOver } from '../../util/event-loop';
-import { Stamper } from '../../util/file-stamps';
-import { type FileRead, firstChange } from '../../util/file-trace';
+import { ChangeFinder, type FileRead } from '../../util/file-trace';
 import type { Values } from './store';
 
 interface Page {
@@ -38,13 +37,12 @@ export class ReadLog {
 
   /** The path and the present stamp of the first file that has changed since it was read. */
   async firstChange(onStep: () => void): Promise<string | undefined> {
-    const stamper = new Stamper();
+    const changes = new ChangeFinder();
     for (const reads of this.unread()) {
-      const change = firstChange(reads, stamper);
-      if (change !== undefined) return change;
+      changes.check(reads);
       if (turnIsOver()) await nextTurn().then(onStep);
     }
-    return undefined;
+    return changes.first;
   }
 
   /** Pages have no gaps, so a long log is crossed in strides. */

@@ -1,24 +1,12 @@
 import { existsSync, statSync } from 'node:fs';
 import { stepsOf } from '../../graph/builtin';
-import type { CapturedFunction } from '../../graph/capture';
+import { mayReadFiles } from '../../graph/inputs/data-reads';
 import { attachmentsOf, type GraphNode } from '../../graph/node';
 import type { UserFunction } from '../../graph/user-function';
 import { isWhollyDigested } from '../../sources/frozen';
 import { isAllowed } from '../../util/confinement';
 
 // A cache of version 1 is known by its pipeline's fingerprint alone, and has no record of the files behind it.
-
-/** Names that a function may use and still read no file. */
-const FILE_FREE = /^(node:(assert|buffer|crypto|path|string_decoder|url|util|zlib)\b|tensorfeed (NDArray|ndarray|ops))/;
-
-function mayReadFiles({ records }: CapturedFunction): boolean {
-  return records.some((record) => {
-    if (record.kind === 'function') return /\b(loadModel|import|getBuiltinModule)\b/.test(record.source);
-    if (record.kind === 'named')
-      return record.module !== null && !FILE_FREE.test([record.module, ...record.path].join(' '));
-    return record.kind === 'require' || (record.kind === 'namespace' && !FILE_FREE.test(record.module));
-  });
-}
 
 async function isSelfContained(fn: UserFunction): Promise<boolean> {
   try {

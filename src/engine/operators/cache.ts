@@ -3,13 +3,13 @@ import { nodesOf } from '../../graph/walk';
 import { Block, BLOCK_BYTES, type Blocks, type Positions } from '../block';
 import { type BlockData, fromBlockData, toBlockData } from '../block-wire';
 import { cacheReader, type OpenCache } from '../cache/open';
-import type { CacheStore, Values } from '../cache/store';
+import type { Values } from '../cache/store';
 import { gathered } from '../compose';
 import { isHole } from '../gap';
 import { openStage } from '../open';
 import { mix } from '../random';
 import { whyUnrepeatable } from '../repeatable';
-import { breathe, type Indexed, type Operator, type Run } from '../stage';
+import { breathe, hearingIgnored, type Indexed, type Operator, type Run } from '../stage';
 import { changeBlocks, skipRows } from '../streams';
 
 // A cache remembers a pure function: its input as it runs in the first epoch. So any part may be missing, be filled
@@ -68,32 +68,41 @@ async function* gatherCached(input: Indexed, { index, pass }: Positions, cache: 
 }
 
 /** A chain of blocks, each under the offset of its first element, with null at the end. */
-async function* readChain(store: Values, name: string, run: Run, compute: () => Blocks, onStored?: () => void): Blocks {
+async function* readChain(
+  store: Values,
+  name: string,
+  { inner, traced }: OpenCache,
+  compute: (run: Run) => Blocks,
+  onStored?: () => void,
+): Blocks {
   let offset = 0;
   for (let data = store.get(`${name}:0`); data !== undefined; data = store.get(`${name}:${offset}`)) {
     if (data === null) return;
     const block = fromBlockData(data as BlockData, undefined, true);
     offset += block.length;
     yield block;
-    await breathe(run);
+    await breathe(inner);
   }
-  let storing = true;
-  for await (const block of skipRows(compute(), offset)) {
+  let [storing, ignored] = [true, 0];
+  for await (const block of skipRows(traced(compute(hearingIgnored(inner, () => ignored++))), offset)) {
     storing &&= !hasFailure(block) && store.put([[`${name}:${offset}`, toBlockData(block)]]);
     offset += block.length;
     yield block;
   }
+  // The next epoch must hear of the errors too, or it would be empty in silence.
+  if (offset === 0 && ignored > 0) return;
   if (storing && store.put([[`${name}:${offset}`, null]])) onStored?.();
 }
 
 /** For an input that may differ from run to run, of which only one whole run may be used. */
-async function* readWholeChain(store: CacheStore, run: Run, compute: () => Blocks): Blocks {
+async function* readWholeChain(open: OpenCache, compute: (run: Run) => Blocks): Blocks {
+  const { store } = open;
   const whole = (): string | undefined => store.get('whole') as string | undefined;
   const found = whole();
   const name = found ?? randomUUID();
   const draft = store.draft(name);
   try {
-    yield* readChain(draft, name, run, compute, () => whole() ?? store.put([['whole', name]]));
+    yield* readChain(draft, name, open, compute, () => whole() ?? store.put([['whole', name]]));
   } finally {
     if (found === undefined && whole() !== name) draft.discard();
   }
@@ -116,10 +125,10 @@ export const cache: Operator<'cache'> = (node, [input], plan) => {
         ...input,
         read(start, end, run) {
           if (run.probe) return input.read(start, end, run);
-          return withCache(run, async function* ({ store, inner, traced }) {
+          return withCache(run, async function* (open) {
             for (let unit = start; unit < end; unit++) {
-              const compute = (): Blocks => traced(input.read(unit, unit + 1, inner));
-              yield* visitedBy(readChain(store, String(unit), run, compute), run);
+              const compute = (inner: Run): Blocks => input.read(unit, unit + 1, inner);
+              yield* visitedBy(readChain(open.store, String(unit), open, compute), run);
             }
           });
         },
@@ -129,10 +138,10 @@ export const cache: Operator<'cache'> = (node, [input], plan) => {
         const varies =
           whyUnrepeatable(input.node, plan, run.deterministic, run.openFeed !== undefined) !== undefined ||
           nodesOf(input.node).some(({ op }) => op === 'generator');
-        const blocks = withCache(run, ({ store, inner, traced }) => {
-          const compute = (): Blocks => traced(openStage(input, inner));
-          return varies ? readWholeChain(store, run, compute) : readChain(store, 'all', run, compute);
-        });
+        const compute = (inner: Run): Blocks => openStage(input, inner);
+        const blocks = withCache(run, (open) =>
+          varies ? readWholeChain(open, compute) : readChain(open.store, 'all', open, compute),
+        );
         let position = 0;
         return changeBlocks(visitedBy(blocks, run), (block) =>
           block.marked([null, (position += block.length) - block.length]),

@@ -17,12 +17,13 @@ const textMayDraw = (source: string): boolean => MATH_RANDOM.test(source) || /\b
 
 /** Past these, looking on would cost more than assuming that the function draws. */
 const MOST_FUNCTIONS = 300;
-const MOST_VALUES = 300_000;
+const MOST_VALUES = 30_000;
 /** A dataset inside `flatMap` brings a new closure of the same text for every element. */
 const LOOK_AGAIN_MS = 100;
+const MAX_SHARE_OF_TIME = 0.01;
 const REMEMBERED_TEXTS = 512;
 
-const lookedAt = new Map<string, number>();
+const nextLookAt = new Map<string, number>();
 
 const mayDraw = ({ module, path }: ValueName): boolean =>
   module === null ? /^(|Math|Math random)$/.test(path.join(' ')) : module.startsWith('@tensorflow/');
@@ -38,7 +39,7 @@ export function mathRandomUseOfCaptured({ records }: CapturedFunction): MathRand
 
 function look(fn: AnyFunction, reader: ScopeReader): MathRandomUse {
   let [possible, functions, values] = [false, 0, 0];
-  for (const finding of new Reach(reader).from(fn)) {
+  for (const finding of new Reach(reader, undefined, MOST_VALUES).from(fn)) {
     if (finding.kind === 'named' && bypassesSources(finding.value))
       return { possible: true, bypass: finding.place.describe('is Math.random from before tensorfeed was loaded') };
     if (finding.kind === 'code') possible ||= textMayDraw(finding.analysis.source);
@@ -51,7 +52,8 @@ function look(fn: AnyFunction, reader: ScopeReader): MathRandomUse {
 
 export function mathRandomUseOf(fn: AnyFunction): MathRandomUse {
   const text = Function.prototype.toString.call(fn);
-  if (performance.now() - (lookedAt.get(text) ?? -Infinity) < LOOK_AGAIN_MS) return { possible: true };
+  const startedAt = performance.now();
+  if (startedAt < (nextLookAt.get(text) ?? 0)) return { possible: true };
   const reader = new ScopeReader();
   try {
     return look(fn, reader);
@@ -60,8 +62,9 @@ export function mathRandomUseOf(fn: AnyFunction): MathRandomUse {
     return { possible: true };
   } finally {
     reader.close();
-    if (lookedAt.size >= REMEMBERED_TEXTS) lookedAt.clear();
-    lookedAt.set(text, performance.now());
+    if (nextLookAt.size >= REMEMBERED_TEXTS) nextLookAt.clear();
+    const now = performance.now();
+    nextLookAt.set(text, now + Math.max(LOOK_AGAIN_MS, (now - startedAt) / MAX_SHARE_OF_TIME));
   }
 }
 

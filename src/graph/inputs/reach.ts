@@ -47,6 +47,9 @@ interface Visit {
 const data = (value: string | ArrayBufferView): Finding => ({ kind: 'data', data: value });
 const sourceOf = (fn: object): string => Function.prototype.toString.call(fn);
 
+const itemCountOf = (value: object): number =>
+  Array.isArray(value) ? value.length : types.isMap(value) || types.isSet(value) ? value.size : 0;
+
 /** What Node keeps for emitters and streams. */
 const PLUMBING = /^_(events|eventsCount|readableState|writableState|handle)$/;
 const FUNCTION_KEYS = /^(name|length|arguments|caller)$/;
@@ -67,6 +70,8 @@ export class Reach {
     private readonly reader: ScopeReader,
     /** Without it, libraries are gone through as the user's own code is. */
     private readonly libraries?: Libraries,
+    /** A longer array, map or set counts as unreadable. */
+    private readonly mostItems = Infinity,
   ) {}
 
   *from(root: object): Findings {
@@ -152,7 +157,8 @@ export class Reach {
     } else if (ArrayBuffer.isView(value) || types.isAnyArrayBuffer(value)) {
       yield data(value.constructor.name);
       yield data(ArrayBuffer.isView(value) ? value : new DataView(value));
-    } else if (this.#isLogger(value)) yield data('logger');
+    } else if (itemCountOf(value) > this.mostItems) yield { kind: 'unreadable', problem: 'is too large', place };
+    else if (this.#isLogger(value)) yield data('logger');
     else if (isTensor(value)) {
       yield this.#note(value.isDisposed || [value.dtype, value.shape, value.dataSync()], () => place, 'field');
     } else {
