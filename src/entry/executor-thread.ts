@@ -69,7 +69,7 @@ async function obey(command: Command): Promise<Reply['result']> {
 function beat(): void {
   activity[PULSE_SLOT]++;
   const allowedBytes = Math.min(limitBytes, activity[ALLOWANCE_SLOT] || Infinity);
-  activity[HELD_SLOT] = checkMemory(allowedBytes, () => (activity[EXCESS_SLOT] = 1));
+  activity[HELD_SLOT] = checkMemory(allowedBytes, () => (activity[EXCESS_SLOT] = allowedBytes));
   if (running > 0 || taskIds.size > 0) return;
   clearInterval(pulse);
   pulse = undefined;

@@ -50,7 +50,7 @@ export const graphIdOf = (manifest: string): string => native.fingerprint(manife
 function hasVersion2Args(node: GraphNode): boolean {
   if (node.op !== 'records') return false;
   const { args } = node;
-  return (args.format === 'csv' && args.footer === true) || (args.format === 'webDataset' && args.hidden === true);
+  return (args.format === 'csv' && Boolean(args.footer)) || (args.format === 'webDataset' && args.hidden === true);
 }
 
 /** Captures the graph's functions, as their variables are at the moment of the call. */

@@ -59,6 +59,8 @@ export class Session implements Job {
   readonly #listeners = new Set<() => void>();
   #stream: JoinStream | undefined;
   #answering = false;
+  /** Those that went without draining first. */
+  #lostWorkers = 0;
   #failure: string | undefined;
 
   constructor(private readonly options: SessionOptions) {
@@ -117,7 +119,17 @@ export class Session implements Job {
     if (this.roster.peers.size > 0) return this.roster.absence();
     if (this.dispatcherAway) return this.dispatcherWait();
     const fix = `Start one with: tensorfeed worker --dispatcher ${this.address}`;
-    return { subject: `a worker: the dispatcher at ${this.address} has no workers. ${fix}`, absent: true };
+    return {
+      subject: `a worker: the dispatcher at ${this.address} has no workers. ${this.#crashHint()}${fix}`,
+      absent: true,
+    };
+  }
+
+  /** Workers that each run the whole pipeline reach an element together, and may leave none to replay it. */
+  #crashHint(): string {
+    const { processingMode, numConsumers } = this.args;
+    if (this.#lostWorkers === 0 || (processingMode === 'distributed_epoch' && numConsumers === undefined)) return '';
+    return `It lost ${this.#lostWorkers} as they ran this job: an element may have crashed them, so look at their logs. `;
   }
 
   onChange(listener: () => void): () => void {
@@ -203,7 +215,10 @@ export class Session implements Job {
       this.roster.unlistAll();
     }
     for (const worker of workers) this.roster.add(worker);
-    for (const id of removedWorkerIds) this.roster.remove(id);
+    for (const id of removedWorkerIds) {
+      if (this.roster.peers.get(id)?.draining === false) this.#lostWorkers++;
+      this.roster.remove(id);
+    }
     if (readers > 0) this.readers = readers;
     if (schedule) this.schedule = schedule;
     for (const listener of this.#listeners) listener();

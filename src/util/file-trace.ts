@@ -58,13 +58,30 @@ function hookFileSystem(): void {
   hooked = true;
 }
 
+/** Tells the files that some work writes again and again from its inputs. */
+export class Rewrites {
+  readonly #stamps = new Map<string, Set<string>>();
+
+  watches(path: string): boolean {
+    return this.#stamps.has(path);
+  }
+
+  label(read: FileRead): FileRead {
+    const [path, stamp, scratch] = read;
+    if (!scratch || stamp === PRESENT) return read;
+    if (this.#stamps.size === MAX_PATHS_REMEMBERED) this.#stamps.clear();
+    const stamps = this.#stamps.get(path) ?? new Set();
+    if (stamps.size < MIN_REWRITES) this.#stamps.set(path, stamps.add(stamp));
+    return stamps.size === MIN_REWRITES ? [path, REWRITTEN, true] : read;
+  }
+}
+
 /** Finds out which files some work reads, through any `await`. A trace that it was made under hears of them too. */
 export class FileTrace {
   readonly parent = current.getStore();
   readonly #stamper = new Stamper();
   readonly #seen = new Set<string>();
-  /** The stamps that each file has had which was written during the work. */
-  readonly #written = new Map<string, Set<string>>();
+  readonly #rewrites = new Rewrites();
   #reads: FileRead[] = [];
   #open = true;
 
@@ -94,13 +111,9 @@ export class FileTrace {
   }
 
   notePath(given: string): void {
-    if (!this.#open || !(this.#isNew(given) || this.#written.has(given))) return;
+    if (!this.#open || !(this.#isNew(given) || this.#rewrites.watches(given))) return;
     const { path, stamp, changedMs } = untraced(() => this.#stamper.stamp(given));
-    if (NOT_DATA.test(path)) return;
-    const scratch = changedMs > this.#stamper.startedMs - TICK_MS;
-    const stamps = this.#written.get(given) ?? new Set();
-    if (scratch && stamps.size < MIN_REWRITES) this.#written.set(given, stamps.add(stamp));
-    this.note([[given, stamps.size === MIN_REWRITES ? REWRITTEN : stamp, scratch]]);
+    if (!NOT_DATA.test(path)) this.note([[given, stamp, changedMs > this.#stamper.startedMs - TICK_MS]]);
   }
 
   notePresence(path: string): void {
@@ -110,7 +123,8 @@ export class FileTrace {
   }
 
   note(reads: readonly FileRead[]): void {
-    for (const read of reads) if (this.#open && this.#isNew(read.join('\0'))) this.#reads.push(read);
+    for (const read of this.#open ? reads.map((one) => this.#rewrites.label(one)) : [])
+      if (this.#isNew(read.join('\0'))) this.#reads.push(read);
     this.parent?.note(reads);
   }
 
@@ -128,7 +142,7 @@ export class FileTrace {
 
   #isNew(text: string): boolean {
     if (this.#seen.has(text)) return false;
-    if (this.#seen.size === MAX_PATHS_REMEMBERED) [this.#seen, this.#written].forEach((known) => known.clear());
+    if (this.#seen.size === MAX_PATHS_REMEMBERED) this.#seen.clear();
     this.#seen.add(text);
     return true;
   }
@@ -185,10 +199,14 @@ export class ChangeFinder {
     return this;
   }
 
+  get paths(): string[] {
+    return [...this.#changes.keys()].filter((path) => !this.#rewritten.has(path));
+  }
+
   /** The path and the present stamp of the first. */
   get first(): string | undefined {
-    for (const [path, stamp] of this.#changes) if (!this.#rewritten.has(path)) return `${path} ${stamp}`;
-    return undefined;
+    const path = this.paths.at(0);
+    return path && `${path} ${this.#changes.get(path) ?? ''}`;
   }
 }
 

@@ -41,7 +41,7 @@ export const POSITION_SLOT = 0;
 export const PULSE_SLOT = 1;
 /** The system's number for the thread. */
 export const SYSTEM_ID_SLOT = 2;
-/** Set once the thread has found that it holds too much memory. */
+/** Once the thread has found that it holds too much memory, the limit in bytes that it has passed. */
 export const EXCESS_SLOT = 3;
 /** Totals of what it has made, and of its time in operators and in sending. */
 export const ELEMENTS_SLOT = 4;

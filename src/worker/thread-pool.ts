@@ -91,6 +91,7 @@ export class ThreadPool implements Executors, LoadSource {
     thread.modules ||= order.modules;
     thread.calls++;
     thread.left = false;
+    thread.replays = order.method === 'replay';
     try {
       const result = await thread.ask({ name: 'answer', order, callId: call.id }, () => call.outcome() === undefined);
       return result as RelayProgress | undefined;
@@ -272,11 +273,15 @@ export class ThreadPool implements Executors, LoadSource {
     this.#checkTotal(leased.filter((thread) => this.#threads.has(thread)));
   }
 
-  /** Threads that each keep to their limit can still fill a container together. The one that holds most gives way. */
+  /**
+   * Threads that each keep to their limit can still fill a container together.
+   * A replay gives way, as no reader needs it, or else the one that holds most.
+   */
   #checkTotal(threads: Thread[]): void {
     const held = threads.map((thread) => thread.heldBytes(this.#memory));
     const excess = held.reduce((sum, bytes) => sum + bytes, 0) - this.limits.poolMemoryMb * 2 ** 20;
-    const most = excess > 0 ? held.indexOf(Math.max(...held)) : -1;
+    const replay = threads.findIndex(({ replays }) => replays);
+    const most = excess <= 0 ? -1 : replay >= 0 ? replay : held.indexOf(Math.max(...held));
     threads.forEach((thread, at) => thread.allow(at === most ? held[at] - excess : undefined));
   }
 }

@@ -61,6 +61,8 @@ export class Thread {
   readonly graphIds = new Set<string>();
   readonly taskIds = new Set<string>();
   calls = 0;
+  /** Whether its latest call was a replay. */
+  replays = false;
   idleSince = 0;
   /** Since when it has had no call, and whether a reader has said since the last one that it was leaving. */
   quietSince = 0;
@@ -77,8 +79,6 @@ export class Thread {
   #lastId = 0;
   #pulse = 0;
   #unwantedMs = 0;
-  /** Whether it has been asked to make room for the other threads, since it last had its full limit and kept to it. */
-  #squeezed = false;
   #failure: FeedError | undefined;
 
   constructor(
@@ -151,8 +151,7 @@ export class Thread {
   /** Lowers its limit, or with undefined restores it. One that is held cannot collect its garbage, and is ended. */
   allow(bytes: number | undefined): void {
     this.#activity[ALLOWANCE_SLOT] = bytes === undefined ? 0 : Math.max(1, bytes);
-    this.#squeezed = bytes !== undefined || (this.#squeezed && this.hasExcess);
-    if (this.#squeezed && this.heldMs > 0) this.endForMemory();
+    if (bytes !== undefined && this.heldMs > 0) this.endForMemory();
   }
 
   ask(command: Command, wanted = () => true): Promise<Reply['result']> {
@@ -194,9 +193,11 @@ export class Thread {
 
   endForMemory(): void {
     const { functionMemoryMb, poolMemoryMb } = this.limits;
-    const limit = this.#squeezed
-      ? `All of the worker's threads together may hold ${poolMemoryMb} MB, and this one held most. Give it more memory, or fewer threads`
-      : `The worker's functionMemoryMb allows ${functionMemoryMb} MB`;
+    const passedBytes = this.#activity[EXCESS_SLOT] || this.#activity[ALLOWANCE_SLOT] || Infinity;
+    const limit =
+      passedBytes < functionMemoryMb * 2 ** 20
+        ? `All of the worker's threads together may hold ${poolMemoryMb} MB, and this one held most. Give it more memory, or fewer threads`
+        : `The worker's functionMemoryMb allows ${functionMemoryMb} MB`;
     this.end(new FeedError('RESOURCE_EXHAUSTED', `A function ran out of memory ${this.#where()}. ${limit}`));
   }
 

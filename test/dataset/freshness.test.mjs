@@ -197,6 +197,22 @@ t.test('what has not changed is not made again', async (t) => {
   }
 });
 
+t.test('code that a function imports by a computed name is not served stale', async (t) => {
+  const { write } = filesIn(t);
+  const plugin = write('plugin.mjs', 'export default 0;');
+  const module = write('main.mjs', 'export const run = async (x, context, path) => (await import(path)).default;');
+  const run = () =>
+    read(
+      Dataset.range(1)
+        .map(fromModule(module, 'run', plugin))
+        .distribute({ service }),
+    );
+  t.strictSame(await run(), [0]);
+  write('plugin.mjs', 'export default 1;');
+  // A thread that never loaded it runs the new code.
+  t.match(await run().then(String, String), /^1$|plugin\.mjs has changed/);
+});
+
 t.test('an outer cache learns of the files behind an inner one that was already full', async (t) => {
   const { write, cache } = filesIn(t);
   const path = write('label.txt', '0');

@@ -46,6 +46,15 @@ const servesOthers = async (t, service) =>
 
 t.jobs = 2;
 
+t.test('a reader whose workers have all crashed, and are not restarted, is told what to suspect', async (t) => {
+  const { target: service } = await startCluster(t, { workers: 2 });
+  const crashing = Dataset.range(1).map(async () => (await delay(1000), process.kill(process.pid, 'SIGKILL')));
+  await t.rejects(drain(crashing.distribute({ service, ...parallel, connectTimeoutMs: 3000 })), {
+    code: 'UNAVAILABLE',
+    message: /an element may have crashed them/,
+  });
+});
+
 for (const [name, threads, make] of [
   ['at the very start', 1, (crashOn) => Dataset.range(10).map(crashOn(0))],
   ['far into a shuffled epoch', 2, (crashOn) => Dataset.range(200_000).shuffle().map(crashOn(77)).batch(32)],

@@ -1,7 +1,7 @@
 // A function may read a vocabulary or a table once, as its module loads or in an early call, and is then as old as that file.
 import { existsSync, realpathSync } from 'node:fs';
 import { createRequire } from 'node:module';
-import { type FileRead, FileTrace, firstChange, withReads } from '../../util/file-trace';
+import { ChangeFinder, type FileRead, FileTrace, Rewrites, withReads } from '../../util/file-trace';
 import type { CapturedFunction } from '../capture/format';
 import type { ImportGraph } from './import-graph';
 import { CODE_FILE } from './source-file';
@@ -20,7 +20,7 @@ export function dataReadBy({ files }: ImportGraph): FileRead[] {
 
 /** Those of the files that have changed. If there are any, all are forgotten, as the graph must be loaded again. */
 export function takeChangedData(graph: ImportGraph): string[] {
-  const changed = dataReadBy(graph).flatMap((read) => (firstChange([read]) === undefined ? [] : [read[0]]));
+  const changed = new ChangeFinder().check(dataReadBy(graph)).paths;
   // Code that was imported by a computed name cannot be loaded again, so it stays changed.
   if (changed.length > 0 && !changed.some(isImported))
     for (const path of graph.files.keys()) readsByModule.delete(path);
@@ -40,8 +40,8 @@ export function mayReadFiles({ records }: CapturedFunction): boolean {
 }
 
 /** Files that import only each other can read nothing. */
-export const modulesMayReadFiles = ({ codes }: ImportGraph): boolean =>
-  codes.some(({ imports }) => imports.some(({ pattern }) => !pattern.startsWith('.')));
+export const modulesMayReadFiles = ({ codes, gaps }: ImportGraph): boolean =>
+  gaps.length > 0 || codes.some(({ imports }) => imports.some(({ pattern }) => !pattern.startsWith('.')));
 
 export function addDataReadBy(graph: ImportGraph, reads: FileRead[]): void {
   const isCode = (path: string): boolean => existsSync(path) && graph.files.has(realpathSync(path));
@@ -66,15 +66,18 @@ type Callable = (...args: unknown[]) => unknown;
 
 /** Tells `onReads` of the files that the first calls read, as the function may remember them for all later ones. */
 export function noticingMemos(call: Callable, onReads: (reads: FileRead[]) => void): Callable {
-  const paths = new Set<string>();
+  const [known, rewrites] = [new Set<string>(), new Rewrites()];
   let calls = 0;
   const finish = (trace: FileTrace): void => {
-    const reads = trace.take().filter(([path]) => !isImported(path) && !paths.has(path) && paths.add(path));
+    const reads = trace
+      .take()
+      .map((read) => rewrites.label(read))
+      .filter((read) => !known.has(read.join()) && known.add(read.join()));
     trace.close();
     if (reads.length > 0) onReads(reads);
   };
   return (...args) => {
-    if (calls === TRACED_CALLS || paths.size >= TRACED_FILES) return call(...args);
+    if (calls === TRACED_CALLS || known.size >= TRACED_FILES) return call(...args);
     calls++;
     const trace = new FileTrace();
     let result: unknown;
