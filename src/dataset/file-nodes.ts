@@ -54,7 +54,7 @@ export interface CsvOptions extends TextOptions {
   decimal?: '.' | ',';
   /** Lines above the header. Default: inferred. */
   skipLines?: number;
-  /** False takes `"` as a plain character. Default: true, unless the file's only quotes are stray ones. */
+  /** False takes `"` as a plain character. Default: true. */
   quote?: boolean;
   /** True takes a quoted cell whose lines look like rows for one cell. Default: false, which makes that an error. */
   multiline?: boolean;
