@@ -56,7 +56,7 @@ export class IgnoredErrors {
     if (!this.#first || this.count < proofOfFailure(root)) return;
     throw new FeedError(
       'FAILED_PRECONDITION',
-      `The epoch has no element, as ignoreErrors() dropped all ${this.count}. The first error: ${this.#first.message}`,
+      `The epoch has no element, and ignoreErrors() dropped ${this.count}. The first error: ${this.#first.message}`,
       { cause: this.#first },
     );
   }

@@ -68,7 +68,10 @@ t.test('an epoch in which every element is dropped fails with their error', asyn
   const broken = Dataset.range(30)
     .map((x) => String(x).toUppercase())
     .ignoreErrors();
-  const failure = { code: 'FAILED_PRECONDITION', message: /dropped all \d+\. The first error: .*toUppercase/ };
+  const failure = {
+    code: 'FAILED_PRECONDITION',
+    message: /no element, and .* dropped \d+\. The first error: .*toUppercase/,
+  };
   await t.rejects(read(broken.batch(4)), failure);
   await t.rejects(broken.elementSpec(), failure);
   for (const input of [broken.skip(0), Dataset.range(2).flatMap(() => broken)]) {

@@ -21,7 +21,9 @@ async function outcome(dataset, options) {
     for await (const element of dataset.iterator(options)) elements.push(element);
   } catch (error) {
     if (!error.message.includes(': refused')) throw error;
-    elements.push(FAILED);
+    // The model has no element where all were dropped.
+    if (error.message.startsWith('The epoch has no element')) assert.deepEqual(elements, []);
+    else elements.push(FAILED);
   }
   return elements;
 }
