@@ -5,8 +5,8 @@
 #include <mutex>
 #include <unordered_set>
 
-#include "arena/chore.h"
 #include "arena/layout.h"
+#include "common/idle_task.h"
 #include "element/buffer_pool.h"
 
 namespace tensorfeed::arena {
@@ -65,7 +65,7 @@ class Arena {
   std::mutex mutex_;
   uint64_t next_call_ = kFirstCall;
   std::unordered_set<uint64_t> open_calls_;
-  Chore tidying_;
+  IdleTask tidying_;
 };
 
 }  // namespace tensorfeed::arena

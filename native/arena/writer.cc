@@ -8,7 +8,7 @@
 #include <unordered_map>
 #include <utility>
 
-#include "arena/chore.h"
+#include "common/idle_task.h"
 #include "element/bulk_copy.h"
 
 namespace tensorfeed::arena {
@@ -90,7 +90,7 @@ class Visits {
 
   std::mutex mutex_;
   std::unordered_map<std::string, std::shared_ptr<Visit>> by_secret_;
-  Chore closing_{std::chrono::seconds(1), [this] { return CloseUnused(); }};
+  IdleTask closing_{std::chrono::seconds(1), [this] { return CloseUnused(); }};
 };
 
 }  // namespace

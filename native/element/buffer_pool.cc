@@ -51,15 +51,12 @@ uint8_t* MapPages(size_t capacity) {
 }  // namespace
 
 BufferPool::BufferPool(size_t max_idle_bytes, std::chrono::milliseconds max_idle_time)
-    : max_idle_bytes_(max_idle_bytes), max_idle_time_(max_idle_time), trimmer_([this] { TrimUntilStopped(); }) {}
+    : max_idle_bytes_(max_idle_bytes),
+      max_idle_time_(max_idle_time),
+      trimmer_(std::in_place, max_idle_time / 2, [this] { return Trim(); }) {}
 
 BufferPool::~BufferPool() {
-  {
-    const std::lock_guard lock(mutex_);
-    stopping_ = true;
-  }
-  changed_.notify_one();
-  trimmer_.join();
+  trimmer_.reset();
   for (const auto& [capacity, idle] : idle_by_capacity_) munmap(idle.data, capacity);
 }
 
@@ -117,35 +114,30 @@ void BufferPool::Recycle(uint8_t* data, size_t capacity) {
     if (stats_.idle_bytes + capacity <= max_idle_bytes_) {
       idle_by_capacity_.emplace(capacity, Idle{data, Clock::now()});
       stats_.idle_bytes += capacity;
-      if (std::exchange(trimmer_parked_, false)) changed_.notify_one();
+      if (trimmer_ && idle_by_capacity_.size() == 1) trimmer_->Request();
       return;
     }
   }
   munmap(data, capacity);
 }
 
-void BufferPool::TrimUntilStopped() {
+bool BufferPool::Trim() {
+  std::vector<std::pair<uint8_t*, size_t>> stale;
   std::unique_lock lock(mutex_);
-  while (!stopping_) {
-    trimmer_parked_ = idle_by_capacity_.empty();
-    changed_.wait(lock, [this] { return stopping_ || !trimmer_parked_; });
-    changed_.wait_for(lock, max_idle_time_ / 2, [this] { return stopping_; });
-
-    std::vector<std::pair<uint8_t*, size_t>> stale;
-    const auto oldest_kept = Clock::now() - max_idle_time_;
-    for (auto entry = idle_by_capacity_.begin(); entry != idle_by_capacity_.end();) {
-      if (entry->second.since > oldest_kept) {
-        ++entry;
-        continue;
-      }
-      stale.emplace_back(entry->second.data, entry->first);
-      stats_.idle_bytes -= entry->first;
-      entry = idle_by_capacity_.erase(entry);
+  const auto oldest_kept = Clock::now() - max_idle_time_;
+  for (auto entry = idle_by_capacity_.begin(); entry != idle_by_capacity_.end();) {
+    if (entry->second.since > oldest_kept) {
+      ++entry;
+      continue;
     }
-    lock.unlock();
-    for (const auto& [data, capacity] : stale) munmap(data, capacity);
-    lock.lock();
+    stale.emplace_back(entry->second.data, entry->first);
+    stats_.idle_bytes -= entry->first;
+    entry = idle_by_capacity_.erase(entry);
   }
+  const bool any_idle = !idle_by_capacity_.empty();
+  lock.unlock();
+  for (const auto& [data, capacity] : stale) munmap(data, capacity);
+  return any_idle;
 }
 
 }  // namespace tensorfeed

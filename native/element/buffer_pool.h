@@ -1,14 +1,14 @@
 #pragma once
 
 #include <chrono>
-#include <condition_variable>
 #include <cstddef>
 #include <cstdint>
 #include <map>
 #include <memory>
 #include <mutex>
-#include <thread>
+#include <optional>
 
+#include "common/idle_task.h"
 #include "common/span.h"
 
 namespace tensorfeed {
@@ -57,17 +57,15 @@ class BufferPool {
 
   uint8_t* TakeIdle(size_t capacity);
   void Recycle(uint8_t* data, size_t capacity);
-  void TrimUntilStopped();
+  // Gives whether any buffer is still idle.
+  bool Trim();
 
   const size_t max_idle_bytes_;
   const std::chrono::milliseconds max_idle_time_;
   mutable std::mutex mutex_;
-  std::condition_variable changed_;
   std::multimap<size_t, Idle> idle_by_capacity_;
   Stats stats_;
-  bool trimmer_parked_ = false;
-  bool stopping_ = false;
-  std::thread trimmer_;
+  std::optional<IdleTask> trimmer_;
 };
 
 }  // namespace tensorfeed
