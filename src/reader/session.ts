@@ -8,7 +8,7 @@ import { dispatcherMethods, type Keys, type Wire } from '../rpc/protocol';
 import type { Sent } from '../rpc/stream';
 import { briefly, type Diagnosis, dispatcherDiagnosis, type Patience, Vigil } from '../rpc/vigil';
 import { type Whereabouts, whereaboutsOf } from '../rpc/whereabouts';
-import { backoffMs, sleep } from '../util/clock';
+import { stayConnected } from '../rpc/reconnect';
 import { currentTrace } from '../util/file-trace';
 import { notice } from '../util/notice';
 import { onAbort, Scope } from '../util/signals';
@@ -77,7 +77,10 @@ export class Session implements Job {
       connectTimeoutMs: this.args.connectTimeoutMs,
       onNotice: this.onNotice,
     };
-    this.#stayConnected().catch((error: unknown) => this.scope.close(toFeedError(error)));
+    stayConnected(clock, this.scope.signal, {
+      follow: (_failures, onJoined) => this.#registerAndFollow(onJoined),
+      onFailure: (error) => this.#lose(error),
+    }).catch((error: unknown) => this.scope.close(toFeedError(error)));
   }
 
   /** The dispatcher's, which may change. */
@@ -153,31 +156,27 @@ export class Session implements Job {
     this.options.onFarewell(request(this.env.network, address, method, message, deadline.signal).then(cancel, cancel));
   }
 
-  async #stayConnected(): Promise<void> {
+  async #registerAndFollow(onJoined: () => void): Promise<void> {
     const { dataset } = this.options;
-    const { signal } = this.scope;
-    for (let failures = 1; !signal.aborted; failures++) {
-      try {
-        await this.#follow().catch(async (error: unknown) => {
-          if (!hasCode(error, 'NOT_FOUND') || typeof dataset === 'string') throw error;
-          this.#answering = true;
-          await registerGraph(this.env.network, this.address, dataset, {}, signal);
-          await this.#follow();
-        });
-      } catch (error) {
-        // Workers that hold the graph can finish this epoch, and someone may register the dataset again.
-        const forgotten = hasCode(error, 'NOT_FOUND') && (this.joined !== undefined || typeof dataset !== 'string');
-        if (!isTransient(error) && !forgotten) throw error;
-        if (!this.dispatcherAway) failures = 1;
-        [this.dispatcherAway, this.#answering, this.#failure] = [true, false, briefly(error)];
-        this.dispatcher.lookAgain();
-      }
-      await sleep(this.env.clock, backoffMs(failures), signal);
-    }
+    await this.#follow(onJoined).catch(async (error: unknown) => {
+      if (!hasCode(error, 'NOT_FOUND') || typeof dataset === 'string') throw error;
+      this.#answering = true;
+      await registerGraph(this.env.network, this.address, dataset, {}, this.scope.signal);
+      await this.#follow(onJoined);
+    });
+  }
+
+  #lose(error: unknown): void {
+    // Workers that hold the graph can finish this epoch, and someone may register the dataset again.
+    const forgotten =
+      hasCode(error, 'NOT_FOUND') && (this.joined !== undefined || typeof this.options.dataset !== 'string');
+    if (!isTransient(error) && !forgotten) throw error;
+    [this.dispatcherAway, this.#answering, this.#failure] = [true, false, briefly(error)];
+    this.dispatcher.lookAgain();
   }
 
   /** Joins, and takes in news until the call fails. */
-  async #follow(): Promise<never> {
+  async #follow(onJoined: () => void): Promise<never> {
     const { dataset, keys, jobEpoch, repetition } = this.options;
     const { processingMode, jobName, numConsumers, consumerIndex } = this.args;
     const stream = (this.#stream = openStream(this.env.network, this.address, dispatcherMethods.joinJob));
@@ -199,7 +198,10 @@ export class Session implements Job {
           jobId: joined?.jobId,
         },
       });
-      for (let update = await stream.read(); update; update = await stream.read()) this.#take(update);
+      for (let update = await stream.read(); update; update = await stream.read()) {
+        if (update.joined) onJoined();
+        this.#take(update);
+      }
       throw new FeedError('UNAVAILABLE', 'The dispatcher ended the call');
     } finally {
       stop();

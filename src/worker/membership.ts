@@ -4,7 +4,7 @@ import type { Environment } from '../rpc/network';
 import { dispatcherMethods, type Wire, type WorkerInfo } from '../rpc/protocol';
 import { briefly, type Patience, persistently } from '../rpc/vigil';
 import { type Whereabouts, whereaboutsOf } from '../rpc/whereabouts';
-import { backoffMs, sleep } from '../util/clock';
+import { stayConnected } from '../rpc/reconnect';
 import { onAbort, Scope } from '../util/signals';
 import type { Load } from './load';
 
@@ -45,7 +45,10 @@ export class Membership {
       this.#scope.close();
       throw error;
     }
-    this.#following = this.#stayConnected();
+    this.#following = stayConnected(this.env.clock, this.#scope.signal, {
+      follow: (failures, onConnected) => this.#follow(failures, onConnected),
+      onFailure: (error, failures) => this.#lose(error, failures),
+    });
   }
 
   update(change: Partial<WorkerInfo>): void {
@@ -91,30 +94,25 @@ export class Membership {
     if (jobIds.length + this.pausedJobIds.length > 0) this.onPaused((this.pausedJobIds = jobIds));
   }
 
-  async #stayConnected(): Promise<void> {
-    const { signal } = this.#scope;
-    for (let failures = 0; !signal.aborted;) {
-      try {
-        if (failures > 0) await this.#connect();
-        if (failures >= FAILURES_BEFORE_NOTICE) this.onNotice(`The dispatcher at ${this.#dispatcher.address} is back`);
-        failures = 0;
-        const stream = this.#stream;
-        for (let news = await stream?.read(); news; news = await stream?.read()) this.#take(news);
-        throw new FeedError('UNAVAILABLE', 'it ended the call');
-      } catch (error) {
-        // No one would end the pause.
-        this.#pause([]);
-        this.#dispatcher.lookAgain();
-        if (++failures === FAILURES_BEFORE_NOTICE) {
-          const { problem } = this.#dispatcher;
-          const lookup = problem === undefined ? '' : `; looking it up again failed: ${problem}`;
-          const reason = (isTransient(error) ? briefly(error) : messageOf(error)) + lookup;
-          this.onNotice(
-            `The worker at ${this.info.address} has lost the dispatcher at ${this.#dispatcher.address} (${reason}). It serves on, and keeps trying`,
-          );
-        }
-      }
-      await sleep(this.env.clock, backoffMs(failures), signal);
-    }
+  async #follow(failures: number, onConnected: () => void): Promise<never> {
+    if (failures > 0) await this.#connect();
+    if (failures >= FAILURES_BEFORE_NOTICE) this.onNotice(`The dispatcher at ${this.#dispatcher.address} is back`);
+    onConnected();
+    const stream = this.#stream;
+    for (let news = await stream?.read(); news; news = await stream?.read()) this.#take(news);
+    throw new FeedError('UNAVAILABLE', 'it ended the call');
+  }
+
+  #lose(error: unknown, failures: number): void {
+    // No one would end the pause.
+    this.#pause([]);
+    this.#dispatcher.lookAgain();
+    if (failures !== FAILURES_BEFORE_NOTICE) return;
+    const { problem } = this.#dispatcher;
+    const lookup = problem === undefined ? '' : `; looking it up again failed: ${problem}`;
+    const reason = (isTransient(error) ? briefly(error) : messageOf(error)) + lookup;
+    this.onNotice(
+      `The worker at ${this.info.address} has lost the dispatcher at ${this.#dispatcher.address} (${reason}). It serves on, and keeps trying`,
+    );
   }
 }

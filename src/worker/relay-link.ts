@@ -6,7 +6,7 @@ import { WorkSchema } from '../rpc/generated/tensorfeed/v1/service_pb';
 import type { Environment } from '../rpc/network';
 import { dispatcherMethods, type Wire } from '../rpc/protocol';
 import type { Whereabouts } from '../rpc/whereabouts';
-import { backoffMs, sleep } from '../util/clock';
+import { stayConnected } from '../rpc/reconnect';
 import { Scope } from '../util/signals';
 
 /** What a client was sent in this time may be sent again, if the worker is killed. */
@@ -43,7 +43,9 @@ export class RelayLink {
       jobId: this.ownTask ? join.jobId || join.readerId : `host-of-${relayReaderId(start.taskId)}`,
       jobName: this.ownTask ? join.jobName : '',
     });
-    this.dismissed = this.#stayConnected();
+    this.dismissed = stayConnected(env.clock, this.#scope.signal, {
+      follow: (failures, onConnected) => this.#follow(failures, onConnected),
+    });
   }
 
   /** Asks the dispatcher what a task is. */
@@ -91,21 +93,16 @@ export class RelayLink {
     this.stream.send({ guest, relay: { ...this.start, mark, roundOffset, finished, ended } });
   }
 
-  async #stayConnected(): Promise<void> {
-    const { env, dispatcher } = this;
-    const { signal } = this.#scope;
-    for (let failures = 1; ; failures++) {
-      try {
-        for (let news = await this.stream.read(); news && !news.stop; news = await this.stream.read()) failures = 1;
-        return;
-      } catch (error) {
-        if (!isTransient(error)) return;
-      }
-      await sleep(env.clock, backoffMs(failures), signal);
-      if (signal.aborted) return;
+  async #follow(failures: number, onConnected: () => void): Promise<void> {
+    if (failures > 0) {
       this.stream.close();
-      this.stream = openStream(env.network, dispatcher.address, dispatcherMethods.holdRelay);
+      this.stream = openStream(this.env.network, this.dispatcher.address, dispatcherMethods.holdRelay);
       this.#report(this.guest);
+    }
+    try {
+      for (let news = await this.stream.read(); news && !news.stop; news = await this.stream.read()) onConnected();
+    } catch (error) {
+      if (isTransient(error)) throw error;
     }
   }
 }
