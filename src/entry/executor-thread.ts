@@ -6,10 +6,10 @@ import { loadTfjs, TFJS_CORE } from '../tfjs/runtime';
 import { confineThread } from '../util/confinement';
 import { Executor } from '../worker/executor';
 import { holdsTask } from '../worker/orders';
+import type { Envelope } from '../worker/thread';
 import {
   ALLOWANCE_SLOT,
   type Command,
-  type Envelope,
   EXCESS_SLOT,
   HELD_SLOT,
   PULSE_MS,
@@ -75,7 +75,7 @@ function beat(): void {
   pulse = undefined;
 }
 
-port.on('message', ({ id, command }: Envelope) => {
+port.on('message', ({ id, command }: Envelope<Command>) => {
   running++;
   activity[PULSE_SLOT]++;
   pulse ??= setInterval(beat, PULSE_MS / 2).unref();

@@ -1,10 +1,11 @@
 // The main file of a thread that runs the functions of sessions for a task server, one at a time.
 import { type MessagePort, parentPort, workerData } from 'node:worker_threads';
-import type { RunOrder } from '../cluster/task/function-threads';
+import type { RunOrder } from '../cluster/task/session-threads';
 import { answerRun } from '../cluster/task/run-function';
 import { provideModule } from '../graph/capture';
 import { loadTfjs, TFJS_CORE } from '../tfjs/runtime';
 import { type ConfinementOptions, confineThread } from '../util/confinement';
+import type { Envelope } from '../worker/thread';
 
 confineThread(workerData as ConfinementOptions);
 
@@ -13,4 +14,7 @@ provideModule('tensorfeed', () => require('../index'));
 provideModule(TFJS_CORE, loadTfjs);
 
 const port = parentPort as MessagePort;
-port.on('message', (order: RunOrder) => void answerRun(order).then(() => port.postMessage('done')));
+port.on(
+  'message',
+  ({ id, command }: Envelope<RunOrder>) => void answerRun(command).then(() => port.postMessage({ id })),
+);

@@ -8,7 +8,7 @@ import { usableMemory } from '../util/memory-limit';
 import { notice } from '../util/notice';
 import type { WorkerOptions } from './options';
 import { MAX_ABSENT_BYTES, WorkerService } from './service';
-import { ThreadPool } from './thread-pool';
+import { ExecutorPool } from './executor-pool';
 
 const DEFAULT_FUNCTION_TIMEOUT_MS = 600_000;
 /** Shares of the memory that the process may use: for one thread's functions, all threads', and absent readers. */
@@ -45,7 +45,13 @@ export async function runWorker(
   const env = host?.env ?? serverEnvironment(options);
   const trust = { credentials: env.credentials, allowCode, dataRoot, maxElementBytes };
   const poolMemoryMb = Math.max(functionMemoryMb, Math.floor(memoryMb * POOL_SHARE));
-  const pool = new ThreadPool(threads, { functionTimeoutMs, functionMemoryMb, poolMemoryMb, livenessTimeoutMs, trust });
+  const pool = new ExecutorPool(threads, {
+    functionTimeoutMs,
+    functionMemoryMb,
+    poolMemoryMb,
+    livenessTimeoutMs,
+    trust,
+  });
   const service = new WorkerService(env, pool, {
     ...options,
     dispatcherAddress: host?.dispatcher ?? options.dispatcherAddress,

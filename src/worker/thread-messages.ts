@@ -15,11 +15,6 @@ export type Command =
   | { name: 'finishRounds' }
   | { name: 'ping' };
 
-export interface Envelope {
-  id: number;
-  command: Command;
-}
-
 export interface Reply {
   id: number;
   result?: boolean | RelayProgress | TaskStatus;

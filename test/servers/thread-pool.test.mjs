@@ -17,14 +17,14 @@ function startPool(t) {
     get busy() {
       return this.calls > 0;
     }
-    ask = () => new Promise((resolve) => state.finishes.push(resolve));
+    ask = () => new Promise((resolve) => state.finishes.push(() => resolve({})));
     check() {}
     heldBytes = () => 0;
     allow() {}
     end() {}
   }
-  const { ThreadPool } = t.mockRequire('../../dist/worker/thread-pool.js', {
-    '../../dist/worker/thread.js': { Thread },
+  const { ExecutorPool } = t.mockRequire('../../dist/worker/executor-pool.js', {
+    '../../dist/worker/executor-thread.js': { ExecutorThread: Thread },
     '../../dist/worker/thread-memory.js': {
       MemoryMeter: class {
         sample() {}
@@ -33,7 +33,7 @@ function startPool(t) {
     '../../dist/rpc/native-network.js': { NativeCall },
   });
   t.capture(performance, 'now', () => state.now);
-  const pool = new ThreadPool(1, {});
+  const pool = new ExecutorPool(1, {});
   t.teardown(() => pool.stop());
   const ask = (jobId) =>
     pool.answer({ method: 'split', modules: '', work: { jobId, jobName: '', graphId: 'g' } }, new NativeCall());

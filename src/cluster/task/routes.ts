@@ -7,14 +7,14 @@ import { checkCode } from '../../util/confinement';
 import { Scope } from '../../util/signals';
 import type { Restrictions } from '../../worker/options';
 import { type Device, localDevices } from './devices';
-import type { FunctionThreads } from './function-threads';
+import type { SessionThreads } from './session-threads';
 import { type RunSettings, SETTINGS_CHECKS, taskMethods } from './protocol';
 
 /** Answers the Task service. */
 export function taskRoutes(
   task: string,
   gpuMemoryFraction: number | undefined,
-  threads: FunctionThreads,
+  threads: SessionThreads,
   { allowCode, maxElementBytes }: Restrictions,
 ): Route[] {
   const advice = "Raise the task's maxElementBytes (--max-element-bytes), or send smaller inputs";

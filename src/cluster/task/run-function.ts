@@ -10,7 +10,7 @@ import { loadRuntime, type Runtime } from '../../tfjs/runtime';
 import { toTensors } from '../../tfjs/tensors';
 import { checkCode } from '../../util/confinement';
 import { toErrorData } from '../../util/error-data';
-import type { RunOrder } from './function-threads';
+import type { RunOrder } from './session-threads';
 import { type RunReply, type RunRequest, taskMethods } from './protocol';
 import { type Fusing, unfuse } from './unfused';
 

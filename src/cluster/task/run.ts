@@ -3,7 +3,7 @@ import { type EndpointOptions, listenAt, type RunningServer, serverEnvironment }
 import type { Monitor } from '../../rpc/monitor';
 import type { Restrictions } from '../../worker/options';
 import { DataService, type ServiceOrder } from './data-service';
-import { FunctionThreads } from './function-threads';
+import { SessionThreads } from './session-threads';
 import { TASK_SERVICE } from './protocol';
 import { taskRoutes } from './routes';
 import { SharedPort } from './shared-port';
@@ -29,7 +29,7 @@ export async function runTask(
   });
   const listener = await listenAt(endpoint, 'task', (address) => shared.listen(address));
   const { port } = listener;
-  const threads = new FunctionThreads(restrictions);
+  const threads = new SessionThreads(restrictions);
   const sessions = serve(shared.environmentOf('task').network, '', 'task', [
     ...taskRoutes(name, gpuMemoryFraction, threads, restrictions),
     ...monitor.healthRoutes(),
