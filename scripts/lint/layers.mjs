@@ -86,10 +86,10 @@ export function layerViolations(sources) {
       if (!target) continue;
       const reason = objection(room, roomOf(target), typeOnly);
       if (reason) violations.push(`${file}: imports ${target}, but ${reason}`);
-      // The compiler erases an import of types, so it can close no circle.
-      else if (!typeOnly) {
+      else {
         link(file, target);
-        if (roomOf(target) !== room) link(room, roomOf(target));
+        // Two rooms on one level may name each other's types.
+        if (!typeOnly && roomOf(target) !== room) link(room, roomOf(target));
       }
     }
   }

@@ -2,12 +2,10 @@ import { bytesOfElement } from '../element/nest';
 import type { Element } from '../element/types';
 import { FeedError } from '../errors';
 import { depthOfGraph, graphIdOf } from '../graph/manifest';
-import { isRelayReader } from '../interop/relay';
 import type { Ceiling } from '../rpc/network';
 import type { Wire } from '../rpc/protocol';
 import { aSize } from '../util/checks';
 import type { Ledger } from './ledger';
-import type { State } from './state';
 
 export interface Ceilings {
   /** The most that one pipeline may hold, with its constants and captured values. Default: this machine's memory. */
@@ -21,7 +19,6 @@ export interface Ceilings {
 export const CEILING_CHECKS = { maxGraphBytes: aSize, maxGraphDepth: aSize, maxJobs: aSize };
 
 const DEFAULT_MAX_GRAPH_DEPTH = 2000;
-const DEFAULT_MAX_JOBS = 10_000;
 const SMALLER_GRAPH = "Raise the dispatcher's maxGraphBytes (--max-graph-bytes), or read the data from files";
 
 export function blobCeiling({ maxGraphBytes }: Ceilings): Ceiling | undefined {
@@ -48,18 +45,5 @@ export function checkGraph(ledger: Ledger, graph: Wire.Graph | undefined, ceilin
   throw new FeedError(
     'RESOURCE_EXHAUSTED',
     `The pipeline holds ${bytes} bytes or more, which is past the limit of ${maxGraphBytes}. ${SMALLER_GRAPH}`,
-  );
-}
-
-/** A reader that comes back, or joins a job that runs, is never turned away. */
-export function checkRoomFor(state: State, { readerId, jobId, jobName }: Wire.Join): void {
-  const { maxJobs = DEFAULT_MAX_JOBS, names, connected, readers } = state;
-  if (names.size + connected.size < maxJobs || jobId !== '' || names.has(jobName) || connected.has(readerId)) return;
-  // A relay reads for a Python client, which has been counted.
-  const lone = [...connected.keys()].filter((id) => !readers.has(id) && !isRelayReader(id));
-  if (names.size + lone.length < maxJobs || isRelayReader(readerId)) return;
-  throw new FeedError(
-    'RESOURCE_EXHAUSTED',
-    `The dispatcher is at its limit of ${maxJobs} jobs. Raise its maxJobs (--max-jobs), or end some iterations`,
   );
 }

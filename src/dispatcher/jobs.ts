@@ -9,7 +9,7 @@ import {
   type WorkerInfo,
 } from '../rpc/protocol';
 import { aCount, oneOf } from '../util/checks';
-import { checkRoomFor } from './ceilings';
+import { checkRoomFor } from './job-limit';
 import { datasetOf } from './datasets';
 import type { Change, Decision, JobRecord, NameRecord, ReaderRecord, Turn } from './records';
 import { admitConsumer, keepRound } from './rounds';

@@ -6,9 +6,7 @@ import { DISPATCHER_SERVICE, dispatcherMethods as methods } from '../rpc/protoco
 import { blobCeiling, type Ceilings, checkGraph } from './ceilings';
 import { REPLAY_MS } from './crash-checks';
 import { registerDataset } from './datasets';
-import { Descriptions } from './descriptions';
 import type { Timeouts } from './expiry';
-import { Guests } from './guests';
 import { finishEpoch } from './jobs';
 import { leaseSplit } from './leases';
 import { Ledger } from './ledger';
@@ -16,7 +14,7 @@ import { Members } from './members';
 import { metricsOf } from './metrics';
 import { statusOf } from './status';
 import type { Storage } from './storage';
-import { tensorflowRoutes } from './tensorflow';
+import { serveTensorFlow } from './tensorflow';
 
 const LONGEST_WORKER_SWEEP_MS = 15_000;
 
@@ -38,7 +36,7 @@ export function serveDispatcher(
     Math.min(LONGEST_WORKER_SWEEP_MS, timeouts.jobTimeoutMs / 2),
     timeouts.replayMs ?? REPLAY_MS,
   );
-  const guests = new Guests(ledger, env.clock, timeouts, () => env.newId());
+  const tensorflow = serveTensorFlow(env, ledger, timeouts, onNotice);
   const startedAt = env.clock.now();
   const status = (): ReturnType<typeof statusOf> => statusOf(state, env.clock.now(), startedAt);
 
@@ -77,8 +75,7 @@ export function serveDispatcher(
     requestRoute(methods.leaseSplit, (request) => ledger.commit(leaseSplit(state, request))),
     requestRoute(methods.finishEpoch, (request) => ({ workers: ledger.commit(finishEpoch(state, request)) })),
 
-    streamRoute(methods.holdRelay, (stream) => guests.serveRelay(stream)),
-    ...tensorflowRoutes(new Descriptions(env, state, onNotice), guests),
+    ...tensorflow.routes,
     ...monitor.healthRoutes(),
   ]);
   monitor.set(DISPATCHER_SERVICE, { serving: true, metrics: () => metricsOf(status()) });
@@ -90,7 +87,7 @@ export function serveDispatcher(
       members.stop();
       monitor.remove(DISPATCHER_SERVICE);
       listener.stop();
-      guests.close();
+      tensorflow.close();
       ledger.close();
     },
   };

@@ -8,8 +8,12 @@ import {
 } from '../interop/protocol';
 import { encodeSpec } from '../interop/spec';
 import { requestRoute, type Route, streamRoute } from '../rpc/calls';
-import type { Descriptions } from './descriptions';
-import type { Guests } from './guests';
+import type { Environment } from '../rpc/network';
+import { dispatcherMethods } from '../rpc/protocol';
+import type { Timeouts } from './expiry';
+import type { Ledger } from './ledger';
+import { Descriptions } from './descriptions';
+import { Guests } from './guests';
 
 const INFINITE = -1;
 const UNKNOWN = -2;
@@ -36,7 +40,7 @@ function checkJob({ processingModeDef, useCrossTrainerCache, numConsumers }: TfW
 }
 
 /** All of TensorFlow's protocol that a dispatcher answers. Its callers bring no credentials, and can only read. */
-export function tensorflowRoutes(descriptions: Descriptions, guests: Guests): Route[] {
+function tensorflowRoutes(descriptions: Descriptions, guests: Guests): Route[] {
   return [
     requestRoute(methods.getVersion, () => ({ version: PROTOCOL_VERSION })),
     requestRoute(methods.getDataServiceConfig, () => ({})),
@@ -70,4 +74,19 @@ export function tensorflowRoutes(descriptions: Descriptions, guests: Guests): Ro
     streamRoute(methods.getOrRegisterDataset, refuseGraph),
     streamRoute(methods.snapshot, refuseGraph),
   ];
+}
+
+/** All that a dispatcher does for TensorFlow's clients, and for the relays that serve them. */
+export function serveTensorFlow(
+  env: Environment,
+  ledger: Ledger,
+  timeouts: Timeouts,
+  onNotice: (message: string) => void,
+): { routes: Route[]; close(): void } {
+  const guests = new Guests(ledger, env.clock, timeouts, () => env.newId());
+  const routes = [
+    streamRoute(dispatcherMethods.holdRelay, (stream) => guests.serveRelay(stream)),
+    ...tensorflowRoutes(new Descriptions(env, ledger.state, onNotice), guests),
+  ];
+  return { routes, close: () => guests.close() };
 }

@@ -1,8 +1,8 @@
+import type { Callable, UserFunction } from '../graph/function-types';
 import { snapshot } from '../element/snapshot';
 import type { Element } from '../element/types';
 import { invalid } from '../errors';
 import { attachmentsOf, type GraphNode } from '../graph/node';
-import type { Callable, UserFunction } from '../graph/user-function';
 import { redirectMathRandom } from '../util/math-random';
 import { type Block, type Blocks, countFrom } from './block';
 import { Draws, isThenable, mayDrawAt } from './draws';

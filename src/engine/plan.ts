@@ -24,7 +24,7 @@ import { split } from './operators/split';
 import { skip, take } from './operators/take-skip';
 import { unbatch } from './operators/unbatch';
 import { zip } from './operators/zip';
-import { timedStage } from './profile';
+import { timedStage } from './timed';
 import type { Operator, Stage } from './stage';
 
 const OPERATORS: { [O in Op]: Operator<O> } = {

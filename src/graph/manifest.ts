@@ -1,12 +1,12 @@
+import type { Needs, PortableFunction } from './function-types';
 import { FeedError, messageOf } from '../errors';
 import { native } from '../native/addon';
 import type { Credentials } from '../rpc/credentials';
 import { checkCode, type ConfinementOptions } from '../util/confinement';
 import { Constant } from './constant';
-import type { Needs } from './inputs/needs';
 import { attachmentsOf, type FrozenFile, type GraphNode, type Op } from './node';
 import type { ServiceLink } from './service-link';
-import { capturingOnce, type PortableFunction, storedFunction } from './user-function';
+import { capturingOnce, storedFunction } from './user-function';
 import { nodesOf } from './walk';
 
 /** The highest that this release reads. */

@@ -1,3 +1,4 @@
+import type { ModuleReference } from './function-types';
 import { createHash } from 'node:crypto';
 import { existsSync, readFileSync } from 'node:fs';
 import { createRequire, isBuiltin } from 'node:module';
@@ -26,15 +27,6 @@ export interface ModuleExport<Result = unknown> {
 
 export function isModuleExport(value: unknown): value is ModuleExport {
   return isPlainObject(value) && isPlainObject(value.tensorfeedModule);
-}
-
-export interface ModuleReference {
-  /** An absolute path or a package name. */
-  specifier: string;
-  exportName: string;
-  args: Element[];
-  /** Of the file's contents, so that an edited module makes another graph. */
-  digest: string;
 }
 
 const loader = (): NodeJS.Require => createRequire(join(process.cwd(), 'index.js'));

@@ -1,3 +1,4 @@
+import type { UserFunction } from './function-types';
 import type { Columns } from '../element/columns';
 import type { NDArray } from '../element/ndarray';
 import type { Padding } from '../element/pad';
@@ -9,7 +10,6 @@ import type { BuiltinTree } from './builtin';
 import type { Constant } from './constant';
 import type { ArrayArgs, ArrayFile, ImageFolderArgs, ImageList, RecordArgs, RecordIndex } from './file-args';
 import type { ServiceLink } from './service-link';
-import type { UserFunction } from './user-function';
 
 /** An input file as it was when the dataset was built. */
 export interface FrozenFile {

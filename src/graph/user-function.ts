@@ -1,3 +1,4 @@
+import type { Callable, MathRandomUse, Needs, PortableFunction, UserFunction } from './function-types';
 import { isMainThread } from 'node:worker_threads';
 import { copyElement } from '../element/nest';
 import type { Element } from '../element/types';
@@ -10,41 +11,10 @@ import { type CapturedFunction, captureFunction, reviveFunction, type Sketch, sk
 import { Constant } from './constant';
 import { addDataReadBy, dataReadBy, mayReadFiles, modulesMayReadFiles, noticingMemos } from './inputs/data-reads';
 import { hiddenInputsOfLive, hiddenInputsOfPortable } from './inputs/hidden-inputs';
-import {
-  type MathRandomUse,
-  mathRandomUseOf,
-  mathRandomUseOfCaptured,
-  mathRandomUseOfExport,
-} from './inputs/math-random-use';
-import { checkNeeds, type Needs, needsOf } from './inputs/needs';
+import { mathRandomUseOf, mathRandomUseOfCaptured, mathRandomUseOfExport } from './inputs/math-random-use';
+import { checkNeeds, needsOf } from './inputs/needs';
 import { inputsOf } from './inputs/portable-inputs';
-import { checkUnedited, importExport, importsOf, isModuleExport, type ModuleReference } from './module-export';
-
-export type Callable = (...args: unknown[]) => unknown;
-export type PortableFunction = { inline: CapturedFunction } | { module: ModuleReference };
-
-/** A user's function in a graph. */
-export interface UserFunction {
-  /** Whether running it imports a module, which then stays in its thread. */
-  readonly importsModule: boolean;
-  load(): Promise<Callable>;
-  /** Once for each `iteration`, has `load()` start the function afresh if a file that it may remember has changed. */
-  refresh?(iteration: unknown): void;
-  /** The form that travels, with the values that the function captures at this moment. */
-  portable(): Constant<PortableFunction>;
-  /** Tells functions apart, also those that cannot travel. For one that can, it is the id of `portable()`. */
-  identity(): string;
-  /**
-   * A hash of what its results depend on and `identity()` leaves out, as that is now in this process; empty if there
-   * is nothing. It may cover secrets, so it must not be sent. Throws FAILED_PRECONDITION where it cannot be told.
-   */
-  hiddenInputs(): Promise<string>;
-  /** What must travel beside `portable()`, for `storedFunction`. Undefined if there is nothing. */
-  needs(): Needs | undefined;
-  mathRandomUse(): Promise<MathRandomUse>;
-  /** What the user passed, where that happened in this thread. */
-  readonly given?: unknown;
-}
+import { checkUnedited, importExport, importsOf, isModuleExport } from './module-export';
 
 // Threads share a constant's memory, and a function may write to what it captures, so each takes a copy.
 const copyOf = <T>(value: T): T => copyElement(value as Element) as T;

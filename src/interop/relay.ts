@@ -13,9 +13,6 @@ export function hasOwnTasks({ processingMode, numConsumers }: Wire.Join): boolea
   return processingMode === 'parallel_epochs' && numConsumers === 0;
 }
 
-export const relayReaderId = (taskId: number): string => `relay-${taskId}`;
-export const isRelayReader = (readerId: string): boolean => readerId.startsWith('relay-');
-
 /** How far a relay has got. Marks are JSON. */
 export interface RelayProgress {
   /** Before the first element that the client has not shown that it has, by asking for another. */

@@ -1,9 +1,29 @@
 import { plan } from '../engine/plan';
 import { whyUnrepeatable } from '../engine/repeatable';
 import { FeedError } from '../errors';
+import { deserializeGraph, type NumberedGraph } from '../graph/manifest';
 import type { GraphNode } from '../graph/node';
 import { fingerprintOf, shortHash, signaturesOf } from '../graph/signature';
 import { defaultsToSeedZero } from '../graph/walk';
+import { request } from '../rpc/calls';
+import { dispatcherMethods } from '../rpc/protocol';
+import { persistently } from '../rpc/vigil';
+import type { Session } from './session';
+
+export async function fetchGraph({ env, dispatcher, patience, work }: Session): Promise<NumberedGraph> {
+  const { graphId } = work;
+  const { manifest } = await persistently(patience, dispatcher, (signal) =>
+    request(env.network, dispatcher.address, dispatcherMethods.getGraph, { graphId }, signal),
+  );
+  return deserializeGraph(
+    manifest,
+    (blobId) =>
+      persistently(patience, dispatcher, (signal) =>
+        request(env.network, dispatcher.address, dispatcherMethods.getBlob, { blobId }, signal),
+      ),
+    env.credentials,
+  );
+}
 
 /** What an iteration's dataset ids stand for. An id can be registered anew, so a saved state needs more than the id. */
 export class FetchedGraphs {

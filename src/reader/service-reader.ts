@@ -1,29 +1,22 @@
 import { checkAgainstSpec, type ElementSpec } from '../element/spec';
 import type { Blocks, Mark } from '../engine/block';
-import { openStage } from '../engine/open';
 import { plan } from '../engine/plan';
 import { withDefaultSeed } from '../engine/random';
-import { isDense, type Run } from '../engine/stage';
+import type { Run } from '../engine/stage';
 import { checkDistributable } from '../engine/validate';
-import { FeedError, hasCode } from '../errors';
-import { deserializeGraph, type NumberedGraph, serializeGraph } from '../graph/manifest';
+import { type NumberedGraph, serializeGraph } from '../graph/manifest';
 import type { ServiceNode } from '../graph/node';
-import { request } from '../rpc/calls';
 import type { EnvironmentFor } from '../rpc/network';
-import { dispatcherMethods, plainKeys, plainWorker, type WorkerInfo } from '../rpc/protocol';
-import { persistently } from '../rpc/vigil';
-import { onAbort, Scope, throwIfCancelled } from '../util/signals';
-import type { FetchedGraphs } from './fetched-graphs';
+import { plainKeys, plainWorker, type WorkerInfo } from '../rpc/protocol';
+import { onAbort, throwIfCancelled } from '../util/signals';
+import { type FetchedGraphs, fetchGraph } from './fetched-graphs';
 import type { Gauge } from './gauge';
-import { Leases } from './leases';
 import { readRounds } from './read-rounds';
+import { readSplits } from './read-splits';
 import { readTasks } from './read-tasks';
-import { readTensorFlow } from './read-tensorflow';
 import { Reporter } from './reporter';
 import { Session } from './session';
-import { SplitFeed } from './split-feed';
-import { ownCursor } from './split-source';
-import { TensorFlowJob } from './tensorflow-job';
+import { readFromTensorFlow, specFromTensorFlow } from './tensorflow-fallback';
 
 /** What a distributed dataset keeps from one iteration to the next. */
 interface Memory {
@@ -31,14 +24,12 @@ interface Memory {
   nextEpoch: number;
   graphId?: string;
   workers: WorkerInfo[];
-  /** TensorFlow counts each pass of a `repeat()` as an epoch. */
-  tensorflowEpochs: number;
 }
 
 const memories = new WeakMap<ServiceNode, Memory>();
 
 function memoryOf(node: ServiceNode): Memory {
-  const memory = memories.get(node) ?? { nextEpoch: 0, workers: [], tensorflowEpochs: 0 };
+  const memory = memories.get(node) ?? { nextEpoch: 0, workers: [] };
   memories.set(node, memory);
   return memory;
 }
@@ -49,60 +40,9 @@ function explainEmptiness({ args: { jobName }, isFirstRead, onNotice }: Session)
     onNotice(`Nothing is left of the first epoch of the job "${jobName}". For a new run, use a new jobName`);
 }
 
-async function fetchGraph({ env, dispatcher, patience, work }: Session): Promise<NumberedGraph> {
-  const { graphId } = work;
-  const { manifest } = await persistently(patience, dispatcher, (signal) =>
-    request(env.network, dispatcher.address, dispatcherMethods.getGraph, { graphId }, signal),
-  );
-  return deserializeGraph(
-    manifest,
-    (blobId) =>
-      persistently(patience, dispatcher, (signal) =>
-        request(env.network, dispatcher.address, dispatcherMethods.getBlob, { blobId }, signal),
-      ),
-    env.credentials,
-  );
-}
-
-/** distributed_epoch: runs the same plan as local iteration, with its splits on workers. */
-function readSplits(session: Session, graph: NumberedGraph, run: Run, mark: Mark): Blocks {
-  const { args, readerId } = session;
-  let leases: Leases | undefined;
-  if (args.jobName !== undefined) {
-    onAbort(run.signal, () =>
-      session.farewell(session.address, dispatcherMethods.leaveJob, {
-        jobId: session.work.jobId,
-        readerId,
-        ...leases?.unread(),
-      }),
-    );
-  }
-  const openFeed: Run['openFeed'] = (stage, inner, first) => {
-    const source =
-      args.jobName === undefined
-        ? ownCursor(first, stage.units)
-        : (leases = new Leases(session, stage.units, isDense(stage)));
-    return new SplitFeed(session, stage, graph.placeOf.get(stage.node) ?? 0, inner, source);
-  };
-  return openStage(plan(graph.root), { ...run, openFeed }, mark);
-}
-
-/** A server that has never heard of our dispatcher's methods may be TensorFlow's. Any other `refusal` is thrown again. */
-async function tensorflowJobOf(
-  node: ServiceNode,
-  { env, dispatcher, patience, joined }: Session,
-  refusal: unknown,
-  signal: AbortSignal,
-): Promise<TensorFlowJob> {
-  if (node.op !== 'registered' || joined || !hasCode(refusal, 'UNIMPLEMENTED')) throw refusal;
-  const job = new TensorFlowJob(env, dispatcher, node.args, { ...patience, signal });
-  if (await job.detect()) return job;
-  throw refusal;
-}
-
 /** Reads the distributed datasets of one iteration. */
 export class ServiceReader {
-  readonly #visits = new Map<ServiceNode, { jobEpoch: number; repetitions: number }>();
+  readonly #readings = new Map<ServiceNode, { jobEpoch: number; repetitions: number }>();
   readonly #farewells = new Set<Promise<void>>();
 
   /** `epoch` is the one that the user named, if any. */
@@ -152,8 +92,12 @@ export class ServiceReader {
         throwIfCancelled(signal);
       }
       if (empty && plan(graph.root).cardinality !== 0) explainEmptiness(session);
-    } catch (error) {
-      yield* this.#readTensorFlow(node, session, error, outer, mark);
+    } catch (refusal) {
+      yield* readFromTensorFlow({ node, session, refusal }, outer, mark, {
+        epoch: this.epoch === undefined ? undefined : this.epoch + (this.#readings.get(node)?.repetitions ?? 1),
+        onUnrepeatable: (reason) => this.fetched && (this.fetched.whyUnrepeatable = reason),
+        onFarewell: (sent) => this.#awaitFarewell(sent),
+      });
     } finally {
       session.scope.close();
     }
@@ -165,25 +109,10 @@ export class ServiceReader {
     try {
       const { elementSpec } = await session.ready();
       return elementSpec === '' ? undefined : (JSON.parse(elementSpec) as ElementSpec);
-    } catch (error) {
-      return (await (await tensorflowJobOf(node, session, error, run.signal)).structure())?.spec;
+    } catch (refusal) {
+      return await specFromTensorFlow({ node, session, refusal }, run.signal);
     } finally {
       session.scope.close();
-    }
-  }
-
-  async *#readTensorFlow(node: ServiceNode, session: Session, refusal: unknown, outer: Run, mark: Mark): Blocks {
-    const scope = new Scope(outer.signal, node.link.signal);
-    try {
-      const job = await tensorflowJobOf(node, session, refusal, scope.signal);
-      const unrepeatable = "TensorFlow's service cannot start in the middle of an epoch";
-      if (mark[0] !== null || mark[1] > 0) throw new FeedError('FAILED_PRECONDITION', `Cannot resume: ${unrepeatable}`);
-      if (this.fetched) this.fetched.whyUnrepeatable = unrepeatable;
-      onAbort(scope.signal, () => this.#awaitFarewell(job.leave()));
-      const named = this.epoch === undefined ? undefined : this.epoch + (this.#visits.get(node)?.repetitions ?? 1);
-      yield* readTensorFlow(job, { ...outer, signal: scope.signal }, named ?? ++memoryOf(node).tensorflowEpochs);
-    } finally {
-      scope.close();
     }
   }
 
@@ -208,9 +137,9 @@ export class ServiceReader {
     const address = await link.resolve(signal);
 
     const memory = memoryOf(node);
-    const visit = this.#visits.get(node) ?? { jobEpoch: this.epoch ?? memory.nextEpoch, repetitions: 0 };
-    if (visit.repetitions === 0) memory.nextEpoch = visit.jobEpoch + 1;
-    this.#visits.set(node, visit);
+    const reading = this.#readings.get(node) ?? { jobEpoch: this.epoch ?? memory.nextEpoch, repetitions: 0 };
+    if (reading.repetitions === 0) memory.nextEpoch = reading.jobEpoch + 1;
+    this.#readings.set(node, reading);
     const session = new Session({
       env: this.environmentFor(args.livenessTimeoutMs, link.credentials?.()),
       address,
@@ -218,8 +147,8 @@ export class ServiceReader {
       args,
       dataset,
       keys,
-      jobEpoch: visit.jobEpoch,
-      repetition: visit.repetitions++,
+      jobEpoch: reading.jobEpoch,
+      repetition: reading.repetitions++,
       signals: [signal, link.signal],
       onNotice: link.onNotice,
       onFarewell: (sent) => this.#awaitFarewell(sent),

@@ -87,3 +87,7 @@ export interface Work {
   forTask?: boolean;
   traceFiles?: boolean;
 }
+
+/** The id of a reader that a worker runs on behalf of one of TensorFlow's clients. */
+export const relayReaderId = (taskId: number): string => `relay-${taskId}`;
+export const isRelayReader = (readerId: string): boolean => readerId.startsWith('relay-');

@@ -34,7 +34,7 @@ export class Outbox {
     private readonly findings: Findings,
     private readonly owns: boolean,
     private readonly meter: WorkMeter,
-    private readonly maxElementBytes = Infinity,
+    readonly maxElementBytes = Infinity,
   ) {}
 
   /** Resolves when there is room for more. */

@@ -1,10 +1,10 @@
 import { create } from '@bufbuild/protobuf';
 import { FeedError } from '../errors';
-import { hasOwnTasks, type RelayProgress, relayReaderId } from '../interop/relay';
+import { hasOwnTasks, type RelayProgress } from '../interop/relay';
 import { type ClientStream, isTransient, openStream } from '../rpc/calls';
 import { WorkSchema } from '../rpc/generated/tensorfeed/v1/service_pb';
 import type { Environment } from '../rpc/network';
-import { dispatcherMethods, type Wire } from '../rpc/protocol';
+import { dispatcherMethods, relayReaderId, type Wire } from '../rpc/protocol';
 import type { Whereabouts } from '../rpc/whereabouts';
 import { stayConnected } from '../rpc/reconnect';
 import { Scope } from '../util/signals';

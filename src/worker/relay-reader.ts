@@ -1,13 +1,12 @@
 import { type Blocks, type Mark, START } from '../engine/block';
 import { failingIfAllDropped } from '../engine/ignored-errors';
-import { timed } from '../engine/profile';
+import { timed } from '../engine/timed';
 import type { Run } from '../engine/stage';
 import type { ServiceNode } from '../graph/node';
-import { relayReaderId } from '../interop/relay';
 import { Gauge } from '../reader/gauge';
 import { ServiceReader } from '../reader/service-reader';
 import type { EnvironmentFor } from '../rpc/network';
-import type { ProcessingMode, Wire } from '../rpc/protocol';
+import { type ProcessingMode, relayReaderId, type Wire } from '../rpc/protocol';
 import type { ElementRequest } from './orders';
 
 /** A relay is at most one block ahead of its client, so its waits stand for the client's. */

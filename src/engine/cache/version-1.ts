@@ -1,8 +1,8 @@
+import type { UserFunction } from '../../graph/function-types';
 import { existsSync, statSync } from 'node:fs';
 import { stepsOf } from '../../graph/builtin';
 import { mayReadFiles } from '../../graph/inputs/data-reads';
 import { attachmentsOf, type GraphNode } from '../../graph/node';
-import type { UserFunction } from '../../graph/user-function';
 import { isWhollyDigested } from '../../sources/frozen';
 import { isAllowed } from '../../util/confinement';
 

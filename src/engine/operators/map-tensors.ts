@@ -1,6 +1,6 @@
+import type { Callable } from '../../graph/function-types';
 import type { Element } from '../../element/types';
 import { aPath } from '../../graph/file-url';
-import type { Callable } from '../../graph/user-function';
 import { loadRuntime } from '../../tfjs/runtime';
 import { TensorFunction } from '../../tfjs/tensor-function';
 import { wrap } from '../compose';

@@ -1,4 +1,5 @@
 // A function may read a vocabulary or a table once, as its module loads or in an early call, and is then as old as that file.
+import type { Callable } from '../function-types';
 import { existsSync, realpathSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { ChangeFinder, type FileRead, FileTrace, Rewrites, withReads } from '../../util/file-trace';
@@ -61,8 +62,6 @@ export async function noticingData<T>(graph: ImportGraph, load: () => Promise<T>
 /** A function that keeps what it reads does so early. One that goes on reading has a file for each element. */
 const TRACED_CALLS = 1024;
 const TRACED_FILES = 256;
-
-type Callable = (...args: unknown[]) => unknown;
 
 /** Tells `onReads` of the files that the first calls read, as the function may remember them for all later ones. */
 export function noticingMemos(call: Callable, onReads: (reads: FileRead[]) => void): Callable {

@@ -1,16 +1,10 @@
+import type { MathRandomUse } from '../function-types';
 import { bypassesSources } from '../../util/math-random';
 import type { AnyFunction, CapturedFunction, ValueName } from '../capture/format';
 import { ScopeReader } from '../capture/scopes';
 import type { ImportGraph } from './import-graph';
 import { Reach } from './reach';
 import { MATH_RANDOM } from './source-file';
-
-export interface MathRandomUse {
-  /** False only where it is certain that the function never calls `Math.random()`. */
-  possible: boolean;
-  /** Says where the function holds a `Math.random` from before tensorfeed was loaded, if it does. */
-  bypass?: string;
-}
 
 /** Code that is loaded later, or lies in strings, may hold anything. */
 const textMayDraw = (source: string): boolean => MATH_RANDOM.test(source) || /\b(import|require|eval)\b/.test(source);

@@ -1,17 +1,8 @@
+import type { Needs } from '../function-types';
 import { FeedError } from '../../errors';
 import { variablesReadBy } from './environment';
 import { checkVersions, type Versions } from './import-graph';
 import { allCodesOf, type PortableInputs } from './portable-inputs';
-
-/** What a function found in the process that sent it, and must find again where it runs. It travels beside the function. */
-export interface Needs {
-  /** The names of environment variables. Their values never travel. */
-  variables?: string[];
-  /** Whether it reads `process.argv`, which no other process can supply. */
-  argv?: true;
-  /** What each `fromModule()` module imports, by its specifier. */
-  imports?: Record<string, Versions>;
-}
 
 /** Undefined if it has none. */
 export function needsOf(inputs: PortableInputs): Needs | undefined {

@@ -1,8 +1,8 @@
+import type { ModuleReference, PortableFunction } from '../function-types';
 import { join } from 'node:path';
 import type { CapturedFunction, FunctionRecord, Slot, ValueName, ValueRecord } from '../capture/format';
 import { parseFunction } from '../capture/parse';
-import { importsOf, isModuleExport, type ModuleReference } from '../module-export';
-import type { PortableFunction } from '../user-function';
+import { importsOf, isModuleExport } from '../module-export';
 import { type CodeReads, readsOf } from './code-reads';
 import { ANY, memberOf, REQUIRE } from './evaluate';
 import { ImportGraph, type Versions } from './import-graph';
