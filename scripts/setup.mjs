@@ -8,13 +8,14 @@ import { kubectl, kubernetesServers, LATER_NODES, nodeFolder, tensorflowPython }
 import { installPackages } from './setup/debian.mjs';
 import { installNodeModules } from './setup/node-modules.mjs';
 import { prepareTfjsNode } from './setup/tfjs-node.mjs';
+import { prepareZstdNapi } from './setup/zstd-napi.mjs';
 
 const REQUIRED_IN_CI = process.env.CI ? 'required' : 'wanted';
 
 /** What each purpose needs beyond a build. What is 'wanted' may be missing. */
 const PURPOSES = {
   build: {},
-  test: { packages: ['libgtest-dev', 'iproute2', 'openssl'], data: 'wanted', tfjs: REQUIRED_IN_CI },
+  test: { packages: ['libgtest-dev', 'iproute2', 'openssl'], data: 'wanted', tfjs: REQUIRED_IN_CI, zstd: 'required' },
   // The programs that some tests run against. Without them those tests are skipped.
   peers: { python: REQUIRED_IN_CI, kubernetes: REQUIRED_IN_CI },
   demo: { data: 'wanted', tfjs: 'required' },
@@ -44,6 +45,7 @@ await main(() => {
   provide('photos', all('photos'), () => installPackages(['mate-backgrounds']));
   installNodeModules();
   provide('tfjs-node', all('tfjs'), prepareTfjsNode);
+  provide('zstd-napi', all('zstd'), prepareZstdNapi);
   provide('TensorFlow for Python', all('python'), tensorflowPython);
   provide('kube-apiserver and etcd', all('kubernetes'), kubernetesServers);
   provide('kubectl', all('kubernetes'), kubectl);

@@ -1,7 +1,7 @@
 import { existsSync, mkdirSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { gzipSync } from 'node:zlib';
-import { native } from '../../dist/native/addon.js';
+import { compress } from 'zstd-napi';
 import { plain } from '../dataset/helpers.mjs';
 import { temporaryFolder } from '../support/service.mjs';
 
@@ -15,7 +15,7 @@ export const needsPublicFiles = {
 export const PACKERS = {
   plain: (bytes) => bytes,
   gzip: gzipSync,
-  zstd: (bytes) => native.packZstd(Buffer.from(bytes)),
+  zstd: (bytes) => compress(Buffer.from(bytes), { checksumFlag: true }),
 };
 
 /** Gives a function that writes a file in a folder that ends with the test, and returns its path. */
