@@ -1,11 +1,11 @@
 import { localService } from './cluster/local-cluster';
-import { provideLocalService } from './dataset/service-link';
+import { provideLocalService } from './dataset/service/service-link';
 import { provideModule } from './graph/capture';
 
 export { LocalCluster, type LocalClusterOptions } from './cluster/local-cluster';
 export { Dataset, type IteratorOptions } from './dataset/dataset';
-export type { CsvOptions, JsonLinesOptions, TextOptions, WebDatasetOptions } from './dataset/file-nodes';
-export type { DatasetIterator, IteratorStats } from './dataset/iterator';
+export type { CsvOptions, JsonLinesOptions, TextOptions, WebDatasetOptions } from './dataset/nodes/file-nodes';
+export type { DatasetIterator, IteratorStats } from './dataset/iteration/iterator';
 export type {
   BatchOptions,
   BucketOptions,
@@ -13,20 +13,20 @@ export type {
   InterleaveOptions,
   PaddedBatchOptions,
   ShuffleOptions,
-} from './dataset/operator-args';
-export { type Builtin, ops } from './dataset/ops';
-export type { IteratorState } from './dataset/saved-state';
+} from './dataset/nodes/operator-args';
+export { type Builtin, ops } from './dataset/ops/ops';
+export type { IteratorState } from './dataset/iteration/saved-state';
 export {
   distribute,
   fromDatasetId,
   type FromDatasetIdOptions,
   registerDataset,
   type RegisterOptions,
-} from './dataset/service';
-export type { ServiceResolver } from './dataset/service-link';
-export type { DistributeOptions } from './dataset/service-options';
-export type { SampleOptions } from './dataset/source-nodes';
-export type { SplitOptions } from './dataset/split-nodes';
+} from './dataset/service/service';
+export type { ServiceResolver } from './dataset/service/service-link';
+export type { DistributeOptions } from './dataset/service/service-options';
+export type { SampleOptions } from './dataset/nodes/source-nodes';
+export type { SplitOptions } from './dataset/nodes/split-nodes';
 export type { TensorContext } from './dataset/tensor-types';
 export type { WriteTFRecordOptions } from './dataset/write-tfrecord';
 export type { DispatcherOptions } from './dispatcher/options';
@@ -37,11 +37,11 @@ export { NDArray } from './element/ndarray';
 export { release } from './element/release';
 export type { ElementSpec } from './element/spec';
 export type { Batched, Element } from './element/types';
-export type { ElementContext } from './engine/invoke';
+export type { ElementContext } from './engine/run/invoke';
 export { type ErrorCode, FeedError } from './errors';
 export { fromModule, type ModuleExport } from './graph/module-export';
 export type { PipelineOptions } from './graph/node';
-export type { TlsOptions } from './rpc/certificates';
+export type { TlsOptions } from './rpc/security/certificates';
 export type { ArrayOptions, NamedArrayOptions } from './sources/arrays/describe';
 export type { ImageFolderOptions } from './sources/image-folder';
 export type { RecordOptions } from './sources/records/describe';

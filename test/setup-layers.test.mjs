@@ -6,7 +6,7 @@ const check = (files) => layerViolations(new Map(Object.entries(files)));
 t.test('imports that point down, or one way along a level, pass', async (t) => {
   const files = {
     'src/index.ts': "export * from './engine/plan';",
-    'src/engine/plan.ts': "import { idx } from '../sources/idx'; import fs from 'node:fs';",
+    'src/engine/plan/plan.ts': "import { idx } from '../sources/idx'; import fs from 'node:fs';",
     'src/sources/idx.ts': "import type { Plan } from '../engine/plan'; import { load } from '../native';",
     'src/native/index.ts': "import { fail } from '../errors'; import { type DType } from '../element/dtype';",
     'src/element/dtype.ts': "import '../native'; // import '../index';",
@@ -47,6 +47,25 @@ t.test('circles fail, among files and among rooms', async (t) => {
     'src/sources/b.ts': '',
   };
   t.strictSame(check(files), ['circle of imports: src/engine -> src/sources -> src/engine']);
+});
+
+t.test('a circle of types fails too', async (t) => {
+  t.strictSame(check({ 'src/graph/a.ts': "import './b';", 'src/graph/b.ts': "import type { A } from './a';" }), [
+    'circle of imports: src/graph/a.ts -> src/graph/b.ts -> src/graph/a.ts',
+  ]);
+});
+
+t.test("TensorFlow's protocol is reached only at its seams", async (t) => {
+  const files = {
+    'src/dispatcher/service.ts': "import '../interop/dispatcher';",
+    'src/dispatcher/state.ts': "import type { Id } from '../interop/relay';",
+    'src/dispatcher/status.ts': "import '../interop/relay';",
+    'src/interop/dispatcher/index.ts': "import '../../dispatcher/state'; import '../relay';",
+    'src/interop/relay.ts': '',
+  };
+  t.strictSame(check(files), [
+    'src/dispatcher/status.ts: imports src/interop/relay.ts, but src/interop is reached only at its seams',
+  ]);
 });
 
 t.test('tfjs and N-API stay in their rooms', async (t) => {

@@ -25,10 +25,10 @@ Napi::Value ReleaseBuffer(const CallbackInfo& info) {
   return {};
 }
 
-Napi::Value Unpack(const CallbackInfo& info) { return OpenParcel(info[0]); }
+Napi::Value Unpack(const CallbackInfo& info) { return OpenBlockHandle(info[0]); }
 
-Napi::Value DropParcel(const CallbackInfo& info) {
-  TakeParcel(info[0]);
+Napi::Value DropBlockHandle(const CallbackInfo& info) {
+  TakeBlockHandle(info[0]);
   return {};
 }
 
@@ -65,8 +65,8 @@ void ExportElements(Napi::Object exports) {
   Export(exports, "setArrayClass", SetArrayClass);
   Export(exports, "allocate", Allocate);
   Export(exports, "release", ReleaseBuffer);
-  Export(exports, "openParcel", Unpack);
-  Export(exports, "dropParcel", DropParcel);
+  Export(exports, "openBlockHandle", Unpack);
+  Export(exports, "dropBlockHandle", DropBlockHandle);
   Export(exports, "adjustExternalMemory", AdjustExternalMemory);
   Export(exports, "arenaBytes", ArenaBytes);
   Export(exports, "poolStats", PoolStats);

@@ -112,7 +112,7 @@ Napi::Value Receive(const CallbackInfo& info) {
   if (const auto* bytes = std::get_if<Buffer>(&*received.message)) return ToUint8Array(info.Env(), *bytes);
   auto& value = std::get<Value>(*received.message);
   if (info[1].IsUndefined()) return ToJs(info.Env(), value);
-  return ToJsWithParcel(info.Env(), std::move(value), info[1].As<Napi::Array>());
+  return ToJsWithHandle(info.Env(), std::move(value), info[1].As<Napi::Array>());
 }
 
 Napi::Value SendMessage(const CallbackInfo& info) {

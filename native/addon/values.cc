@@ -117,7 +117,7 @@ napi_typedarray_type TypedArrayTypeOf(DType dtype) {
   return kTypes.at(static_cast<size_t>(dtype));
 }
 
-constexpr size_t kMinParcelBytes = size_t{128} << 10;
+constexpr size_t kMinHandleBytes = size_t{128} << 10;
 // Beside an array this large, copying a small one can set off a collection, which would age the large one.
 constexpr size_t kLendAllBytes = size_t{8} << 20;
 
@@ -141,7 +141,7 @@ class Builder {
       : env_(env), sealed_(sealed), lends_all_(lends_all) {}
 
   Napi::Value operator()(const Value& value) const {
-    return &value == sealed_ ? Parcel() : std::visit(*this, value.content);
+    return &value == sealed_ ? NativeBlockHandle() : std::visit(*this, value.content);
   }
   Napi::Value operator()(Undefined /*unused*/) const { return env_.Undefined(); }
   Napi::Value operator()(Null /*unused*/) const { return env_.Null(); }
@@ -181,13 +181,13 @@ class Builder {
   }
 
  private:
-  Napi::Value Parcel() const {
-    auto parcel = Napi::Object::New(env_);
-    parcel.Set("bytes", BytesOf(*sealed_));
+  Napi::Value NativeBlockHandle() const {
+    auto result = Napi::Object::New(env_);
+    result.Set("bytes", BytesOf(*sealed_));
     const auto free = [](Napi::Env /*env*/, Value* held) { std::unique_ptr<Value>(held).reset(); };
-    parcel.Set("handle",
+    result.Set("handle",
                Napi::External<Value>::New(env_, std::make_unique<Value>(std::move(*sealed_)).release(), free));
-    return parcel;
+    return result;
   }
 
   template <typename T>
@@ -224,18 +224,18 @@ Value FromJs(Napi::Value value) { return Read(value, 0); }
 
 Napi::Value ToJs(Napi::Env env, const Value& value) { return Builder(env)(value); }
 
-Napi::Value ToJsWithParcel(Napi::Env env, Value value, const Napi::Array& path) {
+Napi::Value ToJsWithHandle(Napi::Env env, Value value, const Napi::Array& path) {
   Value* part = &value;
   for (uint32_t depth = 0; part != nullptr && depth < path.Length(); ++depth) part = ChildOf(*part, path.Get(depth));
-  return Builder(env, part != nullptr && BytesOf(*part) >= kMinParcelBytes ? part : nullptr)(value);
+  return Builder(env, part != nullptr && BytesOf(*part) >= kMinHandleBytes ? part : nullptr)(value);
 }
 
-Napi::Value OpenParcel(Napi::Value handle) {
-  const Value value = TakeParcel(handle);
+Napi::Value OpenBlockHandle(Napi::Value handle) {
+  const Value value = TakeBlockHandle(handle);
   return Builder(handle.Env(), nullptr, BytesOf(value) >= kLendAllBytes)(value);
 }
 
-Value TakeParcel(Napi::Value handle) { return std::exchange(*handle.As<Napi::External<Value>>().Data(), {}); }
+Value TakeBlockHandle(Napi::Value handle) { return std::exchange(*handle.As<Napi::External<Value>>().Data(), {}); }
 
 DType DTypeOf(Napi::Value name) {
   const std::optional<DType> dtype = DTypeNamed(StringOf(name));

@@ -13,11 +13,11 @@ namespace tensorfeed::addon {
 Value FromJs(Napi::Value value);
 Napi::Value ToJs(Napi::Env env, const Value& value);
 
-// As ToJs. But if what lies at `path`, a list of keys, is large, it stays native, and a parcel stands in its place.
-Napi::Value ToJsWithParcel(Napi::Env env, Value value, const Napi::Array& path);
-// These empty a parcel's handle.
-Napi::Value OpenParcel(Napi::Value handle);
-Value TakeParcel(Napi::Value handle);
+// As ToJs. But if what lies at `path`, a list of keys, is large, it stays native, and a handle stands in its place.
+Napi::Value ToJsWithHandle(Napi::Env env, Value value, const Napi::Array& path);
+// These empty a handle.
+Napi::Value OpenBlockHandle(Napi::Value handle);
+Value TakeBlockHandle(Napi::Value handle);
 
 DType DTypeOf(Napi::Value name);
 Codec CodecOf(Napi::Value name);

@@ -14,7 +14,7 @@
 namespace tensorfeed::arena {
 
 // Another's arena, as this process has opened it. Calls share it, as mapping a slot costs more than filling it.
-struct Visit {
+struct Attachment {
   Descriptor file;
   Mapping table;
   // Only a slot's holder uses its mapping.
@@ -33,38 +33,38 @@ bool NamesArena(const std::string& link, const std::string& secret) {
 
 // The offer may come from another machine, where its numbers mean something else. So no file is opened for use before
 // its name has been checked, on a handle that cannot change.
-std::shared_ptr<Visit> Open(const Offer& offer) {
+std::shared_ptr<Attachment> Open(const Offer& offer) {
   const std::string theirs = "/proc/" + std::to_string(offer.process) + "/fd/" + std::to_string(offer.descriptor);
   if (!NamesArena(theirs, offer.secret)) return nullptr;
   const Descriptor handle(open(theirs.c_str(), O_PATH | O_CLOEXEC));
   const std::string ours = "/proc/self/fd/" + std::to_string(handle.get());
   if (!handle || !NamesArena(ours, offer.secret)) return nullptr;
 
-  auto visit = std::make_shared<Visit>();
-  visit->file = Descriptor(open(ours.c_str(), O_RDWR | O_CLOEXEC | O_NONBLOCK));
-  const int seals = fcntl(visit->file.get(), F_GET_SEALS);
+  auto attachment = std::make_shared<Attachment>();
+  attachment->file = Descriptor(open(ours.c_str(), O_RDWR | O_CLOEXEC | O_NONBLOCK));
+  const int seals = fcntl(attachment->file.get(), F_GET_SEALS);
   struct stat status {};
-  if (seals < 0 || (seals & F_SEAL_SHRINK) == 0 || fstat(visit->file.get(), &status) != 0 ||
+  if (seals < 0 || (seals & F_SEAL_SHRINK) == 0 || fstat(attachment->file.get(), &status) != 0 ||
       static_cast<uint64_t>(status.st_size) != kFileBytes) {
     return nullptr;
   }
-  visit->table = Map(visit->file, 0, sizeof(Table));
-  return visit->table.memory ? visit : nullptr;
+  attachment->table = Map(attachment->file, 0, sizeof(Table));
+  return attachment->table.memory ? attachment : nullptr;
 }
 
 // An arena's pages last while anyone has it open, so one that no call has used for a second or two is closed.
-class Visits {
+class Attachments {
  public:
-  static Visits& Global() {
-    static auto* visits = new Visits();
-    return *visits;
+  static Attachments& Global() {
+    static auto* attachments = new Attachments();
+    return *attachments;
   }
 
-  std::shared_ptr<Visit> To(const Offer& offer) {
+  std::shared_ptr<Attachment> To(const Offer& offer) {
     const std::lock_guard lock(mutex_);
     auto entry = by_secret_.find(offer.secret);
     if (entry == by_secret_.end()) {
-      std::shared_ptr<Visit> opened = Open(offer);
+      std::shared_ptr<Attachment> opened = Open(offer);
       if (!opened) return nullptr;
       entry = by_secret_.emplace(offer.secret, std::move(opened)).first;
     }
@@ -75,7 +75,7 @@ class Visits {
 
  private:
   bool CloseUnused() {
-    std::vector<std::shared_ptr<Visit>> unused;
+    std::vector<std::shared_ptr<Attachment>> unused;
     const std::lock_guard lock(mutex_);
     for (auto entry = by_secret_.begin(); entry != by_secret_.end();) {
       if (std::exchange(entry->second->used, entry->second.use_count() > 1) || entry->second->used) {
@@ -89,19 +89,19 @@ class Visits {
   }
 
   std::mutex mutex_;
-  std::unordered_map<std::string, std::shared_ptr<Visit>> by_secret_;
+  std::unordered_map<std::string, std::shared_ptr<Attachment>> by_secret_;
   IdleTask closing_{std::chrono::seconds(1), [this] { return CloseUnused(); }};
 };
 
 }  // namespace
 
 Writer::~Writer() {
-  if (visit_) UnlockCall(visit_->file, offer_.call);
+  if (attachment_) UnlockCall(attachment_->file, offer_.call);
 }
 
 bool Writer::HasRoom() {
   const std::lock_guard lock(mutex_);
-  const auto taken = [this](const Placed& placed) { return visit_->slots()[placed.slot].holder != offer_.call; };
+  const auto taken = [this](const Placed& placed) { return attachment_->slots()[placed.slot].holder != offer_.call; };
   untaken_.erase(std::remove_if(untaken_.begin(), untaken_.end(), taken), untaken_.end());
   size_t bytes = 0;
   for (const Placed& placed : untaken_) bytes += placed.size;
@@ -115,7 +115,7 @@ std::optional<uint32_t> Writer::Place(Span bytes) {
   if (!slot) return std::nullopt;
   uint8_t* room = RoomIn(*slot, bytes.size);
   if (room == nullptr) {
-    visit_->slots()[*slot].holder = kFree;
+    attachment_->slots()[*slot].holder = kFree;
     return std::nullopt;
   }
   BulkCopy(bytes, room);
@@ -125,15 +125,15 @@ std::optional<uint32_t> Writer::Place(Span bytes) {
 
 bool Writer::Connect() {
   if (!std::exchange(tried_, true)) {
-    std::shared_ptr<Visit> visit = Allowed() ? Visits::Global().To(offer_) : nullptr;
-    if (visit && LockCall(visit->file, offer_.call)) visit_ = std::move(visit);
+    std::shared_ptr<Attachment> attachment = Allowed() ? Attachments::Global().To(offer_) : nullptr;
+    if (attachment && LockCall(attachment->file, offer_.call)) attachment_ = std::move(attachment);
   }
-  return visit_ != nullptr;
+  return attachment_ != nullptr;
 }
 
 // The first slot that fits is taken, which lets the later ones age out. Fresh pages cost several times a copy.
 std::optional<uint32_t> Writer::Claim(size_t size) {
-  Table& slots = visit_->slots();
+  Table& slots = attachment_->slots();
   uint64_t held_bytes = 0;
   for (uint32_t at = 0; at < kSlots; ++at) {
     const uint64_t capacity = slots[at].capacity;
@@ -150,17 +150,17 @@ std::optional<uint32_t> Writer::Claim(size_t size) {
 }
 
 uint8_t* Writer::RoomIn(uint32_t slot, size_t size) {
-  std::atomic<uint64_t>& capacity = visit_->slots()[slot].capacity;
-  Mapping& mapping = visit_->mappings[slot];
+  std::atomic<uint64_t>& capacity = attachment_->slots()[slot].capacity;
+  Mapping& mapping = attachment_->mappings[slot];
   if (capacity < size) {
     // This reports a lack of memory, where a write to the mapping would raise a signal.
-    if (fallocate(visit_->file.get(), 0, static_cast<off_t>(OffsetOf(slot)), static_cast<off_t>(size)) != 0) {
+    if (fallocate(attachment_->file.get(), 0, static_cast<off_t>(OffsetOf(slot)), static_cast<off_t>(size)) != 0) {
       return nullptr;
     }
     capacity = size;
     mapping = {};
   }
-  if (mapping.size < size) mapping = Map(visit_->file, OffsetOf(slot), size);
+  if (mapping.size < size) mapping = Map(attachment_->file, OffsetOf(slot), size);
   return mapping.memory.get();
 }
 

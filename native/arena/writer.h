@@ -10,7 +10,7 @@
 
 namespace tensorfeed::arena {
 
-struct Visit;
+struct Attachment;
 
 // A server's side of one call. It does nothing unless the reader is a process that this one may look into.
 class Writer {
@@ -44,7 +44,7 @@ class Writer {
   const Offer offer_;
   std::mutex mutex_;
   bool tried_ = false;
-  std::shared_ptr<Visit> visit_;
+  std::shared_ptr<Attachment> attachment_;
   std::vector<Placed> untaken_;
 };
 

@@ -31,7 +31,22 @@ const RESERVED = [
   { pattern: /^(node\/)?(napi|node_api|js_native_api)[\w.-]*\.h$/, room: 'native/addon' },
 ];
 
-const roomOf = (file) => file.replace(/\.ts$/, '').split('/', 2).join('/');
+/** The one file of each part that plugs TensorFlow's protocol in, and what it may import of src/interop. */
+const SEAMS = new Map([
+  ['src/dispatcher/service.ts', 'src/interop/dispatcher/index.ts'],
+  ['src/worker/service.ts', 'src/interop/worker/relays.ts'],
+  ['src/worker/executor/executor.ts', 'src/interop/worker/executor-relays.ts'],
+  ['src/reader/service-reader.ts', 'src/interop/reader/index.ts'],
+]);
+const isInterop = (file) => file.startsWith('src/interop/');
+
+/** A subfolder of src/interop is in the room of the part that it plugs into. */
+const roomOf = (file) =>
+  file
+    .replace(/^src\/interop\/(?=\w+\/)/, 'src/')
+    .replace(/\.ts$/, '')
+    .split('/', 2)
+    .join('/');
 const levelOf = (room) => LEVELS.findIndex((rooms) => rooms.includes(room));
 
 function resolve(file, specifier, sources) {
@@ -84,7 +99,10 @@ export function layerViolations(sources) {
 
       const target = resolve(file, specifier, sources);
       if (!target) continue;
-      const reason = objection(room, roomOf(target), typeOnly);
+      const crossesSeam = isInterop(target) && !isInterop(file) && !typeOnly && SEAMS.get(file) !== target;
+      const reason = crossesSeam
+        ? 'src/interop is reached only at its seams'
+        : objection(room, roomOf(target), typeOnly);
       if (reason) violations.push(`${file}: imports ${target}, but ${reason}`);
       else {
         link(file, target);

@@ -3,10 +3,10 @@ const LONG = [
   'test/capture/module-edits',
   'test/capture/toolchains',
   'test/chaos/',
-  'test/cluster/kubernetes',
+  'test/cluster/resolvers/kubernetes',
   'test/cluster/serve',
   'test/dataset/random-pipelines',
-  'test/dataset/resume-contract',
+  'test/dataset/resuming/resume-contract',
   'test/deploy/',
   'test/examples/',
   'test/install/',
@@ -15,24 +15,29 @@ const LONG = [
   'test/security/network',
   'test/servers/clusters',
   'test/servers/command-line',
-  'test/servers/expiry',
-  'test/servers/faulty-functions',
+  'test/servers/dispatcher/expiry',
+  'test/servers/dispatcher/work-dir',
   'test/servers/life-cycle',
   'test/servers/process-exit',
-  'test/servers/threads',
-  'test/servers/work-dir',
+  'test/servers/worker/faulty-functions',
+  'test/servers/worker/threads',
   'test/service/busy-trainer',
   'test/service/coordinated',
-  'test/service/crashes',
-  'test/service/mid-job',
-  'test/service/recovery',
+  'test/service/faults/crashes',
+  'test/service/faults/mid-job',
+  'test/service/faults/recovery',
   'test/service/shared-jobs',
   'test/simulation/',
   'test/status/',
 ];
 
 /** Those of which `npm test` runs a short version. They ask test/support/length.mjs which one is wanted. */
-const SHORT = ['test/chaos/', 'test/dataset/resume-contract', 'test/service/recovery', 'test/simulation/'];
+const SHORT = [
+  'test/chaos/',
+  'test/dataset/resuming/resume-contract',
+  'test/service/faults/recovery',
+  'test/simulation/',
+];
 
 export const isLong = (file) => LONG.some((start) => file.startsWith(start));
 export const hasShortVersion = (file) => SHORT.some((start) => file.startsWith(start));

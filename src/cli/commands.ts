@@ -1,9 +1,9 @@
 import type { Command } from 'commander';
 import { addDemoCommand } from './demo/command';
-import { addInspectCommand } from './inspect';
+import { addInspectCommand } from './inspect/command';
 import { addRegisterCommand } from './register';
-import { addServerCommands } from './servers';
-import { addStatusCommand } from './status';
+import { addServerCommands } from './servers/commands';
+import { addStatusCommand } from './status/command';
 
 /** Adds the commands that need the native core. */
 export function addCommands(program: Command): void {

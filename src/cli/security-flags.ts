@@ -1,6 +1,6 @@
 import { type Command, Option } from 'commander';
-import { aKey, aTls, someCertificates } from '../rpc/certificates';
-import { type CredentialOptions, readToken } from '../rpc/credentials';
+import { aKey, aTls, someCertificates } from '../rpc/security/certificates';
+import { type CredentialOptions, readToken } from '../rpc/security/credentials';
 import { CODE_LEVELS } from '../util/confinement';
 import { number } from './flags';
 

@@ -1,12 +1,12 @@
-export { type GCEResolverOptions, GCEClusterResolver } from './resolvers/gce';
-export { KubernetesClusterResolver, type KubernetesResolverOptions } from './resolvers/kubernetes';
+export { type GCEResolverOptions, GCEClusterResolver } from './resolvers/google/gce';
+export { KubernetesClusterResolver, type KubernetesResolverOptions } from './resolvers/kubernetes/kubernetes';
 export { ClusterResolver, type DeviceLister, type LookupOptions, type ResolverOptions } from './resolvers/resolver';
 export { SimpleClusterResolver, type SimpleResolverOptions } from './resolvers/simple';
-export { SlurmClusterResolver, type SlurmResolverOptions } from './resolvers/slurm';
+export { SlurmClusterResolver, type SlurmResolverOptions } from './resolvers/slurm/slurm';
 export { TFConfigClusterResolver, type TFConfigResolverOptions } from './resolvers/tf-config';
-export { TPUClusterResolver, type TPUResolverOptions } from './resolvers/tpu';
-export type { TPUNode } from './resolvers/tpu-node';
-export type { TPUHardwareFeature, TPUTopology } from './resolvers/tpu-topology';
+export { TPUClusterResolver, type TPUResolverOptions } from './resolvers/google/tpu';
+export type { TPUNode } from './resolvers/google/tpu-node';
+export type { TPUHardwareFeature, TPUTopology } from './resolvers/google/tpu-topology';
 export { UnionClusterResolver, type UnionResolverOptions } from './resolvers/union';
 export { ClusterDef } from './spec/cluster-def';
 export { type ClusterDict, type ClusterLike, ClusterSpec } from './spec/cluster-spec';

@@ -1,14 +1,14 @@
 import { listWorkers } from '../dispatcher/server';
 import { messageOf } from '../errors';
 import type { ServiceLink } from '../graph/service-link';
-import { CREDENTIAL_CHECKS, type CredentialOptions, newToken, targetOf } from '../rpc/credentials';
 import { localCredentials, secured } from '../rpc/endpoint';
+import { CREDENTIAL_CHECKS, type CredentialOptions, newToken, targetOf } from '../rpc/security/credentials';
 import type { ServerOrder } from '../rpc/threaded-server';
 import { aName, checkOptions, integerIn } from '../util/checks';
 import { sleep, systemClock } from '../util/clock';
-import { usableCores } from '../util/cpu-quota';
 import { keepingAlive } from '../util/event-loop';
 import { notice } from '../util/notice';
+import { usableCores } from '../util/system/cpu-quota';
 import { RESTRICTION_CHECKS, type Restrictions, WORKER_CHECKS, type WorkerOptions } from '../worker/options';
 import { ServerProcess } from './server-process';
 

@@ -4,7 +4,7 @@ import { FeedError, toFeedError } from '../errors';
 import type { ServerOrder, ServerReport } from '../rpc/threaded-server';
 import { fromErrorData } from '../util/error-data';
 import { keepingAlive } from '../util/event-loop';
-import { loaderFlags } from '../util/exec-args';
+import { loaderFlags } from '../util/system/exec-args';
 
 const ENTRY = join(__dirname, '../entry/server-process.js');
 

@@ -1,9 +1,9 @@
 import type { NDArray } from '../element/ndarray';
 import type { ElementSpec } from '../element/spec';
 import type { Batched, Element, ElementOf, SliceOf, Unbatched } from '../element/types';
-import { explain } from '../engine/explain';
-import type { ElementContext } from '../engine/invoke';
-import { plan } from '../engine/plan';
+import { explain } from '../engine/plan/explain';
+import { plan } from '../engine/plan/plan';
+import type { ElementContext } from '../engine/run/invoke';
 import { FeedError } from '../errors';
 import { isModuleExport, type ModuleExport } from '../graph/module-export';
 import { bindGraph, type GraphNode, type NodeOf, type Op, type PipelineOptions } from '../graph/node';
@@ -15,13 +15,15 @@ import type { RecordOptions } from '../sources/records/describe';
 import { type TfjsDataset, type TfjsOptions, toTfjsDataset } from '../tfjs/dataset';
 import { aBoolean, aCount, aFunction, anInteger, anything, aSize, checkOptions } from '../util/checks';
 import { keepingAlive } from '../util/event-loop';
-import { drawnSeedOf } from './drawn-seed';
 import { inferSpec } from './element-spec';
-import * as files from './file-nodes';
-import type { CsvCell, CsvOptions, JsonLinesOptions, TextOptions, WebDatasetOptions } from './file-nodes';
-import { DatasetIterator, type Progress } from './iterator';
-import { knowinglyReshuffled } from './leaking-splits';
-import * as args from './operator-args';
+import { drawnSeedOf } from './iteration/drawn-seed';
+import { DatasetIterator, type Progress } from './iteration/iterator';
+import { knowinglyReshuffled } from './iteration/leaking-splits';
+import { type IteratorState, loadState } from './iteration/saved-state';
+import { unclosedIterators } from './iteration/unclosed-iterators';
+import * as files from './nodes/file-nodes';
+import type { CsvCell, CsvOptions, JsonLinesOptions, TextOptions, WebDatasetOptions } from './nodes/file-nodes';
+import * as args from './nodes/operator-args';
 import type {
   BatchOptions,
   BucketOptions,
@@ -29,10 +31,7 @@ import type {
   InterleaveOptions,
   PaddedBatchOptions,
   ShuffleOptions,
-} from './operator-args';
-import { type AfterBuiltins, type BuiltinsFor, toBuiltinTree } from './ops';
-import { type IteratorState, loadState } from './saved-state';
-import { checkServiceOptions, type DistributeOptions } from './service-options';
+} from './nodes/operator-args';
 import {
   aDataset,
   itemsNode,
@@ -42,10 +41,11 @@ import {
   type SampleOptions,
   slicesNode,
   zipNode,
-} from './source-nodes';
-import { splitNodes, type SplitOptions } from './split-nodes';
+} from './nodes/source-nodes';
+import { splitNodes, type SplitOptions } from './nodes/split-nodes';
+import { type AfterBuiltins, type BuiltinsFor, toBuiltinTree } from './ops/ops';
+import { checkServiceOptions, type DistributeOptions } from './service/service-options';
 import type { FromTensors, TensorContext, Tensors } from './tensor-types';
-import { unclosedIterators } from './unclosed-iterators';
 import { writeTFRecord, type WriteTFRecordOptions } from './write-tfrecord';
 
 /** An inline function, sync or async, or a module's export. */

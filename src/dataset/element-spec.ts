@@ -1,8 +1,8 @@
 import { type ElementSpec, mergeSpecs, specOf, withUnknownFirstAxis } from '../element/spec';
-import { failingIfAllDropped } from '../engine/ignored-errors';
-import { openStage } from '../engine/open';
-import { plan } from '../engine/plan';
-import type { Host, Run } from '../engine/stage';
+import { plan } from '../engine/plan/plan';
+import type { Host, Run } from '../engine/plan/stage';
+import { failingIfAllDropped } from '../engine/run/ignored-errors';
+import { openStage } from '../engine/run/open';
 import { FeedError } from '../errors';
 import type { GraphNode, NodeOf, Op } from '../graph/node';
 import { ServiceReader } from '../reader/service-reader';
@@ -36,8 +36,10 @@ export async function inferSpec(root: GraphNode): Promise<ElementSpec> {
   const services = new ServiceReader(nativeEnvironment);
   const host: Host = {
     clock: systemClock,
-    readService: (node, run, mark) =>
-      node.op === 'distribute' ? openStage(plan(node.inputs[0]), run, mark) : services.read(alone(node), run, mark),
+    readService: (node, run, checkpoint) =>
+      node.op === 'distribute'
+        ? openStage(plan(node.inputs[0]), run, checkpoint)
+        : services.read(alone(node), run, checkpoint),
     onIgnored: () => undefined,
   };
   const run: Run = { host, keys: { seed: 0, seeded: false, branch: 0, epoch: 0, pass: 0 }, signal: scope.signal };

@@ -1,6 +1,6 @@
 import type { NDArray } from '../element/ndarray';
 import type { ElementOf } from '../element/types';
-import type { ElementContext } from '../engine/invoke';
+import type { ElementContext } from '../engine/run/invoke';
 import type { FromTfjs, TensorTools } from '../tfjs/tensor-function';
 
 /** The second argument of a function that `mapTensors` calls. */

@@ -5,7 +5,7 @@ import { depthOfGraph, graphIdOf } from '../graph/manifest';
 import type { Ceiling } from '../rpc/network';
 import type { Wire } from '../rpc/protocol';
 import { aSize } from '../util/checks';
-import type { Ledger } from './ledger';
+import type { StateStore } from './state/state-store';
 
 export interface Ceilings {
   /** The most that one pipeline may hold, with its constants and captured values. Default: this machine's memory. */
@@ -26,9 +26,9 @@ export function blobCeiling({ maxGraphBytes }: Ceilings): Ceiling | undefined {
 }
 
 /** Counts the blobs that have arrived, so a graph is judged before its upload and again after it. */
-export function checkGraph(ledger: Ledger, graph: Wire.Graph | undefined, ceilings: Ceilings): void {
+export function checkGraph(store: StateStore, graph: Wire.Graph | undefined, ceilings: Ceilings): void {
   const { maxGraphBytes, maxGraphDepth = DEFAULT_MAX_GRAPH_DEPTH } = ceilings;
-  if (!graph || ledger.state.graphs.has(graphIdOf(graph.manifest))) return;
+  if (!graph || store.state.graphs.has(graphIdOf(graph.manifest))) return;
   const depth = depthOfGraph(graph.manifest);
   if (depth > maxGraphDepth) {
     throw new FeedError(
@@ -40,7 +40,7 @@ export function checkGraph(ledger: Ledger, graph: Wire.Graph | undefined, ceilin
   if (maxGraphBytes === undefined) return;
   let bytes = Buffer.byteLength(graph.manifest);
   for (const id of new Set(graph.blobIds))
-    if (ledger.state.blobIds.has(id)) ledger.readBlob(id, (value) => (bytes += bytesOfElement(value as Element)));
+    if (store.state.blobIds.has(id)) store.readBlob(id, (value) => (bytes += bytesOfElement(value as Element)));
   if (bytes <= maxGraphBytes) return;
   throw new FeedError(
     'RESOURCE_EXHAUSTED',

@@ -5,11 +5,11 @@ import type { Environment } from '../rpc/network';
 import { type dispatcherMethods, plainWorker, type Wire } from '../rpc/protocol';
 import type { Sent } from '../rpc/stream';
 import { logEvent } from '../util/notice';
-import { CrashChecks } from './crash-checks';
-import { joinJob, leaveJob } from './jobs';
-import type { Ledger } from './ledger';
-import { reviseSchedule, scheduleNews } from './rounds';
-import type { Presence } from './state';
+import { CrashChecks } from './jobs/crash-checks';
+import { joinJob, leaveJob } from './jobs/jobs';
+import { reviseSchedule, scheduleNews } from './jobs/rounds';
+import type { Presence } from './state/state';
+import type { StateStore } from './state/state-store';
 import { checkedLoad, checkedReport } from './status';
 
 type ReaderStream = ServerStream<typeof dispatcherMethods.joinJob>;
@@ -26,16 +26,16 @@ export class Members {
   #stopping = false;
 
   constructor(
-    private readonly ledger: Ledger,
+    private readonly store: StateStore,
     private readonly env: Environment,
     private readonly sweepIntervalMs: number,
     replayMs: number,
   ) {
-    this.#crashChecks = new CrashChecks(env, ledger.state, replayMs, () => this.#pushCrashNews());
+    this.#crashChecks = new CrashChecks(env, store.state, replayMs, () => this.#pushCrashNews());
   }
 
   async serveWorker(stream: WorkerStream): Promise<void> {
-    const { state } = this.ledger;
+    const { state } = this.store;
     const first = await stream.expect();
     const { id } = first;
     if (id === '' || first.threads === 0)
@@ -76,15 +76,15 @@ export class Members {
   }
 
   async serveReader(stream: ReaderStream): Promise<void> {
-    const { ledger } = this;
-    const { state } = ledger;
+    const { store } = this;
+    const { state } = store;
     const { join } = await stream.expect();
     if (!join?.readerId) throw new FeedError('INVALID_ARGUMENT', 'Expected a reader to begin by joining, with an id');
     const { readerId, datasetId, jobName, consumerIndex } = join;
     const decision = joinJob(state, join, this.env.newId());
     const failure = state.failures.get(decision.reply.jobId);
     if (failure) throw failure;
-    const joined = ledger.commit(decision);
+    const joined = store.commit(decision);
     const { jobId } = joined;
     this.#readers.set(readerId, stream);
     state.connected.set(readerId, datasetId);
@@ -94,13 +94,13 @@ export class Members {
     const job = jobName === '' ? `dataset ${datasetId}` : `job "${jobName}"`;
     logEvent('debug', 'reader_joined', `A reader of ${job} has joined`, fields);
     state.unheard.delete(readerId);
-    ledger.touch('dataset', datasetId);
-    ledger.touch('name', jobName);
-    ledger.touch('job', jobId);
-    ledger.touch('reader', readerId);
+    store.touch('dataset', datasetId);
+    store.touch('name', jobName);
+    store.touch('job', jobId);
+    store.touch('reader', readerId);
     try {
       stream.send({ joined, workers: [...state.workers.values()] });
-      ledger.record(reviseSchedule(state, jobId));
+      store.record(reviseSchedule(state, jobId));
       this.#pushSchedule(jobId);
       let readersTold = 1;
       for (let message = await stream.read(); message; message = await stream.read()) {
@@ -130,10 +130,10 @@ export class Members {
   }
 
   leave(request: Wire.LeaveJobRequest): void {
-    const { state } = this.ledger;
+    const { state } = this.store;
     const reader = state.readers.get(request.readerId);
     if (reader) this.#noteRound(reader.jobId, reader.consumerIndex, request.round);
-    this.ledger.commit(leaveJob(state, request));
+    this.store.commit(leaveJob(state, request));
     this.#reviseQuietly(request.jobId);
     this.#pushSchedule(request.jobId);
   }
@@ -145,7 +145,7 @@ export class Members {
   }
 
   #pushCrashNews(): void {
-    const { presences, failures } = this.ledger.state;
+    const { presences, failures } = this.store.state;
     for (const [id, stream] of this.#workers)
       if (!isDeepStrictEqual(this.#crashChecks.pausedAt(id), this.#toldPaused.get(stream)))
         this.#tellWorker(id, stream);
@@ -156,7 +156,7 @@ export class Members {
   }
 
   #noteRound(jobId: string, consumerIndex: number, round: number): void {
-    const { schedules, progress } = this.ledger.state;
+    const { schedules, progress } = this.store.state;
     if (!schedules.has(jobId) || !Number.isSafeInteger(round)) return;
     const rounds = progress.get(jobId) ?? [];
     rounds[consumerIndex] = Math.max(rounds.at(consumerIndex) ?? 0, round);
@@ -164,10 +164,10 @@ export class Members {
   }
 
   #takeProgress(jobId: string, consumerIndex: number, { round, missed }: Wire.Progress, stream: ReaderStream): void {
-    const { state } = this.ledger;
+    const { state } = this.store;
     this.#noteRound(jobId, consumerIndex, round);
     const changes = reviseSchedule(state, jobId, missed);
-    this.ledger.record(changes);
+    this.store.record(changes);
     const schedule = state.schedules.get(jobId);
     if (changes.length > 0) this.#pushSchedule(jobId);
     // A consumer that has run out of rounds learns whom it waits for.
@@ -177,11 +177,11 @@ export class Members {
 
   /** For a change that someone else caused, who is not to blame if the schedule cannot be stored. */
   #reviseQuietly(jobId: string): void {
-    const { state } = this.ledger;
+    const { state } = this.store;
     if (state.readersOf(jobId).length === 0) return;
     try {
       const changes = reviseSchedule(state, jobId);
-      this.ledger.record(changes);
+      this.store.record(changes);
       if (changes.length > 0) this.#pushSchedule(jobId);
     } catch (error) {
       for (const [id] of state.readersOf(jobId)) this.#readers.get(id)?.call.finish(toFeedError(error));
@@ -189,7 +189,7 @@ export class Members {
   }
 
   #pushSchedule(jobId: string): void {
-    const { state } = this.ledger;
+    const { state } = this.store;
     const schedule = scheduleNews(state, jobId);
     if (schedule) for (const [id] of state.readersOf(jobId)) this.#readers.get(id)?.send({ schedule });
   }

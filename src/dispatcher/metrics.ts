@@ -1,4 +1,4 @@
-import { BOTTLENECKS } from '../reader/verdict';
+import { BOTTLENECKS } from '../reader/stats/verdict';
 import type { JobStatus, ServiceStatus } from '../rpc/generated/tensorfeed/v1/status_pb';
 import type { Metric } from '../rpc/monitor';
 import { printable, shortened } from '../util/text';

@@ -1,11 +1,11 @@
 import { listenAt, type RunningServer, serverEnvironment } from '../rpc/endpoint';
 import type { Monitor } from '../rpc/monitor';
 import { notice } from '../util/notice';
-import { DEFAULT_TIMEOUTS } from './expiry';
 import type { DispatcherOptions } from './options';
 import { serveDispatcher } from './service';
-import { memoryStorage } from './storage';
-import { WorkDir } from './work-dir';
+import { DEFAULT_TIMEOUTS } from './state/expiry';
+import { memoryStorage } from './state/storage';
+import { WorkDir } from './state/work-dir';
 
 /** Runs a dispatcher on this thread. `env` lets it share its port with other servers. */
 export async function runDispatcher(

@@ -1,8 +1,8 @@
 import { FeedError, messageOf, toFeedError } from '../errors';
 import { request } from '../rpc/calls';
-import { type Credentials, credentialsOf } from '../rpc/credentials';
 import { nativeEnvironment } from '../rpc/native-network';
 import { dispatcherMethods } from '../rpc/protocol';
+import { type Credentials, credentialsOf } from '../rpc/security/credentials';
 import { ThreadedServer } from '../rpc/threaded-server';
 import { keepingAlive } from '../util/event-loop';
 import { checkDispatcherOptions, type DispatcherOptions } from './options';

@@ -1,20 +1,20 @@
 import { FeedError } from '../errors';
+import { serveTensorFlow } from '../interop/dispatcher';
 import { requestRoute, serve, streamRoute } from '../rpc/calls';
 import { Monitor } from '../rpc/monitor';
 import type { Environment, Listener } from '../rpc/network';
 import { DISPATCHER_SERVICE, dispatcherMethods as methods } from '../rpc/protocol';
 import { blobCeiling, type Ceilings, checkGraph } from './ceilings';
-import { REPLAY_MS } from './crash-checks';
-import { registerDataset } from './datasets';
-import type { Timeouts } from './expiry';
-import { finishEpoch } from './jobs';
-import { leaseSplit } from './leases';
-import { Ledger } from './ledger';
+import { REPLAY_MS } from './jobs/crash-checks';
+import { registerDataset } from './jobs/datasets';
+import { finishEpoch } from './jobs/jobs';
+import { leaseSplit } from './jobs/leases';
 import { Members } from './members';
 import { metricsOf } from './metrics';
+import type { Timeouts } from './state/expiry';
+import { StateStore } from './state/state-store';
+import type { Storage } from './state/storage';
 import { statusOf } from './status';
-import type { Storage } from './storage';
-import { serveTensorFlow } from './tensorflow';
 
 const LONGEST_WORKER_SWEEP_MS = 15_000;
 
@@ -27,30 +27,30 @@ export function serveDispatcher(
   onNotice: (message: string) => void,
   monitor = new Monitor(),
 ): Listener {
-  const ledger = new Ledger(storage, env.clock, timeouts, onNotice);
-  const { state } = ledger;
+  const store = new StateStore(storage, env.clock, timeouts, onNotice);
+  const { state } = store;
   state.maxJobs = timeouts.maxJobs;
   const members = new Members(
-    ledger,
+    store,
     env,
     Math.min(LONGEST_WORKER_SWEEP_MS, timeouts.jobTimeoutMs / 2),
     timeouts.replayMs ?? REPLAY_MS,
   );
-  const tensorflow = serveTensorFlow(env, ledger, timeouts, onNotice);
+  const tensorflow = serveTensorFlow(env, store, timeouts, onNotice);
   const startedAt = env.clock.now();
   const status = (): ReturnType<typeof statusOf> => statusOf(state, env.clock.now(), startedAt);
 
   const listener = serve(env.network, address, 'dispatcher', [
     requestRoute(methods.registerDataset, (request) => {
-      checkGraph(ledger, request.graph, timeouts);
-      const reply = ledger.commit(registerDataset(state, request));
-      ledger.touch('dataset', reply.datasetId);
-      for (const id of request.graph?.blobIds ?? []) ledger.touch('blob', id);
+      checkGraph(store, request.graph, timeouts);
+      const reply = store.commit(registerDataset(state, request));
+      store.touch('dataset', reply.datasetId);
+      for (const id of request.graph?.blobIds ?? []) store.touch('blob', id);
       return reply;
     }),
-    requestRoute(methods.putBlob, (value) => ({ blobId: ledger.putBlob(value) }), blobCeiling(timeouts)),
+    requestRoute(methods.putBlob, (value) => ({ blobId: store.putBlob(value) }), blobCeiling(timeouts)),
     streamRoute(methods.getBlob, async (stream) => {
-      ledger.readBlob((await stream.expect()).blobId, (value) => stream.send(value));
+      store.readBlob((await stream.expect()).blobId, (value) => stream.send(value));
     }),
     requestRoute(methods.getGraph, ({ graphId }) => {
       const graph = state.graphs.get(graphId);
@@ -72,14 +72,14 @@ export function serveDispatcher(
       members.leave(request);
       return {};
     }),
-    requestRoute(methods.leaseSplit, (request) => ledger.commit(leaseSplit(state, request))),
-    requestRoute(methods.finishEpoch, (request) => ({ workers: ledger.commit(finishEpoch(state, request)) })),
+    requestRoute(methods.leaseSplit, (request) => store.commit(leaseSplit(state, request))),
+    requestRoute(methods.finishEpoch, (request) => ({ workers: store.commit(finishEpoch(state, request)) })),
 
     ...tensorflow.routes,
     ...monitor.healthRoutes(),
   ]);
   monitor.set(DISPATCHER_SERVICE, { serving: true, metrics: () => metricsOf(status()) });
-  ledger.startSweeping();
+  store.startSweeping();
 
   return {
     port: listener.port,
@@ -88,7 +88,7 @@ export function serveDispatcher(
       monitor.remove(DISPATCHER_SERVICE);
       listener.stop();
       tensorflow.close();
-      ledger.close();
+      store.close();
     },
   };
 }

@@ -1,6 +1,6 @@
 // What the dispatcher makes of the reports of readers and workers. Nothing here is stored.
 import { create } from '@bufbuild/protobuf';
-import { type Bottleneck, BOTTLENECKS, verdictOf } from '../reader/verdict';
+import { type Bottleneck, BOTTLENECKS, verdictOf } from '../reader/stats/verdict';
 import {
   type JobStatus,
   JobStatusSchema,
@@ -15,7 +15,7 @@ import {
   WorkerLoadSchema,
 } from '../rpc/generated/tensorfeed/v1/status_pb';
 import { counted, shortened } from '../util/text';
-import type { Presence, State } from './state';
+import type { Presence, State } from './state/state';
 
 const MAX_OPERATORS = 128;
 const MAX_NAME_LENGTH = 80;

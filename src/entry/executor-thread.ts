@@ -4,9 +4,9 @@ import { provideModule } from '../graph/capture';
 import { NativeCall, nativeEnvironment } from '../rpc/native-network';
 import { loadTfjs, TFJS_CORE } from '../tfjs/runtime';
 import { confineThread } from '../util/confinement';
-import { Executor } from '../worker/executor';
+import { Executor } from '../worker/executor/executor';
 import { holdsTask } from '../worker/orders';
-import type { Envelope } from '../worker/thread';
+import type { Envelope } from '../worker/threads/thread';
 import {
   ALLOWANCE_SLOT,
   type Command,
@@ -17,7 +17,7 @@ import {
   type Reply,
   SYSTEM_ID_SLOT,
   type ThreadSetup,
-} from '../worker/thread-messages';
+} from '../worker/threads/thread-messages';
 import { checkMemory, hasLeftovers, systemThreadId } from './own-thread';
 
 const { activity, livenessTimeoutMs, functionMemoryMb, trust } = workerData as ThreadSetup;

@@ -1,11 +1,11 @@
 // The main file of a thread that runs the functions of sessions for a task server, one at a time.
 import { type MessagePort, parentPort, workerData } from 'node:worker_threads';
-import type { RunOrder } from '../cluster/task/session-threads';
 import { answerRun } from '../cluster/task/run-function';
+import type { RunOrder } from '../cluster/task/session-threads';
 import { provideModule } from '../graph/capture';
 import { loadTfjs, TFJS_CORE } from '../tfjs/runtime';
 import { type ConfinementOptions, confineThread } from '../util/confinement';
-import type { Envelope } from '../worker/thread';
+import type { Envelope } from '../worker/threads/thread';
 
 confineThread(workerData as ConfinementOptions);
 

@@ -1,7 +1,7 @@
 import type { Element } from '../element/types';
 import type { CapturedFunction } from './capture/format';
 import type { Constant } from './constant';
-import type { Versions } from './inputs/import-graph';
+import type { Versions } from './modules/import-graph';
 
 export interface ModuleReference {
   /** An absolute path or a package name. */

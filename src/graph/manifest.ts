@@ -1,9 +1,9 @@
-import type { Needs, PortableFunction } from './function-types';
 import { FeedError, messageOf } from '../errors';
 import { native } from '../native/addon';
-import type { Credentials } from '../rpc/credentials';
+import type { Credentials } from '../rpc/security/credentials';
 import { checkCode, type ConfinementOptions } from '../util/confinement';
 import { Constant } from './constant';
+import type { Needs, PortableFunction } from './function-types';
 import { attachmentsOf, type FrozenFile, type GraphNode, type Op } from './node';
 import type { ServiceLink } from './service-link';
 import { capturingOnce, storedFunction } from './user-function';

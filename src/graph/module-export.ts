@@ -1,4 +1,3 @@
-import type { ModuleReference } from './function-types';
 import { createHash } from 'node:crypto';
 import { existsSync, readFileSync } from 'node:fs';
 import { createRequire, isBuiltin } from 'node:module';
@@ -9,12 +8,13 @@ import type { Element } from '../element/types';
 import { describe, FeedError, messageOf } from '../errors';
 import { aName, isPlainObject } from '../util/checks';
 import { allowsInlineCode, confined, hasDataRoot, isAllowed, outsideDataRoot } from '../util/confinement';
-import { untraced } from '../util/file-trace';
+import { untraced } from '../util/files/trace';
 import { pathOfUrl } from './file-url';
-import { noticingData } from './inputs/data-reads';
-import { changedFile, checkVersions, ImportGraph } from './inputs/import-graph';
-import { checkUnchanged, currentUrl } from './inputs/reload';
-import { TYPESCRIPT_FILE } from './inputs/source-file';
+import type { ModuleReference } from './function-types';
+import { noticingData } from './modules/data-reads';
+import { changedFile, checkVersions, ImportGraph } from './modules/import-graph';
+import { checkUnchanged, currentUrl } from './modules/reload';
+import { TYPESCRIPT_FILE } from './modules/source-file';
 
 declare const RESULT: unique symbol;
 

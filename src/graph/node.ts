@@ -1,4 +1,3 @@
-import type { UserFunction } from './function-types';
 import type { Columns } from '../element/columns';
 import type { NDArray } from '../element/ndarray';
 import type { Padding } from '../element/pad';
@@ -9,6 +8,7 @@ import type { ProcessingMode } from '../rpc/protocol';
 import type { BuiltinTree } from './builtin';
 import type { Constant } from './constant';
 import type { ArrayArgs, ArrayFile, ImageFolderArgs, ImageList, RecordArgs, RecordIndex } from './file-args';
+import type { UserFunction } from './function-types';
 import type { ServiceLink } from './service-link';
 
 /** An input file as it was when the dataset was built. */

@@ -1,20 +1,20 @@
-import type { Callable, MathRandomUse, Needs, PortableFunction, UserFunction } from './function-types';
 import { isMainThread } from 'node:worker_threads';
 import { copyElement } from '../element/nest';
 import type { Element } from '../element/types';
 import { invalid } from '../errors';
 import { native } from '../native/addon';
 import { checkCode } from '../util/confinement';
-import { currentTrace, type FileRead, firstChange } from '../util/file-trace';
+import { currentTrace, type FileRead, firstChange } from '../util/files/trace';
 import { cannotDraw } from '../util/math-random';
 import { type CapturedFunction, captureFunction, reviveFunction, type Sketch, sketchFunction } from './capture';
 import { Constant } from './constant';
-import { addDataReadBy, dataReadBy, mayReadFiles, modulesMayReadFiles, noticingMemos } from './inputs/data-reads';
+import type { Callable, MathRandomUse, Needs, PortableFunction, UserFunction } from './function-types';
 import { hiddenInputsOfLive, hiddenInputsOfPortable } from './inputs/hidden-inputs';
 import { mathRandomUseOf, mathRandomUseOfCaptured, mathRandomUseOfExport } from './inputs/math-random-use';
 import { checkNeeds, needsOf } from './inputs/needs';
 import { inputsOf } from './inputs/portable-inputs';
 import { checkUnedited, importExport, importsOf, isModuleExport } from './module-export';
+import { addDataReadBy, dataReadBy, mayReadFiles, modulesMayReadFiles, noticingMemos } from './modules/data-reads';
 
 // Threads share a constant's memory, and a function may write to what it captures, so each takes a copy.
 const copyOf = <T>(value: T): T => copyElement(value as Element) as T;

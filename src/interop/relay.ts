@@ -13,12 +13,12 @@ export function hasOwnTasks({ processingMode, numConsumers }: Wire.Join): boolea
   return processingMode === 'parallel_epochs' && numConsumers === 0;
 }
 
-/** How far a relay has got. Marks are JSON. */
+/** How far a relay has got. Checkpoints are JSON. */
 export interface RelayProgress {
   /** Before the first element that the client has not shown that it has, by asking for another. */
-  confirmedMark: string;
+  confirmedCheckpoint: string;
   /** Before the first element that has not been sent whole. */
-  sentMark: string;
+  sentCheckpoint: string;
   roundOffset?: number;
   finished: boolean;
 }

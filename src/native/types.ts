@@ -12,7 +12,7 @@ export interface StoreChange {
 }
 
 /** A large value that has arrived, and is still the core's. */
-export interface Parcel {
+export interface NativeBlockHandle {
   handle: unknown;
   bytes: number;
 }
@@ -45,8 +45,8 @@ export interface Addon extends FormatFunctions, KernelFunctions {
   /** Pooled memory, not cleared. */
   allocate(bytes: number): ArrayBuffer;
   release(buffer: ArrayBufferLike): void;
-  openParcel(handle: unknown): unknown;
-  dropParcel(handle: unknown): void;
+  openBlockHandle(handle: unknown): unknown;
+  dropBlockHandle(handle: unknown): void;
   /** Changes V8's count of the memory outside its heap, and gives the count. */
   adjustExternalMemory(bytes: number): number;
   /** What this process holds of the shared memory that servers write to. */
@@ -74,7 +74,7 @@ export interface Addon extends FormatFunctions, KernelFunctions {
   limitFrames(call: number, maxBytes: number, advice: string): void;
   listen(call: number, framed: boolean, windowBytes: number): void;
   /** Undefined while nothing has arrived; null once nothing more will. */
-  receive(call: number, parcelAt?: ValuePath): unknown;
+  receive(call: number, handleAt?: ValuePath): unknown;
   sendMessage(call: number, bytes: Uint8Array): boolean;
   sendFrame(call: number, value: unknown, codec: Codec | 'auto'): boolean;
   sendTensors(call: number, components: unknown[], snappy: boolean): void;

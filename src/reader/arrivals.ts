@@ -1,9 +1,9 @@
 import { borrowing } from '../element/garbage';
-import type { Block, Content } from '../engine/block';
-import { BlockQueue } from '../engine/block-queue';
-import { type BlockData, fromBlockData } from '../engine/block-wire';
+import type { Block, Content } from '../engine/blocks/block';
+import { BlockQueue } from '../engine/blocks/block-queue';
+import { type BlockData, fromBlockData } from '../engine/blocks/block-wire';
 import { native } from '../native/addon';
-import type { Parcel } from '../native/types';
+import type { NativeBlockHandle } from '../native/types';
 
 /** Elements that have come. Large ones stay in the core until they are opened, where no collection can age them. */
 export interface Arrival {
@@ -17,7 +17,7 @@ export interface Arrival {
 /** The keys that lead to the elements in a worker's frame. */
 export const CONTENT_PATH = ['block', 'content'];
 
-export const isParcel = (value: object): value is Parcel => 'handle' in value;
+export const isBlockHandle = (value: object): value is NativeBlockHandle => 'handle' in value;
 
 export const opened = (block: Block): Arrival => ({
   length: block.length,
@@ -26,19 +26,23 @@ export const opened = (block: Block): Arrival => ({
   discard: () => undefined,
 });
 
-/** `shell` lacks only its content: an array that was allocated after the parcel's could set off a collection. */
-export function sealed({ handle, bytes }: Parcel, shell: Block, contentOf: (held: unknown) => Content): Arrival {
+/** `shell` lacks only its content: an array that was allocated after the handle's could set off a collection. */
+export function sealed(
+  { handle, bytes }: NativeBlockHandle,
+  shell: Block,
+  contentOf: (held: unknown) => Content,
+): Arrival {
   return {
     length: shell.length,
     bytes,
-    open: () => shell.withContent(contentOf(borrowing(bytes, () => native.openParcel(handle)))),
-    discard: () => native.dropParcel(handle),
+    open: () => shell.withContent(contentOf(borrowing(bytes, () => native.openBlockHandle(handle)))),
+    discard: () => native.dropBlockHandle(handle),
   };
 }
 
 /** `place` says where the block was made, for its errors. */
 export function arrivalOf(data: BlockData, place?: string): Arrival {
-  if (!isParcel(data.content)) return opened(fromBlockData(data, place));
+  if (!isBlockHandle(data.content)) return opened(fromBlockData(data, place));
   return sealed(data.content, fromBlockData({ ...data, content: [] }, place), (held) => held as Content);
 }
 

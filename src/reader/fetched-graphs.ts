@@ -1,5 +1,5 @@
-import { plan } from '../engine/plan';
-import { whyUnrepeatable } from '../engine/repeatable';
+import { plan } from '../engine/plan/plan';
+import { whyUnrepeatable } from '../engine/plan/repeatable';
 import { FeedError } from '../errors';
 import { deserializeGraph, type NumberedGraph } from '../graph/manifest';
 import type { GraphNode } from '../graph/node';
@@ -7,18 +7,18 @@ import { fingerprintOf, shortHash, signaturesOf } from '../graph/signature';
 import { defaultsToSeedZero } from '../graph/walk';
 import { request } from '../rpc/calls';
 import { dispatcherMethods } from '../rpc/protocol';
-import { persistently } from '../rpc/vigil';
-import type { Session } from './session';
+import { withRetries } from '../rpc/wait-monitor';
+import type { JobConnection } from './job-connection';
 
-export async function fetchGraph({ env, dispatcher, patience, work }: Session): Promise<NumberedGraph> {
+export async function fetchGraph({ env, dispatcher, waitOptions, work }: JobConnection): Promise<NumberedGraph> {
   const { graphId } = work;
-  const { manifest } = await persistently(patience, dispatcher, (signal) =>
+  const { manifest } = await withRetries(waitOptions, dispatcher, (signal) =>
     request(env.network, dispatcher.address, dispatcherMethods.getGraph, { graphId }, signal),
   );
   return deserializeGraph(
     manifest,
     (blobId) =>
-      persistently(patience, dispatcher, (signal) =>
+      withRetries(waitOptions, dispatcher, (signal) =>
         request(env.network, dispatcher.address, dispatcherMethods.getBlob, { blobId }, signal),
       ),
     env.credentials,

@@ -1,15 +1,15 @@
-import type { BlockData } from '../engine/block-wire';
-import type { Meter } from '../engine/profile';
-import type { Host } from '../engine/stage';
+import type { BlockData } from '../engine/blocks/block-wire';
+import type { Host } from '../engine/plan/stage';
+import type { Meter } from '../engine/run/profile';
 import { FeedError, hasCode } from '../errors';
 import type { NumberedGraph } from '../graph/manifest';
 import type { ServiceArgs } from '../graph/node';
 import { isTransient } from '../rpc/calls';
 import type { Environment } from '../rpc/network';
 import type { Work, WorkerFrame } from '../rpc/protocol';
-import type { Diagnosis, Patience } from '../rpc/vigil';
+import type { Diagnosis, WaitOptions } from '../rpc/wait-monitor';
 import { fromErrorData } from '../util/error-data';
-import type { FileRead, FileTrace } from '../util/file-trace';
+import type { FileRead, FileTrace } from '../util/files/trace';
 import { type Arrival, arrivalOf } from './arrivals';
 import { NotReady, type Peer, type Roster } from './roster';
 
@@ -30,7 +30,7 @@ export interface JobWatch {
 export interface Job {
   readonly env: Environment;
   readonly args: ServiceArgs;
-  readonly patience: Patience;
+  readonly waitOptions: WaitOptions;
   readonly roster: Roster;
   readonly dispatcherAway: boolean;
   /** The part of a request that is the same for every worker and stage. */

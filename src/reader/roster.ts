@@ -1,6 +1,6 @@
 import { FeedError } from '../errors';
 import { plainWorker, type WorkerInfo } from '../rpc/protocol';
-import { briefly, type Diagnosis } from '../rpc/vigil';
+import { briefly, type Diagnosis } from '../rpc/wait-monitor';
 import { backoffMs, type Clock } from '../util/clock';
 
 const FIRST_BENCH_MS = 2000;

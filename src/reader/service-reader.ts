@@ -1,22 +1,22 @@
 import { checkAgainstSpec, type ElementSpec } from '../element/spec';
-import type { Blocks, Mark } from '../engine/block';
-import { plan } from '../engine/plan';
-import { withDefaultSeed } from '../engine/random';
-import type { Run } from '../engine/stage';
-import { checkDistributable } from '../engine/validate';
+import type { Blocks, Checkpoint } from '../engine/blocks/block';
+import { plan } from '../engine/plan/plan';
+import type { Run } from '../engine/plan/stage';
+import { checkDistributable } from '../engine/plan/validate';
+import { withDefaultSeed } from '../engine/random/keys';
 import { type NumberedGraph, serializeGraph } from '../graph/manifest';
 import type { ServiceNode } from '../graph/node';
+import { readFromTensorFlow, specFromTensorFlow } from '../interop/reader';
 import type { EnvironmentFor } from '../rpc/network';
 import { plainKeys, plainWorker, type WorkerInfo } from '../rpc/protocol';
 import { onAbort, throwIfCancelled } from '../util/signals';
 import { type FetchedGraphs, fetchGraph } from './fetched-graphs';
-import type { Gauge } from './gauge';
-import { readRounds } from './read-rounds';
-import { readSplits } from './read-splits';
-import { readTasks } from './read-tasks';
-import { Reporter } from './reporter';
-import { Session } from './session';
-import { readFromTensorFlow, specFromTensorFlow } from './tensorflow-fallback';
+import { JobConnection } from './job-connection';
+import { readRounds } from './rounds/read-rounds';
+import { readSplits } from './splits/read-splits';
+import type { Gauge } from './stats/gauge';
+import { Reporter } from './stats/reporter';
+import { readTasks } from './tasks/read-tasks';
 
 /** What a distributed dataset keeps from one iteration to the next. */
 interface Memory {
@@ -35,7 +35,7 @@ function memoryOf(node: ServiceNode): Memory {
 }
 
 /** A program that is run again with the same job name would otherwise train on nothing, in silence. */
-function explainEmptiness({ args: { jobName }, isFirstRead, onNotice }: Session): void {
+function explainEmptiness({ args: { jobName }, isFirstRead, onNotice }: JobConnection): void {
   if (jobName !== undefined && isFirstRead)
     onNotice(`Nothing is left of the first epoch of the job "${jobName}". For a new run, use a new jobName`);
 }
@@ -43,7 +43,7 @@ function explainEmptiness({ args: { jobName }, isFirstRead, onNotice }: Session)
 /** Reads the distributed datasets of one iteration. */
 export class ServiceReader {
   readonly #readings = new Map<ServiceNode, { jobEpoch: number; repetitions: number }>();
-  readonly #farewells = new Set<Promise<void>>();
+  readonly #leaving = new Set<Promise<void>>();
 
   /** `epoch` is the one that the user named, if any. */
   constructor(
@@ -55,24 +55,24 @@ export class ServiceReader {
 
   /** Resolves when the jobs that this reader has left know it, or have had their chance. */
   async settled(): Promise<void> {
-    await Promise.all(this.#farewells);
+    await Promise.all(this.#leaving);
   }
 
-  async *read(node: ServiceNode, outer: Run, mark: Mark): Blocks {
-    const { session, graph: own } = await this.#open(node, outer);
-    const { signal } = session.scope;
+  async *read(node: ServiceNode, outer: Run, checkpoint: Checkpoint): Blocks {
+    const { connection, graph: own } = await this.#open(node, outer);
+    const { signal } = connection.scope;
     const { host, deterministic, meter } = outer;
-    const reporter = this.gauge && new Reporter(this.gauge, node, session, meter);
-    session.watch = reporter ?? { waitMeter: meter, takeTimes: () => undefined };
+    const reporter = this.gauge && new Reporter(this.gauge, node, connection, meter);
+    connection.watch = reporter ?? { waitMeter: meter, takeTimes: () => undefined };
     try {
-      const joined = session.roster.peers.size > 0 ? session.joined : await session.ready();
+      const joined = connection.roster.peers.size > 0 ? connection.joined : await connection.ready();
       if (joined?.finished) {
-        explainEmptiness(session);
+        explainEmptiness(connection);
         return;
       }
-      const graph = own ?? (await fetchGraph(session));
+      const graph = own ?? (await fetchGraph(connection));
       let keys = node.args.jobName === undefined ? outer.keys : plainKeys(joined?.keys);
-      session.graph = graph;
+      connection.graph = graph;
       reporter?.follow(graph);
       if (node.op === 'registered') {
         const drawn = this.fetched?.add(node.args.datasetId, graph.root, deterministic).keepsDrawnSeed;
@@ -82,7 +82,7 @@ export class ServiceReader {
       const run: Run = { host, deterministic, meter, keys, signal };
       const spec = node.op === 'registered' ? node.args.elementSpec : undefined;
       let empty = true;
-      for await (const block of this.#blocksOf(session, graph, run, mark)) {
+      for await (const block of this.#blocksOf(connection, graph, run, checkpoint)) {
         if (spec !== undefined) {
           for (const [at, row] of (block.columns ? block.slice(0, 1) : block).views().entries())
             if (!block.gaps?.[at]) checkAgainstSpec(row, spec);
@@ -91,44 +91,44 @@ export class ServiceReader {
         yield block;
         throwIfCancelled(signal);
       }
-      if (empty && plan(graph.root).cardinality !== 0) explainEmptiness(session);
+      if (empty && plan(graph.root).cardinality !== 0) explainEmptiness(connection);
     } catch (refusal) {
-      yield* readFromTensorFlow({ node, session, refusal }, outer, mark, {
+      yield* readFromTensorFlow({ node, connection, refusal }, outer, checkpoint, {
         epoch: this.epoch === undefined ? undefined : this.epoch + (this.#readings.get(node)?.repetitions ?? 1),
         onUnrepeatable: (reason) => this.fetched && (this.fetched.whyUnrepeatable = reason),
-        onFarewell: (sent) => this.#awaitFarewell(sent),
+        onLeaving: (sent) => this.#awaitLeaving(sent),
       });
     } finally {
-      session.scope.close();
+      connection.scope.close();
     }
   }
 
   /** The spec that a dataset was registered with, if any. */
   async registeredSpec(node: ServiceNode, run: Run): Promise<ElementSpec | undefined> {
-    const { session } = await this.#open(node, run);
+    const { connection } = await this.#open(node, run);
     try {
-      const { elementSpec } = await session.ready();
+      const { elementSpec } = await connection.ready();
       return elementSpec === '' ? undefined : (JSON.parse(elementSpec) as ElementSpec);
     } catch (refusal) {
-      return await specFromTensorFlow({ node, session, refusal }, run.signal);
+      return await specFromTensorFlow({ node, connection, refusal }, run.signal);
     } finally {
-      session.scope.close();
+      connection.scope.close();
     }
   }
 
-  #awaitFarewell(sent: Promise<void>): void {
-    this.#farewells.add(sent);
-    void sent.then(() => this.#farewells.delete(sent));
+  #awaitLeaving(sent: Promise<void>): void {
+    this.#leaving.add(sent);
+    void sent.then(() => this.#leaving.delete(sent));
   }
 
-  #blocksOf(session: Session, graph: NumberedGraph, run: Run, mark: Mark): Blocks {
-    const { numConsumers, processingMode } = session.args;
-    if (numConsumers !== undefined) return readRounds(session, run);
-    if (processingMode === 'distributed_epoch') return readSplits(session, graph, run, mark);
-    return readTasks(session, run, plan(graph.root).cardinality);
+  #blocksOf(connection: JobConnection, graph: NumberedGraph, run: Run, checkpoint: Checkpoint): Blocks {
+    const { numConsumers, processingMode } = connection.args;
+    if (numConsumers !== undefined) return readRounds(connection, run);
+    if (processingMode === 'distributed_epoch') return readSplits(connection, graph, run, checkpoint);
+    return readTasks(connection, run, plan(graph.root).cardinality);
   }
 
-  async #open(node: ServiceNode, { keys, signal }: Run): Promise<{ session: Session; graph?: NumberedGraph }> {
+  async #open(node: ServiceNode, { keys, signal }: Run): Promise<{ connection: JobConnection; graph?: NumberedGraph }> {
     const { args, link } = node;
     if (link.signal) throwIfCancelled(link.signal);
     if (node.op === 'distribute') checkDistributable(node.inputs[0], args);
@@ -140,7 +140,7 @@ export class ServiceReader {
     const reading = this.#readings.get(node) ?? { jobEpoch: this.epoch ?? memory.nextEpoch, repetitions: 0 };
     if (reading.repetitions === 0) memory.nextEpoch = reading.jobEpoch + 1;
     this.#readings.set(node, reading);
-    const session = new Session({
+    const connection = new JobConnection({
       env: this.environmentFor(args.livenessTimeoutMs, link.credentials?.()),
       address,
       link,
@@ -151,18 +151,18 @@ export class ServiceReader {
       repetition: reading.repetitions++,
       signals: [signal, link.signal],
       onNotice: link.onNotice,
-      onFarewell: (sent) => this.#awaitFarewell(sent),
+      onLeaving: (sent) => this.#awaitLeaving(sent),
     });
 
     // A lone reader begins an epoch on the workers of its last, so it needs no dispatcher for that either.
     if (graph && args.processingMode === 'distributed_epoch' && args.jobName === undefined) {
-      if (memory.graphId === graph.id) for (const worker of memory.workers) session.roster.add(worker, false);
-      onAbort(session.scope.signal, () => {
-        const peers = [...session.roster.peers.values()];
+      if (memory.graphId === graph.id) for (const worker of memory.workers) connection.roster.add(worker, false);
+      onAbort(connection.scope.signal, () => {
+        const peers = [...connection.roster.peers.values()];
         memory.graphId = graph.id;
         memory.workers = peers.filter((peer) => peer.failures === 0 && !peer.draining).map(plainWorker);
       });
     }
-    return { session, graph };
+    return { connection, graph };
   }
 }

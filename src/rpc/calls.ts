@@ -35,7 +35,7 @@ export async function request<M extends Method>(
   method: M,
   message: Sent<M['input']>,
   signal?: AbortSignal,
-  { parcelAt, onAnswered }: { parcelAt?: ValuePath; onAnswered?: () => void } = {},
+  { handleAt, onAnswered }: { handleAt?: ValuePath; onAnswered?: () => void } = {},
 ): Promise<Received<M['output']>> {
   const stream = openStream(network, address, method);
   const stop = signal && onAbort(signal, () => stream.close());
@@ -43,7 +43,7 @@ export async function request<M extends Method>(
     stream.send(message);
     stream.call.finish();
     if (onAnswered) stream.call.watch('answered', onAnswered);
-    return await stream.expect(parcelAt);
+    return await stream.expect(handleAt);
   } catch (error) {
     if (signal) throwIfCancelled(signal);
     throw error;

@@ -3,12 +3,12 @@ import { FeedError, hasCode } from '../errors';
 import { aBoolean, aDuration, aName, aPort, aSize, integerIn } from '../util/checks';
 import { anAddress, explainListenFailure, isLoopback, joinAddress } from './address';
 import { pathOf } from './calls';
-import { isSelfSigned, nameIn } from './certificates';
-import { CREDENTIAL_CHECKS, type CredentialOptions, type Credentials, credentialsOf } from './credentials';
 import { DispatcherService, WorkerService } from './generated/tensorflow/data/service_pb';
 import type { Monitor } from './monitor';
 import { nativeEnvironment } from './native-network';
 import type { Environment, Listener } from './network';
+import { isSelfSigned, nameIn } from './security/certificates';
+import { CREDENTIAL_CHECKS, type CredentialOptions, type Credentials, credentialsOf } from './security/credentials';
 
 /** Whom a server answers. It presents the same credentials to the servers that it calls. */
 export interface GateOptions extends CredentialOptions {

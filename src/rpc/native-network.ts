@@ -6,9 +6,9 @@ import { dropWakeToken, native, wakeToken } from '../native/addon';
 import type { GateSettings, ValuePath } from '../native/types';
 import { systemClock } from '../util/clock';
 import { notice } from '../util/notice';
-import type { Tls } from './certificates';
-import { type Credentials, mayCallOthers } from './credentials';
-import { inquire } from './handshake';
+import type { Tls } from './security/certificates';
+import { type Credentials, mayCallOthers } from './security/credentials';
+import { inquire } from './security/handshake';
 import type { Call, CallEvent, Compression, Environment, Listener, Reading } from './network';
 
 export const DEFAULT_LIVENESS_TIMEOUT_MS = 6000;
@@ -29,8 +29,8 @@ export class NativeCall implements Call {
     native.listen(this.id, framed, windowBytes);
   }
 
-  receive(parcelAt?: ValuePath): unknown {
-    return native.receive(this.id, parcelAt);
+  receive(handleAt?: ValuePath): unknown {
+    return native.receive(this.id, handleAt);
   }
 
   sendMessage(bytes: Uint8Array): boolean {
@@ -77,8 +77,8 @@ class OutgoingCall extends NativeCall {
     super(id);
   }
 
-  override receive(parcelAt?: ValuePath): unknown {
-    const received = super.receive(parcelAt);
+  override receive(handleAt?: ValuePath): unknown {
+    const received = super.receive(handleAt);
     return received === null && this.outcome() === undefined ? undefined : received;
   }
 

@@ -2,7 +2,7 @@ import type { NDArray } from '../element/ndarray';
 import type { FeedError } from '../errors';
 import type { Codec, ValuePath } from '../native/types';
 import type { Clock } from '../util/clock';
-import type { Credentials } from './credentials';
+import type { Credentials } from './security/credentials';
 
 export const COMPRESSIONS = ['auto', 'none', 'lz4', 'zstd', 'snappy'] as const;
 export type Compression = Codec | 'auto';
@@ -33,9 +33,9 @@ export interface Call {
   listen(reading: Reading): void;
   /**
    * A message's bytes or a frame's value. Undefined while nothing has arrived; null once nothing more will. A large
-   * part at `parcelAt` may come as a Parcel.
+   * part at `handleAt` may come as a NativeBlockHandle.
    */
-  receive(parcelAt?: ValuePath): unknown;
+  receive(handleAt?: ValuePath): unknown;
   /** These give whether more may be sent without waiting for 'writable'. */
   sendMessage(bytes: Uint8Array): boolean;
   sendFrame(value: unknown, compression: Compression): boolean;

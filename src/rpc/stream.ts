@@ -38,8 +38,8 @@ export class Stream<In extends DescMessage, Out extends DescMessage> {
   }
 
   /** Undefined while nothing has arrived, and null after the last message. Throws if the call has failed. */
-  poll(parcelAt?: ValuePath): Received<In> | undefined | null {
-    const received = this.call.receive(parcelAt);
+  poll(handleAt?: ValuePath): Received<In> | undefined | null {
+    const received = this.call.receive(handleAt);
     if (received === null) {
       const outcome = this.call.outcome();
       if (outcome instanceof FeedError) throw outcome;
@@ -56,17 +56,17 @@ export class Stream<In extends DescMessage, Out extends DescMessage> {
     }
   }
 
-  async read(parcelAt?: ValuePath): Promise<Received<In> | null> {
+  async read(handleAt?: ValuePath): Promise<Received<In> | null> {
     for (;;) {
-      const message = this.poll(parcelAt);
+      const message = this.poll(handleAt);
       if (message !== undefined) return message;
       await this.when('readable');
     }
   }
 
   /** A message that the method requires. */
-  async expect(parcelAt?: ValuePath): Promise<Received<In>> {
-    const message = await this.read(parcelAt);
+  async expect(handleAt?: ValuePath): Promise<Received<In>> {
+    const message = await this.read(handleAt);
     if (message === null) throw new FeedError('INVALID_ARGUMENT', `The call ended without a ${this.incoming.name}`);
     return message;
   }

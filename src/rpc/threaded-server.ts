@@ -2,10 +2,10 @@ import { join } from 'node:path';
 import { Worker } from 'node:worker_threads';
 import { FeedError, toFeedError } from '../errors';
 import { type ErrorData, fromErrorData } from '../util/error-data';
-import { loaderFlags } from '../util/exec-args';
 import { notice } from '../util/notice';
-import { type Credentials, targetOf } from './credentials';
+import { loaderFlags } from '../util/system/exec-args';
 import { type EndpointOptions, localAddress, localCredentials, publicAddress } from './endpoint';
+import { type Credentials, targetOf } from './security/credentials';
 
 export type Role = 'dispatcher' | 'worker' | 'task';
 

@@ -2,7 +2,7 @@ import { createHash } from 'node:crypto';
 import { statSync } from 'node:fs';
 import { FeedError } from '../errors';
 import type { FrozenFile } from '../graph/node';
-import { readingFor } from '../util/file-trace';
+import { readingFor } from '../util/files/trace';
 import { type ByteReader, closedIfDropped, openFile, readBytes, stampOf, withFile } from './storage';
 
 const DIGEST_END_BYTES = 64 << 10;

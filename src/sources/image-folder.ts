@@ -7,7 +7,7 @@ import { FeedError } from '../errors';
 import { Constant } from '../graph/constant';
 import type { ImageList } from '../graph/file-args';
 import type { NodeOf } from '../graph/node';
-import { readingFor } from '../util/file-trace';
+import { readingFor } from '../util/files/trace';
 import { notice } from '../util/notice';
 import { freezeListing, sizesOf, withFrozen } from './frozen';
 import { glob, isFolder, matchesOf, type Paths, patternsOf } from './paths';

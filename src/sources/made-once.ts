@@ -5,13 +5,13 @@ import { native } from '../native/addon';
 
 const POLL_MS = 10;
 /** A thread may be ended, or held by a user's function, without a word to those that wait for it. */
-const PATIENCE_MS = 500;
+const MAX_SILENCE_MS = 500;
 const MAKER_KEY = 'maker';
 
 /** Resolves when `isMade`, or when it falls to this caller to make the array. */
 async function awaitTurn(claim: string, isMade: () => boolean): Promise<void> {
   const self = randomUUID();
-  for (let steps = 0, heardAt = performance.now(); performance.now() - heardAt < PATIENCE_MS && !isMade();) {
+  for (let steps = 0, heardAt = performance.now(); performance.now() - heardAt < MAX_SILENCE_MS && !isMade();) {
     native.share(claim, MAKER_KEY, self);
     if (native.findShared(claim, MAKER_KEY) === self) return;
     await sleep(POLL_MS);

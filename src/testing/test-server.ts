@@ -1,7 +1,7 @@
 import { ServerProcess } from '../cluster/server-process';
 import { FeedError } from '../errors';
-import { targetOf } from '../rpc/credentials';
 import type { EndpointOptions } from '../rpc/endpoint';
+import { targetOf } from '../rpc/security/credentials';
 import type { Role } from '../rpc/threaded-server';
 import { aBoolean, checkOptions } from '../util/checks';
 import { keepingAlive } from '../util/event-loop';

@@ -3,7 +3,7 @@ import { readFile } from 'node:fs/promises';
 import { dirname, join, resolve } from 'node:path';
 import { FeedError, hasCode, messageOf } from '../errors';
 import { confined } from '../util/confinement';
-import { notePath } from '../util/file-trace';
+import { notePath } from '../util/files/trace';
 import type { Tfjs } from './runtime';
 
 interface ModelJson {

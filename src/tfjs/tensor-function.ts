@@ -2,7 +2,7 @@ import { snapshot } from '../element/snapshot';
 import type { Element } from '../element/types';
 import { FeedError, messageOf } from '../errors';
 import { aFunction, aName, type Check } from '../util/checks';
-import { type FileRead, firstChange, noteReads, withReads } from '../util/file-trace';
+import { type FileRead, firstChange, noteReads, withReads } from '../util/files/trace';
 import { findModel, loadModel } from './models';
 import type { Tensor, Tfjs } from './runtime';
 import { toTensors } from './tensors';

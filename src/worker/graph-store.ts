@@ -4,10 +4,10 @@ import { FeedError, hasCode, messageOf } from '../errors';
 import { checkCodeOf } from '../graph/manifest';
 import { native } from '../native/addon';
 import { isTransient, request } from '../rpc/calls';
+import type { DispatcherLocator } from '../rpc/dispatcher-locator';
 import type { Network } from '../rpc/network';
 import { dispatcherMethods } from '../rpc/protocol';
-import { briefly } from '../rpc/vigil';
-import type { Whereabouts } from '../rpc/whereabouts';
+import { briefly } from '../rpc/wait-monitor';
 import type { ConfinementOptions } from '../util/confinement';
 import { blobSpace, CONTENT_KEY, graphSpace } from './orders';
 
@@ -19,7 +19,7 @@ export class GraphStore {
 
   constructor(
     private readonly network: Network,
-    private readonly dispatcher: Whereabouts,
+    private readonly dispatcher: DispatcherLocator,
     private readonly workerId: string,
     private readonly signal: AbortSignal,
     private readonly allowCode: ConfinementOptions['allowCode'],

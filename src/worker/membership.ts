@@ -1,10 +1,10 @@
 import { FeedError, messageOf } from '../errors';
 import { type ClientStream, isTransient, openStream } from '../rpc/calls';
+import { type DispatcherLocator, locatorOf } from '../rpc/dispatcher-locator';
 import type { Environment } from '../rpc/network';
 import { dispatcherMethods, type Wire, type WorkerInfo } from '../rpc/protocol';
-import { briefly, type Patience, persistently } from '../rpc/vigil';
-import { type Whereabouts, whereaboutsOf } from '../rpc/whereabouts';
 import { stayConnected } from '../rpc/reconnect';
+import { briefly, type WaitOptions, withRetries } from '../rpc/wait-monitor';
 import { onAbort, Scope } from '../util/signals';
 import type { Load } from './load';
 
@@ -19,7 +19,7 @@ export class Membership {
   /** How often the dispatcher wants to be asked what has expired. */
   sweepIntervalMs = Infinity;
   pausedJobIds: string[] = [];
-  readonly #dispatcher: Whereabouts;
+  readonly #dispatcher: DispatcherLocator;
   readonly #scope = new Scope();
   #stream: PoolStream | undefined;
   #load: Load | undefined;
@@ -28,19 +28,19 @@ export class Membership {
 
   constructor(
     private readonly env: Environment,
-    dispatcher: string | Whereabouts,
+    dispatcher: string | DispatcherLocator,
     public info: WorkerInfo,
     private readonly onNotice: (message: string) => void,
     private readonly onPaused: (jobIds: string[]) => void,
   ) {
-    this.#dispatcher = whereaboutsOf(dispatcher);
+    this.#dispatcher = locatorOf(dispatcher);
     onAbort(this.#scope.signal, () => this.#stream?.close());
   }
 
   /** Resolves once the dispatcher has counted the worker. After that it rejoins for ever. */
-  async join(patience: Patience): Promise<void> {
+  async join(waitOptions: WaitOptions): Promise<void> {
     try {
-      await persistently(patience, this.#dispatcher, () => this.#connect());
+      await withRetries(waitOptions, this.#dispatcher, () => this.#connect());
     } catch (error) {
       this.#scope.close();
       throw error;

@@ -1,6 +1,6 @@
 import { aTarget, withoutScheme } from '../rpc/address';
-import { optionsFor } from '../rpc/credentials';
 import { ENDPOINT_CHECKS, type EndpointOptions, secured } from '../rpc/endpoint';
+import { optionsFor } from '../rpc/security/credentials';
 import { type Device, DEVICES } from '../tfjs/device';
 import { aCount, aDuration, aSize, checkOptions, integerIn, oneOf } from '../util/checks';
 import { CONFINEMENT_CHECKS, type ConfinementOptions } from '../util/confinement';

@@ -28,7 +28,7 @@ export const holdsTask = ({ method }: Pick<Order, 'method'>): boolean => ['task'
 
 export interface TaskStatus {
   /** JSON: a place that it has passed. Empty for the start. */
-  mark: string;
+  checkpoint: string;
   /** Mostly of elements that wait for its readers. */
   heldBytes: number;
 }

@@ -1,14 +1,14 @@
+import type { DispatcherLocator } from '../rpc/dispatcher-locator';
 import { listenAt, publicAddress, type RunningServer, serverEnvironment } from '../rpc/endpoint';
 import type { Monitor } from '../rpc/monitor';
 import type { Environment } from '../rpc/network';
-import type { Whereabouts } from '../rpc/whereabouts';
 import { useDevice } from '../tfjs/device';
-import { usableCores } from '../util/cpu-quota';
-import { usableMemory } from '../util/memory-limit';
 import { notice } from '../util/notice';
+import { usableCores } from '../util/system/cpu-quota';
+import { usableMemory } from '../util/system/memory-limit';
 import type { WorkerOptions } from './options';
 import { MAX_ABSENT_BYTES, WorkerService } from './service';
-import { ExecutorPool } from './executor-pool';
+import { ExecutorPool } from './threads/executor-pool';
 
 const DEFAULT_FUNCTION_TIMEOUT_MS = 600_000;
 /** Shares of the memory that the process may use: for one thread's functions, all threads', and absent readers. */
@@ -20,7 +20,7 @@ const ABSENT_SHARE = 1 / 8;
 export interface WorkerHost {
   env: Environment;
   /** In place of the option `dispatcherAddress`. */
-  dispatcher: Whereabouts;
+  dispatcher: DispatcherLocator;
   /** Called when all that is left is to wait for the dispatcher. */
   onPrepared(): void;
 }

@@ -1,19 +1,19 @@
 import { FeedError, hasCode, messageOf } from '../errors';
+import { type RelayHost, Relays } from '../interop/worker/relays';
 import { request, serve, type Route, type ServerStream, streamRoute } from '../rpc/calls';
+import { type DispatcherLocator, locatorOf } from '../rpc/dispatcher-locator';
 import { Monitor } from '../rpc/monitor';
 import type { Call, Environment, Listener } from '../rpc/network';
 import { dispatcherMethods, type Wire, WORKER_SERVICE, workerMethods as methods } from '../rpc/protocol';
-import { type Whereabouts, whereaboutsOf } from '../rpc/whereabouts';
 import { sleep } from '../util/clock';
 import type { ConfinementOptions } from '../util/confinement';
 import { toErrorData } from '../util/error-data';
 import { Scope } from '../util/signals';
 import { GraphStore } from './graph-store';
-import { HeldTasks, type TaskHost } from './held-tasks';
 import { LoadMeter, type LoadSource } from './load';
 import { Membership } from './membership';
 import { type Executors, holdsTask, type Order } from './orders';
-import { type RelayHost, Relays } from './tensorflow';
+import { HeldTasks, type TaskHost } from './tasks/held-tasks';
 import { Usage } from './usage';
 
 const DRAIN_POLL_MS = 10;
@@ -24,7 +24,7 @@ export const MAX_ABSENT_BYTES = 512 << 20;
 const FIND_ABSENT_MS = 2000;
 
 export interface WorkerSettings extends Pick<ConfinementOptions, 'allowCode'> {
-  dispatcherAddress: string | Whereabouts;
+  dispatcherAddress: string | DispatcherLocator;
   threads: number;
   shutdownQuietPeriodMs?: number;
   connectTimeoutMs?: number;
@@ -61,7 +61,7 @@ export class WorkerService {
     this.#load = loadSource && new LoadMeter(env.clock, loadSource, threads, (load) => this.#membership?.report(load));
     this.#monitor = monitor;
     monitor.set(WORKER_SERVICE, { serving: false, metrics: () => this.#load?.metrics() ?? [] });
-    const dispatcher = whereaboutsOf(settings.dispatcherAddress);
+    const dispatcher = locatorOf(settings.dispatcherAddress);
     this.#graphs = new GraphStore(env.network, dispatcher, this.#id, this.#scope.signal, settings.allowCode);
     const taskHost: TaskHost = {
       useGraph: (graphId) => this.#graphUsage.use(graphId),
@@ -202,7 +202,7 @@ export class WorkerService {
 
   async #findAbsent(jobIds: string[]): Promise<string[]> {
     const { network, clock } = this.env;
-    const { address } = whereaboutsOf(this.settings.dispatcherAddress);
+    const { address } = locatorOf(this.settings.dispatcherAddress);
     const deadline = new Scope(this.#scope.signal);
     const cancel = clock.after(FIND_ABSENT_MS, () => deadline.close());
     const absent = await request(network, address, dispatcherMethods.findAbsent, { jobIds }, deadline.signal).catch(
@@ -223,7 +223,7 @@ export class WorkerService {
       // While the dispatcher is away, everything stays.
       const expired = await request(
         env.network,
-        whereaboutsOf(settings.dispatcherAddress).address,
+        locatorOf(settings.dispatcherAddress).address,
         dispatcherMethods.findExpired,
         idle,
         signal,

@@ -4,7 +4,7 @@ import { createClusterSpec, pickUnusedPort } from 'tensorfeed/testing';
 import { listWorkers } from '../../dist/dispatcher/server.js';
 import { until } from '../servers/helpers.mjs';
 import { range, sorted } from '../support/service.mjs';
-import { fakeCompute, fakeMetadata } from './google.mjs';
+import { fakeCompute, fakeMetadata } from './resolvers/google.mjs';
 import { fakeHttp, launchWith, serve } from './helpers.mjs';
 
 const readyLine = (job, index, address) =>

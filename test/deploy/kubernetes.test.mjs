@@ -8,7 +8,7 @@ import { inRoot } from '../../scripts/lib/paths.mjs';
 import { output } from '../../scripts/lib/run.mjs';
 import { cachedKubectl, cachedKubernetesServers } from '../../scripts/setup/conda.mjs';
 import { skipWithout } from '../cluster/helpers.mjs';
-import { startKubernetes } from '../cluster/kube-apiserver.mjs';
+import { startKubernetes } from '../cluster/resolvers/kube-apiserver.mjs';
 import { temporaryFolder, until } from '../servers/helpers.mjs';
 import { startPod } from './pods.mjs';
 

@@ -4,7 +4,7 @@ import { readdirSync, readFileSync } from 'node:fs';
 import fc from 'fast-check';
 import t from 'tap';
 import { Dataset } from 'tensorfeed';
-import { PlainRows } from '../../dist/sources/text/csv-plain.js';
+import { PlainRows } from '../../dist/sources/csv/plain.js';
 import { cases } from '../dataset/helpers.mjs';
 import { range } from '../support/service.mjs';
 import { all, fileMaker, needsPublicFiles, PACKERS, publicFile, untilFailure } from './helpers.mjs';

@@ -7,7 +7,7 @@ import { Dataset, DispatchServer, LocalCluster, WorkerServer } from 'tensorfeed'
 import { TaskServer } from 'tensorfeed/cluster';
 import { pickUnusedPort } from 'tensorfeed/testing';
 import { listWorkers } from '../../dist/dispatcher/server.js';
-import { newToken } from '../../dist/rpc/credentials.js';
+import { newToken } from '../../dist/rpc/security/credentials.js';
 import { setEnv } from '../cluster/helpers.mjs';
 import { launch, startService, until } from '../servers/helpers.mjs';
 import { range, startCluster } from '../support/service.mjs';

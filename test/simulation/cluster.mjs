@@ -1,14 +1,14 @@
 // The product's own dispatcher, worker and reader code, on fake machines.
-import { DEFAULT_TIMEOUTS } from '../../dist/dispatcher/expiry.js';
+import { DEFAULT_TIMEOUTS } from '../../dist/dispatcher/state/expiry.js';
 import { serveDispatcher } from '../../dist/dispatcher/service.js';
-import { START } from '../../dist/engine/block.js';
-import { openStage } from '../../dist/engine/open.js';
-import { plan } from '../../dist/engine/plan.js';
+import { START } from '../../dist/engine/blocks/block.js';
+import { openStage } from '../../dist/engine/run/open.js';
+import { plan } from '../../dist/engine/plan/plan.js';
 import { graphOf } from '../../dist/graph/node.js';
 import { native } from '../../dist/native/addon.js';
 import { ServiceReader } from '../../dist/reader/service-reader.js';
 import { Scope } from '../../dist/util/signals.js';
-import { Executor } from '../../dist/worker/executor.js';
+import { Executor } from '../../dist/worker/executor/executor.js';
 import { WorkerService } from '../../dist/worker/service.js';
 import { Network } from './network.mjs';
 import { Machine, World } from './world.mjs';
@@ -112,7 +112,7 @@ export class Cluster {
       for await (const block of openStage(plan(graphOf(dataset)), { host, keys, signal: scope.signal }, mark)) {
         for (let at = 0; at < block.length; at++) {
           if (block.gaps?.[at]) throw block.gaps[at].error;
-          yield { value: block.row(at), mark: JSON.parse(JSON.stringify(block.markAt(at + 1))) };
+          yield { value: block.row(at), mark: JSON.parse(JSON.stringify(block.checkpointAt(at + 1))) };
         }
       }
     } finally {

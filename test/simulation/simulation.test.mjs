@@ -1,6 +1,6 @@
 import t from 'tap';
-import { Ledger } from '../../dist/dispatcher/ledger.js';
-import { SplitFeed } from '../../dist/reader/split-feed.js';
+import { StateStore } from '../../dist/dispatcher/state/state-store.js';
+import { SplitFeed } from '../../dist/reader/splits/split-feed.js';
 import { inFull, SHORT } from '../support/length.mjs';
 import { range } from '../support/service.mjs';
 import { ALL_FAULTS } from './faults.mjs';
@@ -61,7 +61,7 @@ inFull(t).test('recovery that is broken on purpose is caught', async (t) => {
       for (const change of changes.filter(moves)) this.state.apply(change);
     };
   await t.rejects(
-    failsWith(Ledger.prototype, 'record', forgetCursor, 'shared'),
+    failsWith(StateStore.prototype, 'record', forgetCursor, 'shared'),
     { message: /repeated/ },
     "not storing a job's cursor",
   );

@@ -1,8 +1,8 @@
 import { setTimeout } from 'node:timers/promises';
 import t from 'tap';
 import { Dataset, fromDatasetId, registerDataset } from 'tensorfeed';
-import { Profile } from '../../dist/engine/profile.js';
-import { bottleneckOf } from '../../dist/reader/verdict.js';
+import { Profile } from '../../dist/engine/run/profile.js';
+import { bottleneckOf } from '../../dist/reader/stats/verdict.js';
 import { read, startCluster } from '../support/service.mjs';
 
 const { target: service } = await startCluster(t, { workers: 1, worker: { threads: 2 } });

@@ -3,7 +3,7 @@ import t from 'tap';
 import { Dataset } from 'tensorfeed';
 import { pickUnusedPort } from 'tensorfeed/testing';
 import { metricsOf } from '../../dist/dispatcher/metrics.js';
-import { State } from '../../dist/dispatcher/state.js';
+import { State } from '../../dist/dispatcher/state/state.js';
 import { checkedReport, statusOf } from '../../dist/dispatcher/status.js';
 import { ReaderReportSchema } from '../../dist/rpc/generated/tensorfeed/v1/status_pb.js';
 import { until } from '../servers/helpers.mjs';

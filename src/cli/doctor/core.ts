@@ -1,6 +1,6 @@
 import { totalmem } from 'node:os';
 import { HOW_TO_BUILD, locateAddon, NO_ADDON } from '../../native/location';
-import { usableCores } from '../../util/cpu-quota';
+import { usableCores } from '../../util/system/cpu-quota';
 import { ownManifest, PACKAGE_ROOT } from '../manifest';
 import { type Finding, probe } from './finding';
 

@@ -1,6 +1,6 @@
 // What the resolvers that call an API have in common.
 import { type ErrorCode, FeedError, messageOf } from '../../errors';
-import { isPassing } from '../../rpc/whereabouts';
+import { isPassing } from '../../rpc/dispatcher-locator';
 import { sleep, systemClock } from '../../util/clock';
 import { keepingAlive } from '../../util/event-loop';
 import { Scope, throwIfCancelled, unlessCancelled } from '../../util/signals';

@@ -1,7 +1,7 @@
 import { FeedError, toFeedError } from '../../errors';
 import { anAddress } from '../../rpc/address';
-import { CREDENTIAL_CHECKS, type CredentialOptions, credentialsOf } from '../../rpc/credentials';
-import { briefly } from '../../rpc/vigil';
+import { CREDENTIAL_CHECKS, type CredentialOptions, credentialsOf } from '../../rpc/security/credentials';
+import { briefly } from '../../rpc/wait-monitor';
 import { aCount, aDuration, aFunction, aName, aSignal, type Check, checkOptions, satisfying } from '../../util/checks';
 import { notice } from '../../util/notice';
 import { aString, ClusterSpec } from '../spec/cluster-spec';

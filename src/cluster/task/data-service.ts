@@ -1,9 +1,9 @@
 import type { DispatcherOptions } from '../../dispatcher/options';
 import { runDispatcher } from '../../dispatcher/run';
 import { messageOf } from '../../errors';
+import { ResolvingLocator } from '../../rpc/dispatcher-locator';
 import { type EndpointOptions, localAddress, type RunningServer } from '../../rpc/endpoint';
 import type { Monitor } from '../../rpc/monitor';
-import { Tracker } from '../../rpc/whereabouts';
 import { sleep, systemClock } from '../../util/clock';
 import { notice } from '../../util/notice';
 import { Scope } from '../../util/signals';
@@ -30,7 +30,7 @@ export interface ServiceOrder extends Leadership {
 /** Runs the dispatcher for as long as this task leads, and a worker that follows whichever task does. */
 export class DataService {
   readonly #scope = new Scope();
-  readonly #tracker: Tracker;
+  readonly #tracker: ResolvingLocator;
   #dispatcher: RunningServer | undefined;
   #worker: Promise<RunningServer | undefined> | undefined;
 
@@ -42,7 +42,7 @@ export class DataService {
     private readonly monitor: Monitor,
   ) {
     const lookUp = order.lookups ? lookupsOver(order.lookups.channel) : () => Promise.resolve(order);
-    this.#tracker = new Tracker(order.leader, async () => {
+    this.#tracker = new ResolvingLocator(order.leader, async () => {
       const [leadership, led] = [await lookUp(), this.#dispatcher !== undefined];
       const address = await this.#follow(leadership).catch((error: unknown) => {
         if (messageOf(error) !== this.#tracker.problem)

@@ -1,5 +1,5 @@
-import type { Needs, PortableFunction } from '../../graph/function-types';
 import type { Element } from '../../element/types';
+import type { Needs, PortableFunction } from '../../graph/function-types';
 import { Task } from '../../rpc/generated/tensorfeed/v1/cluster_pb';
 import { type Device, DEVICES } from '../../tfjs/device';
 import { aBoolean, oneOf } from '../../util/checks';

@@ -7,8 +7,8 @@ import { checkCode } from '../../util/confinement';
 import { Scope } from '../../util/signals';
 import type { Restrictions } from '../../worker/options';
 import { type Device, localDevices } from './devices';
-import type { SessionThreads } from './session-threads';
 import { type RunSettings, SETTINGS_CHECKS, taskMethods } from './protocol';
+import type { SessionThreads } from './session-threads';
 
 /** Answers the Task service. */
 export function taskRoutes(

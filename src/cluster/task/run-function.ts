@@ -10,8 +10,8 @@ import { loadRuntime, type Runtime } from '../../tfjs/runtime';
 import { toTensors } from '../../tfjs/tensors';
 import { checkCode } from '../../util/confinement';
 import { toErrorData } from '../../util/error-data';
-import type { RunOrder } from './session-threads';
 import { type RunReply, type RunRequest, taskMethods } from './protocol';
+import type { RunOrder } from './session-threads';
 import { type Fusing, unfuse } from './unfused';
 
 interface Scoping {

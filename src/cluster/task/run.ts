@@ -3,9 +3,9 @@ import { type EndpointOptions, listenAt, type RunningServer, serverEnvironment }
 import type { Monitor } from '../../rpc/monitor';
 import type { Restrictions } from '../../worker/options';
 import { DataService, type ServiceOrder } from './data-service';
-import { SessionThreads } from './session-threads';
 import { TASK_SERVICE } from './protocol';
 import { taskRoutes } from './routes';
+import { SessionThreads } from './session-threads';
 import { SharedPort } from './shared-port';
 
 export interface TaskOrder extends EndpointOptions {

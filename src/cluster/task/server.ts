@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { FeedError } from '../../errors';
 import { ThreadedServer } from '../../rpc/threaded-server';
-import { lookUpPatiently } from '../../rpc/vigil';
+import { lookUpWithRetries } from '../../rpc/wait-monitor';
 import { systemClock } from '../../util/clock';
 import { keepingAlive } from '../../util/event-loop';
 import { Scope, throwIfCancelled, Wakeup } from '../../util/signals';
@@ -95,7 +95,7 @@ export class TaskServer {
   async #place(resolver: ClusterResolver): Promise<TaskThread> {
     const { connectTimeoutMs, refreshIntervalMs: intervalMs = DEFAULT_REFRESH_INTERVAL_MS } = this.#options;
     const { signal } = this.#scope;
-    const { task, address, order } = await lookUpPatiently(
+    const { task, address, order } = await lookUpWithRetries(
       { clock: systemClock, signal, connectTimeoutMs },
       "this machine's task",
       async (inner) => placeTask(await resolver.survey({ signal: inner, forServer: true }), this.#options),

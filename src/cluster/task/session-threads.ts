@@ -1,9 +1,9 @@
 import { join } from 'node:path';
 import type { ConfinementOptions } from '../../util/confinement';
-import { usableCores } from '../../util/cpu-quota';
 import { cancellation, onAbort, throwIfCancelled, unlessCancelled } from '../../util/signals';
-import { Thread } from '../../worker/thread';
-import { retire, ThreadPool } from '../../worker/thread-pool';
+import { usableCores } from '../../util/system/cpu-quota';
+import { Thread } from '../../worker/threads/thread';
+import { retire, ThreadPool } from '../../worker/threads/thread-pool';
 import type { RunSettings } from './protocol';
 
 const ENTRY = join(__dirname, '../../entry/session-thread.js');

@@ -5,6 +5,7 @@ import type { ModuleExport } from '../../graph/module-export';
 import { capturingOnce, userFunction } from '../../graph/user-function';
 import { aTarget } from '../../rpc/address';
 import { isTransient, openStream, request } from '../../rpc/calls';
+import { nativeEnvironment } from '../../rpc/native-network';
 import {
   connectionTo,
   CREDENTIAL_CHECKS,
@@ -12,9 +13,8 @@ import {
   type Credentials,
   newToken,
   targetOf,
-} from '../../rpc/credentials';
-import { nativeEnvironment } from '../../rpc/native-network';
-import { briefly, keepTrying, type Persistence } from '../../rpc/vigil';
+} from '../../rpc/security/credentials';
+import { briefly, keepTrying, type RetryPolicy } from '../../rpc/wait-monitor';
 import { aDuration, aFunction, aSignal, checkOptions } from '../../util/checks';
 import { backoffMs, systemClock } from '../../util/clock';
 import { fromErrorData } from '../../util/error-data';
@@ -166,7 +166,7 @@ export class Session {
       scope.close(new FeedError('DEADLINE_EXCEEDED', `No result came from ${task} in ${timeoutMs} ms (timeoutMs)`)),
     );
     let running = false;
-    const persistence: Persistence = {
+    const policy: RetryPolicy = {
       diagnose: (failure, answering) => ({
         subject: answering
           ? `a function on ${task} to return`
@@ -176,9 +176,9 @@ export class Session {
       pauseMs: (error, failures) => (!running && isTransient(error) ? backoffMs(failures) : undefined),
     };
     try {
-      const patience = { clock: systemClock, signal: scope.signal, connectTimeoutMs, onNotice };
+      const waitOptions = { clock: systemClock, signal: scope.signal, connectTimeoutMs, onNotice };
       return await keepingAlive(
-        keepTrying(patience, persistence, (signal, onAnswer) =>
+        keepTrying(waitOptions, policy, (signal, onAnswer) =>
           attempt(address, signal, () => {
             running = true;
             onAnswer();

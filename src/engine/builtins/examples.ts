@@ -10,8 +10,8 @@ import { codeOfStatus, FeedError } from '../../errors';
 import type { Feature, StepOf } from '../../graph/builtin';
 import { native } from '../../native/addon';
 import type { FeatureRequest, PackedRecords, ParsedFeature } from '../../native/kernel-types';
-import type { Block, Content } from '../block';
-import { PackedBlock } from '../packed-block';
+import type { Block, Content } from '../blocks/block';
+import { PackedBlock } from '../blocks/packed-block';
 import { encodedIn } from './encoded';
 import type { Pass, Work } from './work';
 

@@ -4,8 +4,8 @@ import { childPath, describePath, isBranch, mapLeaves, setKey } from '../../elem
 import { tryStack } from '../../element/stack';
 import type { Element, Leaf, Nest } from '../../element/types';
 import { describe, FeedError } from '../../errors';
-import type { Block } from '../block';
-import { PackedBlock } from '../packed-block';
+import type { Block } from '../blocks/block';
+import { PackedBlock } from '../blocks/packed-block';
 import type { Work } from './work';
 
 /** The keys that lead to a leaf. */

@@ -7,7 +7,7 @@ import { FeedError } from '../../errors';
 import { type GeometryStep, isRandomStep, type StepOf, type ValueStep } from '../../graph/builtin';
 import { native } from '../../native/addon';
 import { type Conversion, FILTERS, IMAGE_JOB_LENGTH, type ImageRecipe } from '../../native/kernel-types';
-import type { Content } from '../block';
+import type { Content } from '../blocks/block';
 import { encodedIn } from './encoded';
 import { Geometry } from './geometry';
 import { conversionsOf } from './values';

@@ -1,7 +1,7 @@
 import { isRandomStep, type RandomStep, stepsOf } from '../../graph/builtin';
 import type { GraphNode, NodeOf } from '../../graph/node';
 import { countBefore } from '../../graph/walk';
-import { hashText, mix, OperatorKey } from '../random';
+import { hashText, mix, OperatorKey } from '../random/keys';
 
 // Saved states and disk caches depend on every value that this file computes.
 

@@ -7,10 +7,10 @@ import type { RandomStep } from '../../graph/builtin';
 import type { NodeOf } from '../../graph/node';
 import type { KernelFailure } from '../../native/kernel-types';
 import type { Keys } from '../../rpc/protocol';
-import type { Block, Content } from '../block';
-import { failureOf, type Gap } from '../gap';
-import { contextOf } from '../invoke';
-import type { OperatorKey } from '../random';
+import type { Block, Content } from '../blocks/block';
+import { failureOf, type Gap } from '../blocks/gap';
+import type { OperatorKey } from '../random/keys';
+import { contextOf } from '../run/invoke';
 
 /** Some fused steps. It takes one field of a block's elements, as a block of its own, and gives what they become. */
 export type Pass = (field: Block, work: Work) => Block;

@@ -4,8 +4,8 @@ import { dirname, join } from 'node:path';
 import { FeedError, hasCode, messageOf, toFeedError } from '../../errors';
 import { native } from '../../native/addon';
 import { confined } from '../../util/confinement';
-import { CACHE_FILE_PREFIX } from '../../util/file-stamps';
-import { refuseIfPlanted } from '../../util/planted';
+import { refuseIfPlanted } from '../../util/files/planted';
+import { CACHE_FILE_PREFIX } from '../../util/files/stamps';
 import type { CacheStore, Values } from './store';
 
 /** In the name of each file. A release that raises it must still find and read the files of every earlier version. */

@@ -3,11 +3,11 @@ import { attachmentsOf, type GraphNode, type NodeOf } from '../../graph/node';
 import { fingerprintOf, signaturesOf } from '../../graph/signature';
 import { isService, nodesOf } from '../../graph/walk';
 import { native } from '../../native/addon';
-import { stampSources } from '../source-stamps';
-import { freshPartOf, oncePerIteration, spaceOf } from '../spaces';
-import { type Host, iterationOf } from '../stage';
+import { type Host, iterationOf } from '../plan/stage';
 import { borrowStore, cacheFileOf, isOnNetwork, returnStore } from './disk-store';
 import { ReadLog } from './read-log';
+import { stampSources } from './source-stamps';
+import { freshPartOf, oncePerIteration, spaceOf } from './spaces';
 import { memoryStore } from './store';
 import { isFreshVersion1 } from './version-1';
 

@@ -1,11 +1,11 @@
 import { attachmentsOf, type GraphNode, type NodeOf } from '../../graph/node';
 import { optionOf, pinsItsSeed } from '../../graph/walk';
-import { currentTrace, FileTrace, noteReads, untraced } from '../../util/file-trace';
+import { currentTrace, FileTrace, noteReads, untraced } from '../../util/files/trace';
 import { notice } from '../../util/notice';
-import type { Blocks } from '../block';
-import { withSeed } from '../random';
-import { iterationOf, type Run } from '../stage';
-import { tracedBy } from '../streams';
+import type { Blocks } from '../blocks/block';
+import { tracedBy } from '../blocks/streams';
+import { iterationOf, type Run } from '../plan/stage';
+import { withSeed } from '../random/keys';
 import { borrowStore, DiskStore, returnStore } from './disk-store';
 import { CacheLocator } from './locate';
 import { ReadLog } from './read-log';

@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { nextTurn, turnIsOver } from '../../util/event-loop';
-import { ChangeFinder, type FileRead } from '../../util/file-trace';
+import { ChangeFinder, type FileRead } from '../../util/files/trace';
 import type { Values } from './store';
 
 interface Page {

@@ -1,7 +1,7 @@
-import type { UserFunction } from '../../graph/function-types';
 import { existsSync, statSync } from 'node:fs';
 import { stepsOf } from '../../graph/builtin';
-import { mayReadFiles } from '../../graph/inputs/data-reads';
+import type { UserFunction } from '../../graph/function-types';
+import { mayReadFiles } from '../../graph/modules/data-reads';
 import { attachmentsOf, type GraphNode } from '../../graph/node';
 import { isWhollyDigested } from '../../sources/frozen';
 import { isAllowed } from '../../util/confinement';

@@ -1,17 +1,17 @@
 import { groupColumns, joinColumns } from '../../element/columns';
-import { checkPaddedFields, type Padding, paddingStacker } from '../../element/pad';
 import { mapLeaves } from '../../element/nest';
+import { checkPaddedFields, type Padding, paddingStacker } from '../../element/pad';
 import { stack } from '../../element/stack';
 import type { Element } from '../../element/types';
 import type { GraphNode, NodeOf } from '../../graph/node';
-import { Block, BLOCK_ROWS, type Blocks, type Mark, type Positions, START } from '../block';
-import { BlockReader, reading } from '../block-reader';
-import { gathered } from '../compose';
-import { failureOf, type Gap } from '../gap';
-import { openStage } from '../open';
-import { SpentBlocks } from '../spent-blocks';
-import { type Indexed, isDense, type Operator, type Planner, type Run, type Stage } from '../stage';
-import { changeBlocks } from '../streams';
+import { Block, BLOCK_ROWS, type Blocks, type Checkpoint, type Positions, START } from '../blocks/block';
+import { BlockReader, reading } from '../blocks/block-reader';
+import { failureOf, type Gap } from '../blocks/gap';
+import { SpentBlocks } from '../blocks/spent-blocks';
+import { changeBlocks } from '../blocks/streams';
+import { gathered } from '../plan/compose';
+import { type Indexed, isDense, type Operator, type Planner, type Run, type Stage } from '../plan/stage';
+import { openStage } from '../run/open';
 import { Builtins } from './builtin';
 
 /** Makes a batch of every `size` elements, which must divide the block. A failed element fails its batch. */
@@ -121,7 +121,7 @@ export const batch: Operator<'batch'> = (node, [input], plan) => {
     };
   }
 
-  return gathered<Mark>(input.cardinality === null ? null : count(input.cardinality), START, (run, from) => {
+  return gathered<Checkpoint>(input.cardinality === null ? null : count(input.cardinality), START, (run, from) => {
     const spent = new SpentBlocks(size);
     const reader = new BlockReader(changeBlocks(openStage(input, run, from), spent.arrive));
     return reading([reader], async function* () {
@@ -134,7 +134,7 @@ export const batch: Operator<'batch'> = (node, [input], plan) => {
         const members = viewed ? block.withContent(joinColumns([viewed], block.length), block.gaps, false) : block;
         const batches = toBatches(node, members, Math.min(size, block.length), padding);
         spent.pass(block);
-        yield batches.marked([block.mark, 0]);
+        yield batches.withCheckpoint([block.checkpoint, 0]);
       }
     });
   });

@@ -5,12 +5,12 @@ import type { Element } from '../../element/types';
 import { FeedError, invalid } from '../../errors';
 import type { NodeOf } from '../../graph/node';
 import { aCount } from '../../util/checks';
-import { Block, type Mark, START } from '../block';
-import { gathered } from '../compose';
-import { failureOf, type Gap } from '../gap';
-import { Invoker } from '../invoke';
-import { openStage } from '../open';
-import type { Operator, Run } from '../stage';
+import { Block, type Checkpoint, START } from '../blocks/block';
+import { failureOf, type Gap } from '../blocks/gap';
+import { gathered } from '../plan/compose';
+import type { Operator, Run } from '../plan/stage';
+import { Invoker } from '../run/invoke';
+import { openStage } from '../run/open';
 import { toBatches } from './batch';
 import { gapAt } from './flat-map';
 
@@ -78,7 +78,7 @@ function paddingFor({ args: { padding, padToBoundary, boundaries } }: Node, buck
  * Buffers are rebuilt by replay, from the oldest element that waits in one. Elements are numbered as they arrive, and
  * `starts` has, for each bucket and then for gaps, the number of the first that has not been given out.
  */
-type State = [input: Mark, number: number, starts: number[]];
+type State = [input: Checkpoint, number: number, starts: number[]];
 
 interface Bucket {
   members: Block[];
@@ -103,14 +103,14 @@ export const bucketByLength: Operator<'bucketByLength'> = (node, [input]) => {
         const waiting = buckets.filter(({ members }) => members.length > 0);
         const oldest = waiting.reduce((a, b) => (b.firstNumber < a.firstNumber ? b : a));
         const state: State = [
-          oldest.members[0].mark,
+          oldest.members[0].checkpoint,
           oldest.firstNumber,
           buckets.map((bucket) => (bucket.members.length > 0 ? bucket.firstNumber : number)),
         ];
         const members = Block.concat(buckets[at].members.splice(0));
-        if (at === gapBucket) return members.marked([state, 0]);
+        if (at === gapBucket) return members.withCheckpoint([state, 0]);
         const size = Math.min(sizes[at], members.length);
-        return toBatches(node, members, size, paddingFor(node, at)).marked([state, 0]);
+        return toBatches(node, members, size, paddingFor(node, at)).withCheckpoint([state, 0]);
       };
 
       for await (const block of openStage(input, run, from)) {
@@ -120,7 +120,9 @@ export const bucketByLength: Operator<'bucketByLength'> = (node, [input]) => {
           if (number++ < (starts.at(place) ?? 0)) continue;
           if (bucket.members.length === 0) bucket.firstNumber = number - 1;
           bucket.members.push(
-            typeof found === 'number' ? block.slice(at, at + 1) : gapAt(block, at, found).marked(block.markAt(at)),
+            typeof found === 'number'
+              ? block.slice(at, at + 1)
+              : gapAt(block, at, found).withCheckpoint(block.checkpointAt(at)),
           );
           if (place === gapBucket || bucket.members.length === sizes[place] * batchesAtOnce) yield empty(place);
         }

@@ -1,12 +1,12 @@
 import { type BuiltinTree, isImageStep, stepsOf } from '../../graph/builtin';
 import type { NodeOf } from '../../graph/node';
-import { type Block, BLOCK_ROWS, type Blocks, rowsPerBlock } from '../block';
+import { type Block, BLOCK_ROWS, type Blocks, rowsPerBlock } from '../blocks/block';
 import { fieldOf, type Path, withFieldsOf } from '../builtins/fields';
 import { passesOf } from '../builtins/passes';
 import { stepKeysOf } from '../builtins/step-keys';
 import { type Pass, Work } from '../builtins/work';
-import { wrap } from '../compose';
-import { breathe, type Operator, type Run } from '../stage';
+import { wrap } from '../plan/compose';
+import { breathe, type Operator, type Run } from '../plan/stage';
 
 /** Files can decode to any size, so the last few say little about the next. */
 const MAX_DECODED_ROWS = 64;

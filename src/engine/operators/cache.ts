@@ -1,16 +1,16 @@
 import { randomUUID } from 'node:crypto';
 import { nodesOf } from '../../graph/walk';
-import { Block, BLOCK_BYTES, type Blocks, type Positions } from '../block';
-import { type BlockData, fromBlockData, toBlockData } from '../block-wire';
+import { Block, BLOCK_BYTES, type Blocks, type Positions } from '../blocks/block';
+import { type BlockData, fromBlockData, toBlockData } from '../blocks/block-wire';
+import { isHole } from '../blocks/gap';
+import { changeBlocks, skipRows } from '../blocks/streams';
 import { cacheReader, type OpenCache } from '../cache/open';
 import type { Values } from '../cache/store';
-import { gathered } from '../compose';
-import { isHole } from '../gap';
-import { openStage } from '../open';
-import { mix } from '../random';
-import { whyUnrepeatable } from '../repeatable';
-import { breathe, hearingIgnored, type Indexed, type Operator, type Run } from '../stage';
-import { changeBlocks, skipRows } from '../streams';
+import { gathered } from '../plan/compose';
+import { whyUnrepeatable } from '../plan/repeatable';
+import { breathe, hearingIgnored, type Indexed, type Operator, type Run } from '../plan/stage';
+import { mix } from '../random/keys';
+import { openStage } from '../run/open';
 
 // A cache remembers a pure function: its input as it runs in the first epoch. So any part may be missing, be filled
 // by anyone and be lost in a kill, and the result is the same.
@@ -144,7 +144,7 @@ export const cache: Operator<'cache'> = (node, [input], plan) => {
         );
         let position = 0;
         return changeBlocks(visitedBy(blocks, run), (block) =>
-          block.marked([null, (position += block.length) - block.length]),
+          block.withCheckpoint([null, (position += block.length) - block.length]),
         );
       });
   }

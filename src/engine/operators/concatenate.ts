@@ -1,13 +1,13 @@
 import type { GraphNode } from '../../graph/node';
-import { type Blocks, type Mark, type Positions, START } from '../block';
-import { BlockReader, reading } from '../block-reader';
-import { Chain, type Link, linkOf, type Place } from '../chain';
-import { gathered } from '../compose';
-import { openStage } from '../open';
-import { OperatorKey } from '../random';
-import type { Indexed, Operator, Run, Stage } from '../stage';
+import { type Blocks, type Checkpoint, type Positions, START } from '../blocks/block';
+import { BlockReader, reading } from '../blocks/block-reader';
+import { Chain, type Link, linkOf, type Place } from '../plan/chain';
+import { gathered } from '../plan/compose';
+import type { Indexed, Operator, Run, Stage } from '../plan/stage';
+import { OperatorKey } from '../random/keys';
+import { openStage } from '../run/open';
 
-type State = [side: number, input: Mark];
+type State = [side: number, input: Checkpoint];
 
 const FIRST: State = [0, START];
 
@@ -67,11 +67,11 @@ function gatherParts(chain: Chain, parts: Part[], { index, pass }: Positions, ru
   });
 }
 
-/** A mark holds one state for each call that the block would have climbed through, which is how states are saved. */
-function markOf({ links }: Chain, { depth, side }: Place, own: Mark): Mark {
-  let mark: Mark = [[side, own] satisfies State, 0];
-  for (let at = depth - 1; at >= 0; at--) mark = [[links[at].inner?.side ?? 0, mark] satisfies State, 0];
-  return mark;
+/** A checkpoint holds one state for each call that the block would have climbed through, which is how states are saved. */
+function checkpointOf({ links }: Chain, { depth, side }: Place, own: Checkpoint): Checkpoint {
+  let checkpoint: Checkpoint = [[side, own] satisfies State, 0];
+  for (let at = depth - 1; at >= 0; at--) checkpoint = [[links[at].inner?.side ?? 0, checkpoint] satisfies State, 0];
+  return checkpoint;
 }
 
 async function* readInTurn(chain: Chain, run: Run, [side, from]: State): Blocks {
@@ -83,7 +83,7 @@ async function* readInTurn(chain: Chain, run: Run, [side, from]: State): Blocks 
     } else {
       const place = { depth, side };
       for await (const block of openStage(chain.inputAt(place), chain.runAt(place, run), from))
-        yield chain.from(place, block).marked(markOf(chain, place, block.mark));
+        yield chain.from(place, block).withCheckpoint(checkpointOf(chain, place, block.checkpoint));
       [side, from] = [side + 1, START];
     }
   }

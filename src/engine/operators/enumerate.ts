@@ -1,13 +1,13 @@
 import { singleColumn } from '../../element/columns';
 import { NDArray } from '../../element/ndarray';
-import { Block, countFrom, type Mark, START } from '../block';
-import { gathered } from '../compose';
-import { openStage } from '../open';
-import { isDense, type Operator } from '../stage';
-import { changeBlocks } from '../streams';
+import { Block, countFrom, type Checkpoint, START } from '../blocks/block';
+import { changeBlocks } from '../blocks/streams';
+import { gathered } from '../plan/compose';
+import { isDense, type Operator } from '../plan/stage';
+import { openStage } from '../run/open';
 import { zipBlocks } from './zip';
 
-type State = [count: number, input: Mark];
+type State = [count: number, input: Checkpoint];
 
 function numbered(block: Block, numbers: Float64Array): Block {
   const column = new Block(singleColumn(new NDArray('float64', [numbers.length], numbers), true), block);
@@ -32,9 +32,9 @@ export const enumerate: Operator<'enumerate'> = ({ args: { start } }, [input]) =
   return gathered<State>(input.cardinality, [0, START], (run, [first, from]) => {
     let count = first;
     return changeBlocks(openStage(input, run, from), (block) => {
-      const state: State = [count, block.mark];
+      const state: State = [count, block.checkpoint];
       count += block.length;
-      return numbered(block, countFrom(start + state[0], block.length)).marked([state, 0]);
+      return numbered(block, countFrom(start + state[0], block.length)).withCheckpoint([state, 0]);
     });
   });
 };

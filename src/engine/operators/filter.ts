@@ -1,12 +1,12 @@
 import { NDArray } from '../../element/ndarray';
 import { isTensor } from '../../element/snapshot';
 import { invalid } from '../../errors';
-import type { Block, Blocks } from '../block';
-import { expanding, wrap } from '../compose';
-import { FILTERED, type Gap } from '../gap';
-import { Invoker } from '../invoke';
-import type { Operator, Run, Stage, StageBody } from '../stage';
-import { changeBlocks, withoutHoles } from '../streams';
+import type { Block, Blocks } from '../blocks/block';
+import { FILTERED, type Gap } from '../blocks/gap';
+import { changeBlocks, withoutHoles } from '../blocks/streams';
+import { expanding, wrap } from '../plan/compose';
+import type { Operator, Run, Stage, StageBody } from '../plan/stage';
+import { Invoker } from '../run/invoke';
 
 /** An operator that turns elements into holes. They stay until splits are merged, so it can run on any split. */
 export function thinning(input: Stage, punch: (block: Block, run: Run) => Blocks): StageBody {

@@ -1,12 +1,12 @@
 import { graphOf, type NodeOf } from '../../graph/node';
-import { Block, type Blocks } from '../block';
-import { expanding } from '../compose';
-import { failureOf, type Gap } from '../gap';
-import { anIterable, Invoker, iterate } from '../invoke';
-import { openStage } from '../open';
-import { mix } from '../random';
-import { readUnits } from '../read';
-import { breathe, cycleOf, type Operator, type Planner, type Run, type Stage, type StageBody } from '../stage';
+import { Block, type Blocks } from '../blocks/block';
+import { failureOf, type Gap } from '../blocks/gap';
+import { expanding } from '../plan/compose';
+import { breathe, cycleOf, type Operator, type Planner, type Run, type Stage, type StageBody } from '../plan/stage';
+import { mix } from '../random/keys';
+import { anIterable, Invoker, iterate } from '../run/invoke';
+import { openStage } from '../run/open';
+import { readUnits } from '../run/read';
 
 export type Expander = (block: Block, run: Run) => Blocks;
 

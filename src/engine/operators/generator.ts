@@ -1,7 +1,7 @@
-import { gathered } from '../compose';
-import { failureOf } from '../gap';
-import { anIterable, Invoker, iterate } from '../invoke';
-import type { Operator } from '../stage';
+import { failureOf } from '../blocks/gap';
+import { gathered } from '../plan/compose';
+import type { Operator } from '../plan/stage';
+import { anIterable, Invoker, iterate } from '../run/invoke';
 
 export const generator: Operator<'generator'> = (node) => {
   const invoker = new Invoker(node, node.fn);
@@ -14,7 +14,7 @@ export const generator: Operator<'generator'> = (node) => {
       throw failureOf(node, 0, error).error;
     }
     for await (const block of iterate(items, run, (error, position) => failureOf(node, position, error))) {
-      yield block.marked([null, block.index[0]]);
+      yield block.withCheckpoint([null, block.index[0]]);
     }
   });
 };

@@ -1,16 +1,16 @@
 import type { NodeOf } from '../../graph/node';
-import { type Block, type Mark, START } from '../block';
-import { BlockReader, reading } from '../block-reader';
-import { gathered } from '../compose';
-import { type Gap, isHole } from '../gap';
-import { openStage } from '../open';
-import type { Operator, Stage, StageBody } from '../stage';
-import { skipRows } from '../streams';
+import { type Block, type Checkpoint, START } from '../blocks/block';
+import { BlockReader, reading } from '../blocks/block-reader';
+import { type Gap, isHole } from '../blocks/gap';
+import { skipRows } from '../blocks/streams';
+import { gathered } from '../plan/compose';
+import type { Operator, Stage, StageBody } from '../plan/stage';
+import { openStage } from '../run/open';
 import { type Expander, expanderOf, flattening } from './flat-map';
 
 /** For each slot of the cycle, its input element's place and how many children it has given. */
-type Slot = [parent: Mark, taken: number];
-type InterleaveState = [input: Mark, turn: number, takenInTurn: number, slots: (Slot | null)[]];
+type Slot = [parent: Checkpoint, taken: number];
+type InterleaveState = [input: Checkpoint, turn: number, takenInTurn: number, slots: (Slot | null)[]];
 
 /** For an input that has no positions to split by. It gives the same order as a cycle of splits. */
 function interleaveGathered(
@@ -24,7 +24,7 @@ function interleaveGathered(
     const open = (parent: Block, taken: number): { slot: Slot; children: BlockReader } => {
       const children = new BlockReader(skipRows(expand(parent, run), taken));
       readers.push(children);
-      return { slot: [parent.mark, taken], children };
+      return { slot: [parent.checkpoint, taken], children };
     };
 
     return reading(readers, async function* () {
@@ -43,7 +43,7 @@ function interleaveGathered(
         const current = slots[turn];
         if (current && (await current.children.fill())) {
           const state: InterleaveState = [
-            parents.mark,
+            parents.checkpoint,
             turn,
             takenInTurn,
             Array.from(slots, (open) => open?.slot ?? null),
@@ -51,7 +51,7 @@ function interleaveGathered(
           const part = current.children.takeBuffered(blockLength - takenInTurn);
           current.slot = [current.slot[0], current.slot[1] + part.length];
           takenInTurn += part.length;
-          yield part.marked([state, 0]);
+          yield part.withCheckpoint([state, 0]);
           if (takenInTurn < blockLength) continue;
         } else if (current) {
           readers.splice(readers.indexOf(current.children), 1);

@@ -1,11 +1,11 @@
-import type { Callable } from '../../graph/function-types';
 import type { Element } from '../../element/types';
 import { aPath } from '../../graph/file-url';
+import type { Callable } from '../../graph/function-types';
 import { loadRuntime } from '../../tfjs/runtime';
 import { TensorFunction } from '../../tfjs/tensor-function';
-import { wrap } from '../compose';
-import { Invoker } from '../invoke';
-import { iterationOf, type Operator } from '../stage';
+import { wrap } from '../plan/compose';
+import { iterationOf, type Operator } from '../plan/stage';
+import { Invoker } from '../run/invoke';
 
 export const mapTensors: Operator<'mapTensors'> = (node, [input]) => {
   let runner: TensorFunction | undefined;

@@ -1,7 +1,7 @@
 import { snapshot } from '../../element/snapshot';
-import { wrap } from '../compose';
-import { Invoker } from '../invoke';
-import type { Operator } from '../stage';
+import { wrap } from '../plan/compose';
+import type { Operator } from '../plan/stage';
+import { Invoker } from '../run/invoke';
 
 export const map: Operator<'map'> = (node, [input]) => {
   const invoker = new Invoker(node, node.fn);

@@ -1,7 +1,7 @@
 import { optionOf } from '../../graph/walk';
-import { wrap } from '../compose';
-import { withSeed } from '../random';
-import type { Operator } from '../stage';
+import { wrap } from '../plan/compose';
+import type { Operator } from '../plan/stage';
+import { withSeed } from '../random/keys';
 
 export const options: Operator<'options'> = (node, [input]) => {
   const seed = optionOf(node, 'seed');

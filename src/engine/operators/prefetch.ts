@@ -1,7 +1,7 @@
 import type { GraphNode } from '../../graph/node';
-import { wrap } from '../compose';
-import { readAhead } from '../read-ahead';
-import type { Operator, Stage } from '../stage';
+import { wrap } from '../plan/compose';
+import type { Operator, Stage } from '../plan/stage';
+import { readAhead } from '../run/read-ahead';
 
 export { readAhead };
 

@@ -1,11 +1,11 @@
 import { isService, nodesOf } from '../../graph/walk';
-import { type Mark, START } from '../block';
-import { gathered, reindex } from '../compose';
-import { barrenRepeat, openStage } from '../open';
-import { OperatorKey } from '../random';
-import { breathe, type Cardinality, isDense, type Operator, type Run, withKeys } from '../stage';
+import { type Checkpoint, START } from '../blocks/block';
+import { gathered, reindex } from '../plan/compose';
+import { breathe, type Cardinality, isDense, type Operator, type Run, withKeys } from '../plan/stage';
+import { OperatorKey } from '../random/keys';
+import { barrenRepeat, openStage } from '../run/open';
 
-type State = [repetition: number, input: Mark];
+type State = [repetition: number, input: Checkpoint];
 
 /** One empty pass says little of the next, for a random filter draws anew. */
 const MAX_EMPTY_PASSES = 100;
@@ -21,14 +21,14 @@ export const repeat: Operator<'repeat'> = (node, [input]) => {
   if (input.kind === 'gathered') {
     // A pass that other readers have finished is empty, and says nothing of the next.
     const shared = nodesOf(node).some((before) => isService(before) && before.args.jobName !== undefined);
-    return gathered<State>(cardinality, [0, START], async function* (run, [first, mark]) {
+    return gathered<State>(cardinality, [0, START], async function* (run, [first, checkpoint]) {
       let emptyPasses = 0;
       for (let repetition = first; repetition < count && input.cardinality !== 0; repetition++) {
-        const from = repetition === first ? mark : START;
+        const from = repetition === first ? checkpoint : START;
         emptyPasses++;
         for await (const block of openStage(input, runOf(run, repetition), from)) {
           emptyPasses = 0;
-          yield block.marked([[repetition, block.mark] satisfies State, 0]);
+          yield block.withCheckpoint([[repetition, block.checkpoint] satisfies State, 0]);
         }
         if (emptyPasses >= MAX_EMPTY_PASSES && count === Infinity && !shared) throw barrenRepeat();
         await breathe(run);

@@ -1,13 +1,13 @@
-import { Block, BLOCK_BYTES, type Mark, START } from '../block';
-import { BlockReader, reading } from '../block-reader';
-import { gathered } from '../compose';
-import { openStage } from '../open';
-import { mix, OperatorKey, uniform } from '../random';
-import type { Cardinality, Operator } from '../stage';
+import { Block, BLOCK_BYTES, type Checkpoint, START } from '../blocks/block';
+import { BlockReader, reading } from '../blocks/block-reader';
+import { gathered } from '../plan/compose';
+import type { Cardinality, Operator } from '../plan/stage';
+import { mix, OperatorKey, uniform } from '../random/keys';
+import { openStage } from '../run/open';
 import { branchRun } from './zip';
 
-/** An input that has ended has no mark. */
-type State = [draws: number, inputs: (Mark | null)[]];
+/** An input that has ended has no checkpoint. */
+type State = [draws: number, inputs: (Checkpoint | null)[]];
 
 const MAX_PARTS = 256;
 
@@ -38,11 +38,12 @@ export const sample: Operator<'sample'> = (node, inputs) => {
     stopOnEmpty,
   );
 
-  return gathered<State>(cardinality, [0, inputs.map(() => START)], (run, [firstDraw, marks]) => {
+  return gathered<State>(cardinality, [0, inputs.map(() => START)], (run, [firstDraw, checkpoints]) => {
     const drawKey = mix(key.ofEpoch(run.keys), run.keys.pass);
-    const live = weights.map((weight, at) => (marks[at] ? weight : 0));
+    const live = weights.map((weight, at) => (checkpoints[at] ? weight : 0));
     const readers = inputs.map(
-      (input, at) => new BlockReader(openStage(input, branchRun(key, run, at), marks[at] ?? START), marks[at] ?? START),
+      (input, at) =>
+        new BlockReader(openStage(input, branchRun(key, run, at), checkpoints[at] ?? START), checkpoints[at] ?? START),
     );
 
     return reading(readers, async function* () {
@@ -54,7 +55,7 @@ export const sample: Operator<'sample'> = (node, inputs) => {
           draws++;
           continue;
         }
-        const state: State = [draws, readers.map((reader, at) => (live[at] > 0 ? reader.mark : null))];
+        const state: State = [draws, readers.map((reader, at) => (live[at] > 0 ? reader.checkpoint : null))];
         const parts: Block[] = [];
         for (let bytes = 0; readers[side].run > 0 && bytes < BLOCK_BYTES && parts.length < MAX_PARTS;) {
           const part = fromSide(key, readers[side].takeBuffered(1), side);
@@ -62,7 +63,7 @@ export const sample: Operator<'sample'> = (node, inputs) => {
           bytes += part.bytes;
           side = choose(live, uniform(drawKey, ++draws));
         }
-        yield Block.concat(parts).marked([state, 0]);
+        yield Block.concat(parts).withCheckpoint([state, 0]);
       }
     });
   });

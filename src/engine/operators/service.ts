@@ -1,8 +1,8 @@
 import type { ServiceNode } from '../../graph/node';
-import type { Cardinality, Gathered, Operator } from '../stage';
+import type { Cardinality, Gathered, Operator } from '../plan/stage';
 
 function service(node: ServiceNode, cardinality: Cardinality): Gathered {
-  return { kind: 'gathered', cardinality, open: (run, mark) => run.host.readService(node, run, mark) };
+  return { kind: 'gathered', cardinality, open: (run, checkpoint) => run.host.readService(node, run, checkpoint) };
 }
 
 export const distribute: Operator<'distribute'> = (node, [{ cardinality }]) => {

@@ -1,8 +1,8 @@
-import { countFrom, type Mark, START } from '../block';
-import { BlockReader, reading } from '../block-reader';
-import { gathered, reindex } from '../compose';
-import { openStage } from '../open';
-import { isDense, type Operator } from '../stage';
+import { countFrom, type Checkpoint, START } from '../blocks/block';
+import { BlockReader, reading } from '../blocks/block-reader';
+import { gathered, reindex } from '../plan/compose';
+import { isDense, type Operator } from '../plan/stage';
+import { openStage } from '../run/open';
 
 export const shard: Operator<'shard'> = ({ args: { count, index: own, dropRemainder } }, [input]) => {
   const shareOf = (size: number): number =>
@@ -13,7 +13,7 @@ export const shard: Operator<'shard'> = ({ args: { count, index: own, dropRemain
       pass,
     }));
   }
-  return gathered<Mark>(input.cardinality === null ? null : shareOf(input.cardinality), START, (run, from) => {
+  return gathered<Checkpoint>(input.cardinality === null ? null : shareOf(input.cardinality), START, (run, from) => {
     const reader = new BlockReader(openStage(input, run, from));
     return reading([reader], async function* () {
       for (;;) {
@@ -21,7 +21,7 @@ export const shard: Operator<'shard'> = ({ args: { count, index: own, dropRemain
         const groups = await reader.take(count * Math.max(1, Math.floor(reader.run / count)));
         const share = shareOf(groups?.length ?? 0);
         if (!groups || share === 0) return;
-        yield groups.select(countFrom(own, share, count)).marked([groups.mark, 0]);
+        yield groups.select(countFrom(own, share, count)).withCheckpoint([groups.checkpoint, 0]);
       }
     });
   });

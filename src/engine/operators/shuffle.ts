@@ -1,13 +1,13 @@
 import { FeedError } from '../../errors';
 import type { NodeOf } from '../../graph/node';
-import { type Blocks, countFrom, type Mark, rowsPerBlock, START } from '../block';
-import { BlockReader, reading } from '../block-reader';
-import { gathered, reindex } from '../compose';
-import { openStage } from '../open';
-import { type Permutation, permutation, windowAt, windowedPermutation } from '../permutation';
-import { mix, OperatorKey } from '../random';
-import type { Indexed, Operator, Run, StageBody, Streamed } from '../stage';
-import { changeBlocks, withoutSilentHoles } from '../streams';
+import { type Blocks, countFrom, type Checkpoint, rowsPerBlock, START } from '../blocks/block';
+import { BlockReader, reading } from '../blocks/block-reader';
+import { changeBlocks, withoutSilentHoles } from '../blocks/streams';
+import { gathered, reindex } from '../plan/compose';
+import type { Indexed, Operator, Run, StageBody, Streamed } from '../plan/stage';
+import { mix, OperatorKey } from '../random/keys';
+import { type Permutation, permutation, windowAt, windowedPermutation } from '../random/permutation';
+import { openStage } from '../run/open';
 
 /** A shuffled streamed stage has at most this many splits, and reads this many at once. Orders depend on both. */
 const MAX_SPLITS = 256;
@@ -16,7 +16,7 @@ const CYCLE_LENGTH = 4;
 const FILE_CYCLE_LENGTH = 16;
 
 type KeyOf = (run: Run, pass: number) => number;
-type State = [input: Mark, position: number];
+type State = [input: Checkpoint, position: number];
 
 /** Gives a stream the order that `windowedPermutation` gives positions. */
 function shuffleStream(blocks: Blocks, width: number, key: number, first = 0): Blocks {
@@ -27,10 +27,10 @@ function shuffleStream(blocks: Blocks, width: number, key: number, first = 0): B
       const window = await reader.take(whole ? Infinity : windowAt(position, width, key).end - position);
       if (!window) return;
       const order = permutation(window.length, whole ? key : mix(key, position));
-      const state: State = [window.mark, position];
+      const state: State = [window.checkpoint, position];
       const step = rowsPerBlock(window.bytes / window.length);
       for (let at = 0; at < window.length; at += step) {
-        yield window.select(countFrom(at, Math.min(step, window.length - at)).map(order)).marked([state, at]);
+        yield window.select(countFrom(at, Math.min(step, window.length - at)).map(order)).withCheckpoint([state, at]);
       }
       position += window.length;
     }

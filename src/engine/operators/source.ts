@@ -7,12 +7,12 @@ import { rangeSource } from '../../sources/range';
 import { indexedRecords, streamedRecords } from '../../sources/records/source';
 import { slicesSource } from '../../sources/slices';
 import type { OpenSource, Rows, Source, SplitSource } from '../../sources/source';
-import { Block, type Positions, rowsPerBlock } from '../block';
-import { PackedBlock } from '../packed-block';
-import { namePlaces } from '../places';
-import { stampSources } from '../source-stamps';
-import { freshPartOf, oncePerIteration, spaceOf } from '../spaces';
-import { breathe, type Host, type Indexed, type Operator, type Streamed } from '../stage';
+import { Block, type Positions, rowsPerBlock } from '../blocks/block';
+import { PackedBlock } from '../blocks/packed-block';
+import { namePlaces } from '../blocks/places';
+import { stampSources } from '../cache/source-stamps';
+import { freshPartOf, oncePerIteration, spaceOf } from '../cache/spaces';
+import { breathe, type Host, type Indexed, type Operator, type Streamed } from '../plan/stage';
 
 function blockOf({ content, shared, errors }: Rows, positions: Positions): Block {
   if ('records' in content) return new PackedBlock(content.records, positions, content.owned);

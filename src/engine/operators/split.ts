@@ -1,10 +1,10 @@
 import { attachmentsOf, type GraphNode, type NodeOf } from '../../graph/node';
 import { countBefore } from '../../graph/walk';
-import type { Block } from '../block';
-import { failureOf, FILTERED, type Gap } from '../gap';
-import { hashText, mix, uniform } from '../random';
-import { keyHashOf, placeHashOf, sourceOf } from '../split-draws';
-import type { Indexed, Operator } from '../stage';
+import type { Block } from '../blocks/block';
+import { failureOf, FILTERED, type Gap } from '../blocks/gap';
+import type { Indexed, Operator } from '../plan/stage';
+import { hashText, mix, uniform } from '../random/keys';
+import { keyHashOf, placeHashOf, sourceOf } from '../random/split-draws';
 import { thinning } from './filter';
 
 /** Gives each hash its place in [0, 1). A split of a part draws anew, or its shares would be off. */

@@ -1,10 +1,10 @@
-import { type Mark, START } from '../block';
-import { gathered, reindex } from '../compose';
-import { openStage } from '../open';
-import { isDense, type Operator } from '../stage';
-import { skipRows } from '../streams';
+import { type Checkpoint, START } from '../blocks/block';
+import { skipRows } from '../blocks/streams';
+import { gathered, reindex } from '../plan/compose';
+import { isDense, type Operator } from '../plan/stage';
+import { openStage } from '../run/open';
 
-type TakeState = [taken: number, input: Mark];
+type TakeState = [taken: number, input: Checkpoint];
 
 export const take: Operator<'take'> = ({ args: { count } }, [input]) => {
   if (isDense(input)) return reindex(input, Math.min(count, input.units), (positions) => positions);
@@ -13,10 +13,10 @@ export const take: Operator<'take'> = ({ args: { count } }, [input]) => {
     if (before >= count) return;
     let taken = before;
     for await (const block of openStage(input, run, from)) {
-      const state: TakeState = [taken, block.mark];
+      const state: TakeState = [taken, block.checkpoint];
       const part = block.slice(0, Math.min(block.length, count - taken));
       taken += part.length;
-      yield part.marked([state, 0]);
+      yield part.withCheckpoint([state, 0]);
       if (taken === count) return;
     }
   });
@@ -30,8 +30,8 @@ export const skip: Operator<'skip'> = ({ args: { count } }, [input]) => {
     }));
   }
   const cardinality = input.cardinality === null ? null : Math.max(0, input.cardinality - count);
-  return gathered<Mark | null>(cardinality, null, async function* (run, from) {
+  return gathered<Checkpoint | null>(cardinality, null, async function* (run, from) {
     const blocks = from ? openStage(input, run, from) : skipRows(openStage(input, run), count);
-    for await (const block of blocks) yield block.marked([block.mark, 0]);
+    for await (const block of blocks) yield block.withCheckpoint([block.checkpoint, 0]);
   });
 };

@@ -4,9 +4,9 @@ import { NDArray } from '../../element/ndarray';
 import { mapLeaves } from '../../element/nest';
 import type { Element } from '../../element/types';
 import { describe, FeedError } from '../../errors';
-import { Block } from '../block';
-import { failureOf } from '../gap';
-import { breathe, type Operator } from '../stage';
+import { Block } from '../blocks/block';
+import { failureOf } from '../blocks/gap';
+import { breathe, type Operator } from '../plan/stage';
 import { asChildren, flattening, gapAt } from './flat-map';
 
 function columnsOf(batch: Element): Columns {

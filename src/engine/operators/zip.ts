@@ -1,12 +1,12 @@
 import type { Columns } from '../../element/columns';
 import { mapLeaves } from '../../element/nest';
 import type { Nest } from '../../element/types';
-import { type Block, type Blocks, type Mark, START } from '../block';
-import { BlockReader, reading } from '../block-reader';
-import { gathered } from '../compose';
-import { openStage } from '../open';
-import { OperatorKey } from '../random';
-import { type Cardinality, type Indexed, isDense, type Operator, type Run } from '../stage';
+import { type Block, type Blocks, type Checkpoint, START } from '../blocks/block';
+import { BlockReader, reading } from '../blocks/block-reader';
+import { gathered } from '../plan/compose';
+import { type Cardinality, type Indexed, isDense, type Operator, type Run } from '../plan/stage';
+import { OperatorKey } from '../random/keys';
+import { openStage } from '../run/open';
 
 /** The run for one of an operator's inputs. Unseeded operators draw differently in each. */
 export function branchRun(key: OperatorKey, run: Run, input: number): Run {
@@ -57,7 +57,7 @@ function zipStreams(layout: Nest<number>, streams: Blocks[]): Blocks {
       for (const reader of readers) if (!(await reader.fill())) return;
       const length = Math.min(...readers.map((reader) => reader.run));
       const parts = readers.map((reader) => reader.takeBuffered(length));
-      yield zipBlocks(layout, parts).marked([parts.map((part) => part.mark), 0]);
+      yield zipBlocks(layout, parts).withCheckpoint([parts.map((part) => part.checkpoint), 0]);
     }
   });
 }
@@ -86,13 +86,13 @@ export const zip: Operator<'zip'> = (node, inputs) => {
         ),
     };
   }
-  return gathered<Mark[]>(
+  return gathered<Checkpoint[]>(
     cardinality,
     inputs.map(() => START),
-    (run, marks) =>
+    (run, checkpoints) =>
       zipStreams(
         layout,
-        inputs.map((input, at) => openStage(input, branchRun(key, run, at), marks[at])),
+        inputs.map((input, at) => openStage(input, branchRun(key, run, at), checkpoints[at])),
       ),
   );
 };

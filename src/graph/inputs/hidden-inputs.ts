@@ -8,11 +8,12 @@ import type { AnyFunction } from '../capture/format';
 import { parseFunction } from '../capture/parse';
 import type { Place } from '../capture/place';
 import { ScopeReader } from '../capture/scopes';
+import { ImportGraph } from '../modules/import-graph';
+import { versionsWithDependencies } from '../modules/packages';
+import { environmentAtImportOf } from '../modules/reload';
 import { type CodeReads, readsOf } from './code-reads';
 import { environmentOf } from './environment';
-import { ImportGraph } from './import-graph';
 import { Libraries } from './libraries';
-import { versionsWithDependencies } from './packages';
 import {
   allCodesOf,
   moduleInputsOf,
@@ -21,7 +22,6 @@ import {
   READS_ANY_VARIABLE,
 } from './portable-inputs';
 import { type Finding, Reach } from './reach';
-import { environmentAtImportOf } from './reload';
 
 const PROMISE_WAIT_MS = 10_000;
 const MOVE_IT = 'move the code into a module, and pass fromModule(specifier, exportName, ...args) instead';

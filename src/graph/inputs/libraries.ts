@@ -3,7 +3,7 @@ import { join, sep } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import type { AnyFunction } from '../capture/format';
 import type { ScopeReader } from '../capture/scopes';
-import { packageAt } from './packages';
+import { packageAt } from '../modules/packages';
 
 const { cache } = createRequire(__filename);
 const OWN_FOLDER = join(__dirname, '../..') + sep;

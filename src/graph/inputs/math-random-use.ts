@@ -1,10 +1,10 @@
-import type { MathRandomUse } from '../function-types';
 import { bypassesSources } from '../../util/math-random';
 import type { AnyFunction, CapturedFunction, ValueName } from '../capture/format';
 import { ScopeReader } from '../capture/scopes';
-import type { ImportGraph } from './import-graph';
+import type { MathRandomUse } from '../function-types';
+import type { ImportGraph } from '../modules/import-graph';
+import { MATH_RANDOM } from '../modules/source-file';
 import { Reach } from './reach';
-import { MATH_RANDOM } from './source-file';
 
 /** Code that is loaded later, or lies in strings, may hold anything. */
 const textMayDraw = (source: string): boolean => MATH_RANDOM.test(source) || /\b(import|require|eval)\b/.test(source);

@@ -1,7 +1,7 @@
-import type { Needs } from '../function-types';
 import { FeedError } from '../../errors';
+import type { Needs } from '../function-types';
+import { checkVersions, type Versions } from '../modules/import-graph';
 import { variablesReadBy } from './environment';
-import { checkVersions, type Versions } from './import-graph';
 import { allCodesOf, type PortableInputs } from './portable-inputs';
 
 /** Undefined if it has none. */

@@ -1,11 +1,11 @@
-import type { ModuleReference, PortableFunction } from '../function-types';
 import { join } from 'node:path';
 import type { CapturedFunction, FunctionRecord, Slot, ValueName, ValueRecord } from '../capture/format';
 import { parseFunction } from '../capture/parse';
+import type { ModuleReference, PortableFunction } from '../function-types';
 import { importsOf, isModuleExport } from '../module-export';
+import { ImportGraph, type Versions } from '../modules/import-graph';
 import { type CodeReads, readsOf } from './code-reads';
 import { ANY, memberOf, REQUIRE } from './evaluate';
-import { ImportGraph, type Versions } from './import-graph';
 
 export interface ModuleInputs {
   graph: ImportGraph;

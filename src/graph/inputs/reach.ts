@@ -1,4 +1,3 @@
-import type { ModuleReference } from '../function-types';
 import { EventEmitter } from 'node:events';
 import { Transform } from 'node:stream';
 import { TextDecoder, types } from 'node:util';
@@ -13,6 +12,7 @@ import { Place } from '../capture/place';
 import type { ScopeReader } from '../capture/scopes';
 import { isTensor } from '../capture/tensors';
 import { withoutViteProxy } from '../capture/vite';
+import type { ModuleReference } from '../function-types';
 import { isModuleExport } from '../module-export';
 import { attachmentsOf, graphOf } from '../node';
 import { signaturesOf } from '../signature';

@@ -1,9 +1,9 @@
 import type { RecordIndex } from '../../graph/file-args';
 import { openFrozen, withFrozen } from '../frozen';
+import { lastAtMost } from '../source';
 import type { ByteReader } from '../storage';
 import { type ByteStream, contentOf, partOf, rangeOf } from '../streams';
 import { asUtf8 } from '../text/encoding';
-import { lastAtMost } from '../source';
 import { Cursor } from './cursor';
 import type { Pieces, RecordFiles, Framing } from './format';
 import { NumberList } from './number-list';

@@ -1,9 +1,9 @@
 import { FeedError, hasCode } from '../../errors';
-import type { RecordArgs, RecordFormatArgs, RecordIndex } from '../../graph/file-args';
 import type { Constant } from '../../graph/constant';
+import type { RecordArgs, RecordFormatArgs, RecordIndex } from '../../graph/file-args';
 import type { FrozenFile } from '../../graph/node';
+import { csvFormat } from '../csv/format';
 import { lastAtMost, type PlacedRows, runStarts, type Source, type SplitSource } from '../source';
-import { csvFormat } from '../text/csv';
 import { jsonLinesFormat } from '../text/json-lines';
 import { linesFormat } from '../text/lines';
 import { type Framing, placeOf, type RecordFiles, type RecordFormat } from './format';

@@ -1,0 +1,139 @@
+import { Dataset } from '../../dataset/dataset';
+import { ops } from '../../dataset/ops/ops';
+import { NDArray } from '../../element/ndarray';
+import { leavesByPath } from '../../element/nest';
+import type { Element, Leaf } from '../../element/types';
+import { START } from '../../engine/blocks/block';
+import { plan } from '../../engine/plan/plan';
+import type { Host } from '../../engine/plan/stage';
+import { openStage } from '../../engine/run/open';
+import { FeedError } from '../../errors';
+import { aPath } from '../../graph/file-url';
+import { type GraphNode, graphOf } from '../../graph/node';
+import { FINDERS, haveOneLength } from '../../sources/arrays/describe';
+import { detectFormat, type FileFormat } from '../../sources/detect';
+import { expandPaths, isFolder } from '../../sources/paths';
+import { withFile } from '../../sources/storage';
+import { systemClock } from '../../util/clock';
+
+export const FORMATS = [
+  'tfRecord',
+  'imageFolder',
+  'csv',
+  'jsonLines',
+  'textLines',
+  'npy',
+  'npz',
+  'safetensors',
+  'idx',
+  'webDataset',
+] as const;
+
+/** Fields are told from this many elements. */
+const SAMPLE_ROWS = 100;
+const SAMPLE_BYTES = 64 << 20;
+
+export interface InspectOptions {
+  rows: number;
+  format?: FileFormat | 'imageFolder';
+  options?: object;
+}
+
+export interface Field {
+  name: string;
+  /** A dtype, or a primitive's type. Where elements differ, all of them. */
+  dtype: string;
+  /** Left out for a primitive. An axis that varies is null. */
+  shape?: (number | null)[];
+}
+
+export interface Report {
+  path: string;
+  format: string;
+  count: number;
+  classes?: readonly string[];
+  fields: Field[];
+  rows: Element[];
+  /** How many records gave no element, and why the first did not. */
+  damaged: number;
+  firstDamage?: string;
+}
+
+function fieldsOf(sample: Element[]): Field[] {
+  const leavesByName = new Map<string, Leaf[]>();
+  for (const element of sample) {
+    for (const [path, leaf] of leavesByPath(element)) {
+      // The items of a list count as one field.
+      const name = path.replace(/\[\d+\]/g, '[]');
+      if (!leavesByName.get(name)?.push(leaf)) leavesByName.set(name, [leaf]);
+    }
+  }
+  return Array.from(leavesByName, ([name, leaves]) => {
+    const types = leaves.map((leaf) => (leaf instanceof NDArray ? leaf.dtype : leaf === null ? 'null' : typeof leaf));
+    const shapes = leaves.flatMap((leaf) => (leaf instanceof NDArray ? [leaf.shape] : []));
+    const shape = shapes
+      .at(0)
+      ?.map((length, axis) => (shapes.every((other) => other[axis] === length) ? length : null));
+    return { name, dtype: [...new Set(types)].join(' | '), shape };
+  });
+}
+
+/** Reads by blocks, as counting needs no element made. `whole` reads on after the sample. */
+async function survey(dataset: Dataset<unknown>, rows: number, whole: boolean) {
+  const unused = (): never => {
+    throw new FeedError('INTERNAL', 'A file source reads no service, and ignores no error');
+  };
+  const host: Host = { clock: systemClock, readService: unused, onIgnored: unused };
+  const keys = { seed: 0, seeded: false, branch: 0, epoch: 0, pass: 0 };
+  const found = { sample: [] as Element[], count: 0, damaged: 0, firstDamage: undefined as string | undefined };
+  let bytes = 0;
+  const wantsMore = (): boolean =>
+    found.sample.length < rows || (found.sample.length < SAMPLE_ROWS && bytes < SAMPLE_BYTES);
+  const stage = plan(graphOf(dataset) as GraphNode);
+  for await (const block of openStage(stage, { host, keys, signal: new AbortController().signal }, START)) {
+    const errors = block.gaps?.flatMap((gap) => gap?.error ?? []) ?? [];
+    found.count += block.length - errors.length;
+    found.damaged += errors.length;
+    found.firstDamage ??= errors.at(0)?.message;
+    for (let at = 0; at < block.length && wantsMore(); at++)
+      if (!block.gaps?.[at]) found.sample.push(block.row(at, true));
+    bytes += block.bytes;
+    if (!whole && !wantsMore()) break;
+  }
+  return found;
+}
+
+function open(path: string, format: NonNullable<InspectOptions['format']>, options: object = {}): Dataset<unknown> {
+  // Such as a model's weights.
+  const isWhole =
+    (format === 'npz' || format === 'safetensors') &&
+    !('fields' in options) &&
+    !haveOneLength(withFile(path, FINDERS[format]));
+  const sources: Record<typeof format, (path: string, options: object) => Dataset<unknown>> = Dataset;
+  return sources[format](path, isWhole ? { slices: false, ...options } : options);
+}
+
+export async function inspectPath(location: string, { rows, options, ...named }: InspectOptions): Promise<Report> {
+  const given = aPath(location, 'the path of inspect');
+  const path = isFolder(given) ? given : expandPaths(given, 'inspect')[0];
+  const format = named.format ?? (isFolder(path) ? 'imageFolder' : withFile(path, detectFormat));
+  const dataset = open(isFolder(given) ? path : given, format, options);
+  const isRecords = graphOf(dataset)?.op === 'records';
+  const { count, ...found } = await survey(dataset, rows, isRecords);
+  let { sample } = found;
+  let kind: string = format;
+  if (format === 'tfRecord' && sample.length > 0) {
+    const examples = await survey(Dataset.fromTensorSlices(sample as NDArray[]).map(ops.parseExample()), rows, true);
+    if (examples.damaged === 0) [sample, kind] = [examples.sample, 'tfRecord of Examples'];
+  }
+  return {
+    path: given,
+    format: kind,
+    count: isRecords ? count : (dataset.cardinality() as number),
+    classes: (dataset as { classNames?: string[] }).classNames,
+    fields: fieldsOf(sample),
+    rows: sample.slice(0, rows),
+    damaged: found.damaged,
+    firstDamage: found.firstDamage,
+  };
+}

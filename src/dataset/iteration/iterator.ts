@@ -1,0 +1,251 @@
+import type { Element } from '../../element/types';
+import { type Block, type Blocks, START } from '../../engine/blocks/block';
+import { plan } from '../../engine/plan/plan';
+import { whyUnrepeatable } from '../../engine/plan/repeatable';
+import type { Host } from '../../engine/plan/stage';
+import { IgnoredErrors } from '../../engine/run/ignored-errors';
+import { openStage } from '../../engine/run/open';
+import { toFeedError } from '../../errors';
+import { attachmentsOf, type GraphNode } from '../../graph/node';
+import { capturingOnce } from '../../graph/user-function';
+import { nodesOf } from '../../graph/walk';
+import { FetchedGraphs } from '../../reader/fetched-graphs';
+import { ServiceReader } from '../../reader/service-reader';
+import { Gauge, type OperatorTime } from '../../reader/stats/gauge';
+import type { Bottleneck } from '../../reader/stats/verdict';
+import { nativeEnvironment } from '../../rpc/native-network';
+import { checkStamps } from '../../sources/frozen';
+import { systemClock } from '../../util/clock';
+import { keepingAlive, nextTurn, turnIsOver } from '../../util/event-loop';
+import { notice } from '../../util/notice';
+import { Scope, throwIfCancelled, unlessCancelled } from '../../util/signals';
+import type { DrawnSeed } from './drawn-seed';
+import { type FunctionIdentities, identifyFunctions } from './function-identities';
+import { LeakGuard } from './leaking-splits';
+import { checkResumable, type Identity, identityOf, type IteratorState, type Position, saveState } from './saved-state';
+
+export interface IteratorStats {
+  /** How many elements this iterator has returned. */
+  elements: number;
+  /** How many errors `ignoreErrors()` has dropped. */
+  ignoredErrors: number;
+  /** Time that `next()` has spent waiting for input. */
+  waitedMs: number;
+  /** Time from the first `next()` until now, or until the end. */
+  elapsedMs: number;
+  /** This and the next leave out the time before the first element. */
+  elementsPerSecond: number;
+  /** The share of its time that the caller has waited for input, from 0 to 1. */
+  waitShare: number;
+  /** How many workers it reads from. */
+  workers: number;
+  /** The time in each operator that has run, in the pipeline's order. */
+  operators: OperatorTime[];
+  /** What sets the pace. Only with `workers` would more of them help. */
+  bottleneck: Bottleneck;
+  /** The same in words, with what to do. */
+  verdict: string;
+}
+
+/** What a dataset keeps from one iteration to the next. */
+export interface Progress {
+  nextEpoch: number;
+  drawn: DrawnSeed;
+}
+
+const DONE: IteratorReturnResult<undefined> = Object.freeze({ done: true, value: undefined });
+
+/** One epoch of a dataset. */
+export class DatasetIterator<T> implements AsyncIterableIterator<T> {
+  readonly #gauge: Gauge;
+  readonly #scope = new Scope();
+  readonly #signals: AbortSignal[];
+  readonly #services: ServiceReader;
+  readonly #fetched: FetchedGraphs;
+  readonly #ignored: IgnoredErrors;
+  #position: Position | undefined;
+  #blocks: Blocks | undefined;
+  #leaks: LeakGuard | undefined;
+  #block: Block | undefined;
+  #at = 0;
+  #pending: Promise<unknown> | undefined;
+  #fetching = false;
+  #closing: Promise<void> | undefined;
+  #functions: FunctionIdentities | undefined;
+  #identity: Identity | undefined;
+
+  /** @internal */
+  constructor(
+    private readonly root: GraphNode,
+    private readonly progress: Progress,
+    private readonly from: { epoch?: number; position?: Position; maySave?: boolean },
+  ) {
+    this.#fetched = new FetchedGraphs(from.position?.registered);
+    const links = nodesOf(root).flatMap((node) => attachmentsOf(node).link ?? []);
+    this.#signals = links.flatMap((link) => link.signal ?? []);
+    this.#gauge = new Gauge(systemClock, root);
+    this.#services = new ServiceReader(nativeEnvironment, from.epoch, this.#fetched, this.#gauge);
+    this.#ignored = new IgnoredErrors(links.findLast((link) => link.onNotice)?.onNotice ?? notice);
+  }
+
+  [Symbol.asyncIterator](): this {
+    return this;
+  }
+
+  next(): Promise<IteratorResult<T, undefined>> {
+    if (!this.#pending && this.#hasElement() && !turnIsOver()) return Promise.resolve(this.#deliver());
+    const result: Promise<IteratorResult<T, undefined>> = this.#advance(this.#pending).finally(() => {
+      if (this.#pending === result) this.#pending = undefined;
+    });
+    this.#pending = result;
+    return result;
+  }
+
+  /** Ends the iteration, and the work on it. `state()` still says where it stood. */
+  async return(): Promise<IteratorReturnResult<undefined>> {
+    await keepingAlive(this.#close());
+    return DONE;
+  }
+
+  /** The place after the last element that `next()` returned, for `iterator({ resume })`. */
+  state(): IteratorState {
+    checkResumable(this.root, this.#fetched.whyUnrepeatable);
+    this.#identity ??= identityOf(this.root, this.#functions ?? identifyFunctions(this.root));
+    const position = this.#position ?? this.#firstPosition();
+    const mark = this.#block?.checkpointAt(this.#at) ?? position.mark;
+    const delivered = position.delivered + this.#gauge.elements;
+    return saveState(this.#identity, { ...position, mark, delivered, registered: this.#fetched.list() });
+  }
+
+  /** Where the time has gone so far, and whether more workers would help. */
+  stats(): IteratorStats {
+    const { elements, waitedMs, elapsedMs, workers = 0 } = this.#gauge;
+    const { elementsPerSecond, waitShare, bottleneck, verdict } = this.#gauge.read();
+    const [ignoredErrors, operators] = [this.#ignored.count, this.#gauge.operators()];
+    return {
+      elements,
+      ignoredErrors,
+      waitedMs,
+      elapsedMs,
+      elementsPerSecond,
+      waitShare,
+      workers,
+      operators,
+      bottleneck,
+      verdict,
+    };
+  }
+
+  #firstPosition(): Position {
+    const { epoch = this.progress.nextEpoch, position } = this.from;
+    return position
+      ? { ...position }
+      : { epoch, seed: this.progress.drawn.value, delivered: 0, done: false, mark: START };
+  }
+
+  #hasElement(): boolean {
+    const block = this.#block;
+    return (
+      block !== undefined &&
+      this.#at < block.length &&
+      !block.gaps?.[this.#at] &&
+      !this.#closing &&
+      !this.#signals.some(isAborted)
+    );
+  }
+
+  #deliver(): IteratorYieldResult<T> {
+    const block = this.#block as Block;
+    const value: Element = block.row(this.#at++);
+    // These elements were copies.
+    if (this.#at === block.length && block.length > 1 && block.columns) block.recycle();
+    this.#gauge.elements++;
+    return { done: false, value: value as T };
+  }
+
+  async #advance(before: Promise<unknown> | undefined): Promise<IteratorResult<T, undefined>> {
+    if (before) await before.catch(() => undefined);
+    this.#gauge.beginWait();
+    try {
+      if (turnIsOver()) await nextTurn();
+      while (!this.#hasElement()) {
+        if (this.#closing) return DONE;
+        this.#signals.forEach(throwIfCancelled);
+        const failure = this.#block?.gaps?.[this.#at]?.error;
+        if (failure) throw failure;
+        // The first fetch names the functions for a state, and may also send them.
+        const fetched = this.#position ? this.#fetch() : capturingOnce(() => this.#fetch());
+        if (!(await fetched)) return await this.return();
+      }
+      return this.#deliver();
+    } catch (error) {
+      if (this.#closing) return DONE;
+      await this.return();
+      throw toFeedError(error);
+    } finally {
+      this.#gauge.endWait();
+    }
+  }
+
+  /** Gives false at the end of the epoch. */
+  async #fetch(): Promise<boolean> {
+    const position = (this.#position ??= this.#begin());
+    if (position.done) return false;
+    this.#fetching = true;
+    const next = await keepingAlive(
+      unlessCancelled((this.#blocks ??= this.#open(position)).next(), this.#scope.signal),
+    );
+    this.#fetching = false;
+    this.#leaks?.checkFilters();
+    if (next.done) {
+      this.#checkSentFiles();
+      position.done = true;
+    } else [this.#block, this.#at] = [next.value, 0];
+    return !position.done;
+  }
+
+  #begin(): Position {
+    // A state must name the values that the epoch ran with, and they may change later.
+    this.#identity = undefined;
+    if (this.from.maySave && !whyUnrepeatable(this.root, plan)) this.#functions = identifyFunctions(this.root);
+    const position = this.#firstPosition();
+    this.progress.nextEpoch = position.epoch + 1;
+    this.progress.drawn.value = position.seed;
+    return position;
+  }
+
+  #open({ epoch, seed, mark, delivered }: Position): Blocks {
+    const leaks = (this.#leaks = new LeakGuard(this.root));
+    this.#checkSentFiles();
+    const host: Host = {
+      clock: systemClock,
+      profile: this.#gauge.profile,
+      readService: (node, run, from) => this.#services.read(node, run, from),
+      onIgnored: (error) => this.#ignored.add(error),
+      onRandomFilter: (node) => leaks.onRandomFilter(node),
+    };
+    const keys = { seed, seeded: false, branch: 0, epoch, pass: 0 };
+    const blocks = openStage(plan(this.root), { host, keys, signal: this.#scope.signal }, mark);
+    return delivered === 0 ? this.#ignored.unlessAllDropped(this.root, blocks) : blocks;
+  }
+
+  #checkSentFiles(): void {
+    const sent = nodesOf(this.root).flatMap((node) => (node.op === 'distribute' ? nodesOf(node) : []));
+    for (const node of new Set(sent)) checkStamps(attachmentsOf(node).files ?? []);
+  }
+
+  #close(): Promise<void> {
+    const close = async (): Promise<void> => {
+      this.#gauge.end();
+      this.#scope.close();
+      const returned = this.#blocks?.return().catch(() => undefined);
+      // It lets a user's generator clean up, but cannot wait for a function that is still running.
+      await (this.#fetching ? Promise.race([returned, nextTurn()]) : Promise.all([returned, nextTurn()]));
+      await this.#services.settled();
+      this.#ignored.reportTotal();
+    };
+    return (this.#closing ??= close());
+  }
+}
+
+const isAborted = (signal: AbortSignal): boolean => signal.aborted;

@@ -1,0 +1,61 @@
+import type { Columns } from '../../element/columns';
+import { NDArray } from '../../element/ndarray';
+import { tryStack } from '../../element/stack';
+import type { Element } from '../../element/types';
+import { type ErrorData, fromErrorData, toErrorData } from '../../util/error-data';
+import { Block, countFrom } from './block';
+import type { Gap } from './gap';
+
+/** From this size on, an element travels in buffers of its own, which the reader hands out without a copy. */
+export const OWN_BUFFER_BYTES = 16 << 10;
+
+type Numbers = NDArray<'float64'> | { first: number; step: number };
+
+/** A block as a value that the native core can frame. Disk caches store this form. */
+export interface BlockData {
+  length: number;
+  index: Numbers;
+  pass: Numbers;
+  content: Columns | Element[];
+  gaps: { at: number; kind: Gap['kind']; error?: ErrorData }[];
+}
+
+function pack(numbers: Float64Array): Numbers {
+  const [first] = numbers;
+  const step = numbers.length > 1 ? numbers[1] - first : 0;
+  for (let at = 1; at < numbers.length; at++) {
+    if (numbers[at] !== first + at * step) return new NDArray('float64', [numbers.length], numbers);
+  }
+  return { first, step };
+}
+
+function unpack(numbers: Numbers, length: number): Float64Array {
+  return numbers instanceof NDArray ? numbers.data : countFrom(numbers.first, length, numbers.step);
+}
+
+/** The result may share the block's memory. */
+export function toBlockData(block: Block): BlockData {
+  const { length, columns } = block;
+  const large = block.bytes >= OWN_BUFFER_BYTES * length;
+  const content = large
+    ? block.views()
+    : (columns ?? (length > 1 ? tryStack(block.views()) : undefined) ?? block.content);
+  const gaps: BlockData['gaps'] = [];
+  block.gaps?.forEach((gap, at) => {
+    if (gap) gaps.push({ at, kind: gap.kind, error: gap.error && toErrorData(gap.error) });
+  });
+  return { length, index: pack(block.index), pass: pack(block.pass), content, gaps };
+}
+
+/** `place` says where the block was made, for its errors. */
+export function fromBlockData(
+  { length, index, pass, content, gaps }: BlockData,
+  place?: string,
+  shared = false,
+): Block {
+  const gapsByPlace: Gap[] = [];
+  for (const { at, kind, error } of gaps)
+    gapsByPlace[at] = { kind, error: error && fromErrorData(error, place) } as Gap;
+  const positions = { index: unpack(index, length), pass: unpack(pass, length) };
+  return new Block(content, positions, gaps.length > 0 ? gapsByPlace : undefined, shared);
+}

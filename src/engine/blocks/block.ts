@@ -1,0 +1,179 @@
+import {
+  bytesOfColumns,
+  canJoin,
+  type Columns,
+  gatherColumns,
+  joinColumns,
+  rowOf,
+  sliceColumns,
+} from '../../element/columns';
+import { copyPart, recycle, viewPart } from '../../element/memory';
+import { bytesOfElement, copyElement, recycleElement } from '../../element/nest';
+import type { Element } from '../../element/types';
+import type { Gap } from './gap';
+
+/** A place in a stage's output: open the stage in `state`, which is JSON, and drop `skip` elements. */
+export type Checkpoint = readonly [state: unknown, skip: number];
+
+export const START: Checkpoint = [null, 0];
+
+/** About how much an operator puts in one block, unless a single element is more. */
+export const BLOCK_BYTES = 1 << 20;
+export const BLOCK_ROWS = 4096;
+
+/** For each element, a position, and a hash that tells apart the times that the position is visited. */
+export interface Positions {
+  readonly index: Float64Array;
+  readonly pass: Float64Array;
+}
+
+export type Content = Columns | Element[];
+export type Gaps = readonly (Gap | undefined)[];
+
+export type Blocks = AsyncGenerator<Block, void, undefined>;
+
+/** One or more consecutive elements, with their source positions. Operators work on blocks to share their costs. */
+export class Block implements Positions {
+  readonly length: number;
+  readonly index: Float64Array;
+  readonly pass: Float64Array;
+  /** The place of the first element. Only the output of a whole stage has one that means something. */
+  checkpoint = START;
+  readonly #content: Content;
+  #bytes: number | undefined;
+
+  /** A `shared` block's memory is also someone else's, so it is never handed out or recycled. */
+  constructor(
+    content: Content,
+    { index, pass }: Positions,
+    readonly gaps?: Gaps,
+    readonly shared = false,
+  ) {
+    this.#content = content;
+    this.length = index.length;
+    this.index = index;
+    this.pass = pass;
+  }
+
+  get content(): Content {
+    return this.#content;
+  }
+
+  get columns(): Columns | undefined {
+    return Array.isArray(this.content) ? undefined : this.content;
+  }
+
+  get bytes(): number {
+    const { content } = this;
+    return (this.#bytes ??=
+      16 * this.length +
+      (Array.isArray(content)
+        ? content.reduce<number>((sum, row) => sum + bytesOfElement(row), 0)
+        : bytesOfColumns(content)));
+  }
+
+  /** An element for the caller to keep. It shares memory with no other, nor with the block if `copy`. */
+  row(at: number, copy = false): Element {
+    const { content } = this;
+    const shared = copy || this.shared;
+    if (Array.isArray(content)) return shared ? copyElement(content[at]) : content[at];
+    return rowOf(content, at, this.length === 1 && !shared ? viewPart : copyPart);
+  }
+
+  /** The elements, only to be read while the block lasts. */
+  views(): Element[] {
+    const { content } = this;
+    return Array.isArray(content) ? content : Array.from(this.index, (_, at) => rowOf(content, at, viewPart));
+  }
+
+  checkpointAt(at: number): Checkpoint {
+    return [this.checkpoint[0], this.checkpoint[1] + at];
+  }
+
+  withCheckpoint(checkpoint: Checkpoint): this {
+    this.checkpoint = checkpoint;
+    return this;
+  }
+
+  /** The same places in the stream, with other elements. */
+  withContent(content: Content, gaps = this.gaps, shared = this.shared): Block {
+    return new Block(content, this, gaps, shared).withCheckpoint(this.checkpoint);
+  }
+
+  withPositions(positions: Positions): Block {
+    return new Block(this.content, positions, this.gaps, this.shared).withCheckpoint(this.checkpoint);
+  }
+
+  slice(start: number, end = this.length): Block {
+    if (start === 0 && end === this.length) return this;
+    const { content } = this;
+    return new Block(
+      Array.isArray(content) ? content.slice(start, end) : sliceColumns(content, start, end),
+      { index: this.index.subarray(start, end), pass: this.pass.subarray(start, end) },
+      someGaps(this.gaps?.slice(start, end)),
+      this.shared || !Array.isArray(content),
+    ).withCheckpoint(this.checkpointAt(start));
+  }
+
+  /** The elements at `places`, each of which appears once. */
+  select(places: Float64Array): Block {
+    const { content, gaps } = this;
+    const rows = Array.isArray(content);
+    return new Block(
+      rows ? Array.from(places, (at) => content[at]) : gatherColumns(content, places),
+      { index: places.map((at) => this.index[at]), pass: places.map((at) => this.pass[at]) },
+      gaps && someGaps(Array.from(places, (at) => gaps[at])),
+      rows && this.shared,
+    );
+  }
+
+  /** Frees the memory now. Nothing may use the block, or an element or slice taken from it, afterwards. */
+  recycle(): void {
+    if (this.shared) return;
+    if (Array.isArray(this.content)) this.content.forEach(recycleElement);
+    else this.content.arrays.forEach(recycle);
+  }
+
+  /** Joins one or more blocks. */
+  static concat(parts: Block[]): Block {
+    const [first] = parts;
+    if (parts.length === 1) return first;
+    const length = parts.reduce((sum, part) => sum + part.length, 0);
+    const positions = { index: new Float64Array(length), pass: new Float64Array(length) };
+    let gaps: (Gap | undefined)[] | undefined;
+    let filled = 0;
+    for (const part of parts) {
+      positions.index.set(part.index, filled);
+      positions.pass.set(part.pass, filled);
+      part.gaps?.forEach((gap, at) => ((gaps ??= [])[filled + at] = gap));
+      filled += part.length;
+    }
+    const { columns } = first;
+    if (columns && parts.every((part) => part.columns && canJoin(columns, part.columns))) {
+      const joined = joinColumns(
+        parts.map((part) => part.content as Columns),
+        length,
+      );
+      return new Block(joined, positions, gaps).withCheckpoint(first.checkpoint);
+    }
+    const rows: Element[] = [];
+    for (const part of parts) for (const row of part.views()) rows.push(row);
+    const shared = parts.some((part) => part.shared || part.columns !== undefined);
+    return new Block(rows, positions, gaps, shared).withCheckpoint(first.checkpoint);
+  }
+}
+
+function someGaps(gaps: Gaps | undefined): Gaps | undefined {
+  return gaps?.some((gap) => gap !== undefined) ? gaps : undefined;
+}
+
+/** How many of a block's elements make about one block of the usual size. */
+export function rowsPerBlock(bytesPerRow: number): number {
+  return Math.max(1, Math.min(BLOCK_ROWS, Math.floor(BLOCK_BYTES / bytesPerRow)));
+}
+
+export function countFrom(start: number, length: number, step = 1): Float64Array {
+  const numbers = new Float64Array(length);
+  for (let at = 0; at < length; at++) numbers[at] = start + at * step;
+  return numbers;
+}

@@ -1,0 +1,53 @@
+import type { FileTrace } from '../../util/files/trace';
+import type { Run } from '../plan/stage';
+import type { Block, Blocks } from './block';
+import { type Gap, isHole } from './gap';
+
+export async function* skipRows(blocks: Blocks, count: number): Blocks {
+  let left = count;
+  for await (const block of blocks) {
+    if (left < block.length) yield block.slice(left);
+    left = Math.max(0, left - block.length);
+  }
+}
+
+export async function* changeBlocks(blocks: Blocks, change: (block: Block) => Block | undefined): Blocks {
+  for await (const block of blocks) {
+    const changed = change(block);
+    if (changed) yield changed;
+  }
+}
+
+export async function* tracedBy(trace: FileTrace, blocks: Blocks): Blocks {
+  try {
+    for (let next; !(next = await trace.run(() => blocks.next())).done;) yield next.value;
+  } finally {
+    await blocks.return();
+  }
+}
+
+/** Undefined if nothing is left. */
+export function withoutGaps(block: Block, drops: (gap: Gap) => boolean): Block | undefined {
+  const { gaps } = block;
+  if (!gaps) return block;
+  const kept: number[] = [];
+  for (let at = 0; at < block.length; at++) {
+    const gap = gaps[at];
+    if (!gap || !drops(gap)) kept.push(at);
+  }
+  if (kept.length === block.length) return block;
+  return kept.length > 0 ? block.select(Float64Array.from(kept)) : undefined;
+}
+
+/** Drops the holes that have no ignored error to report. */
+export function withoutSilentHoles(block: Block): Block | undefined {
+  return withoutGaps(block, (gap) => isHole(gap) && !gap.error);
+}
+
+/** Drops all holes, and reports the errors that they stand for. */
+export function withoutHoles(block: Block, { host }: Run): Block | undefined {
+  return withoutGaps(block, (gap) => {
+    if (isHole(gap) && gap.error) host.onIgnored(gap.error);
+    return isHole(gap);
+  });
+}

@@ -1,0 +1,150 @@
+import type { FeedError } from '../../errors';
+import type { GraphNode, NodeOf, Op, ServiceNode } from '../../graph/node';
+import type { Keys, Split } from '../../rpc/protocol';
+import type { Clock } from '../../util/clock';
+import { throwIfCancelled } from '../../util/signals';
+import type { Block, Blocks, Checkpoint, Positions } from '../blocks/block';
+import type { Meter, Profile } from '../run/profile';
+
+/** A number of elements, Infinity, or null where only running the pipeline can tell. */
+export type Cardinality = number | null;
+
+interface Divisible {
+  cardinality: Cardinality;
+  /** How many pieces the work has. A split is a range of them. */
+  units: number;
+  /** The units of one pass, under an endless `repeat` whose passes may be empty. */
+  passUnits?: number;
+}
+
+/** Element i follows from i alone. Each unit is one element or, if the stage is `sparse`, perhaps a hole. */
+export interface Indexed extends Divisible {
+  kind: 'indexed';
+  sparse: boolean;
+  gather(positions: Positions, run: Run): Blocks;
+}
+
+/** Each unit gives any number of elements. */
+export interface Streamed extends Divisible {
+  kind: 'streamed';
+  /** Set where units are not read one after another. */
+  cycle?: Cycle;
+  /** About how many elements a unit gives, where units are parts of files. */
+  rowsPerUnit?: number;
+  read(start: number, end: number, run: Run): Blocks;
+}
+
+/** `length` units are open at once, and give `blockLength` elements in turn. All end before each `period` units. */
+export interface Cycle {
+  length: number;
+  blockLength: number;
+  period: number;
+}
+
+/** One stream, which sees across splits. */
+export interface Gathered {
+  kind: 'gathered';
+  cardinality: Cardinality;
+  open(run: Run, checkpoint: Checkpoint): Blocks;
+}
+
+export type StageBody = Indexed | Streamed | Gathered;
+
+interface Planned {
+  node: GraphNode;
+  /** How many elements to make ahead of their use, where the stage's splits run on the thread that reads it. */
+  ahead: number;
+}
+
+/** How to run a pipeline up to and including `node`. */
+export type Stage = StageBody & Planned;
+export type SplitStage = (Indexed | Streamed) & Planned;
+
+export type Planner = (node: GraphNode) => Stage;
+export type Operator<O extends Op> = (node: NodeOf<O>, inputs: Stage[], plan: Planner) => StageBody;
+
+export const isDense = (stage: StageBody): stage is Indexed & { sparse: false } =>
+  stage.kind === 'indexed' && !stage.sparse;
+export const cycleOf = (stage: StageBody): Cycle | undefined => (stage.kind === 'streamed' ? stage.cycle : undefined);
+
+/** One split's elements, as they become ready. */
+export interface SplitCursor {
+  readonly start: number;
+  readonly end: number;
+  /** How many of the split's elements have been taken or skipped. */
+  readonly offset: number;
+  /** How many elements one `take` can give now. */
+  readonly ready: number;
+  /** Undefined while nothing is ready, and null after the last element. */
+  take(most: number): Block | undefined | null;
+  close(): void;
+}
+
+/** Cuts a stage into splits and runs them, here or on workers. */
+export interface Feed {
+  /** Whether other readers take splits of the same stage. */
+  readonly shared: boolean;
+  /** Runs a split that an earlier iteration began. */
+  reopen(split: Split): SplitCursor;
+  /** The next split: undefined for none yet, null for none ever. Unless `needed`, only one that is running already. */
+  next(needed: boolean): SplitCursor | undefined | null;
+  /** Resolves when something may have changed. */
+  wait(): Promise<void>;
+  close(): void;
+}
+
+/** What a pipeline needs from the place where it runs. */
+export interface Host {
+  readonly clock: Clock;
+  /** Gets the position of each element as a user's function starts on it, for another thread to read. */
+  readonly activity?: Float64Array;
+  readonly profile?: Profile;
+  /** On a worker, where one iteration has a host for each split. Elsewhere a host serves one whole iteration. */
+  readonly jobId?: string;
+  /** The host that this is a variant of, within one iteration. */
+  readonly outer?: Host;
+  readService(node: ServiceNode, run: Run, checkpoint: Checkpoint): Blocks;
+  /** Names native memory that lasts as long as the node is of use. */
+  spaceFor?(node: GraphNode): string | undefined;
+  onIgnored(error: FeedError): void;
+  /** Hears that a filter has drawn a random number. It must not throw. */
+  onRandomFilter?(node: GraphNode): void;
+}
+
+/** The same for all runs of one iteration, and only for those. */
+export const iterationOf = (host: Host): string | Host => host.jobId ?? (host.outer ? iterationOf(host.outer) : host);
+
+/** A run whose `onIgnored` also tells `listener`. */
+export function hearingIgnored(run: Run, listener: Host['onIgnored']): Run {
+  const outer = run.host;
+  const onIgnored = (error: FeedError): void => {
+    listener(error);
+    outer.onIgnored(error);
+  };
+  return { ...run, host: { ...outer, outer, onIgnored } };
+}
+
+export interface Run {
+  readonly host: Host;
+  readonly keys: Keys;
+  readonly signal: AbortSignal;
+  /** As a later `withOptions` set it. */
+  readonly deterministic?: boolean;
+  /** Runs the splits of a stage, from unit `first` on. Without it they run on this thread. */
+  readonly openFeed?: (stage: SplitStage, run: Run, first: number) => Feed;
+  /** Under coordinated reads, how many consecutive elements make one round. */
+  readonly roundSize?: number;
+  /** That of the operator that is reading. */
+  readonly meter?: Meter;
+  /** Called in place of reading a source, and must throw. */
+  readonly probe?: (index: Float64Array) => never;
+}
+
+export const withKeys = (run: Run, keys: Partial<Keys>): Run => ({ ...run, keys: { ...run.keys, ...keys } });
+
+/** Every loop that may run for long awaits this between blocks. */
+export async function breathe({ host, signal }: Run): Promise<void> {
+  const turn = host.clock.turn();
+  await (turn && host.profile ? host.profile.away(turn) : turn);
+  throwIfCancelled(signal);
+}

@@ -1,0 +1,306 @@
+import type { Block } from '../../engine/blocks/block';
+import {
+  cycleOf,
+  type Feed,
+  type Host,
+  isDense,
+  type SplitCursor,
+  type Run,
+  type SplitStage,
+} from '../../engine/plan/stage';
+import { Widening } from '../../engine/plan/widening';
+import { sourcePositions } from '../../engine/run/read';
+import { FeedError } from '../../errors';
+import { hasFunctions } from '../../graph/walk';
+import { openStream } from '../../rpc/calls';
+import { type Split, workerMethods } from '../../rpc/protocol';
+import { type Diagnosis, WaitMonitor } from '../../rpc/wait-monitor';
+import { currentTrace } from '../../util/files/trace';
+import { onAbort, Scope } from '../../util/signals';
+import { bufferBudget, type Job } from '../job';
+import type { Peer } from '../roster';
+import { MAX_TRACEABLE_UNITS, type CrashBisection } from './crash-bisection';
+import { confirmLoss, crashError } from './crash-report';
+import { FirstPass } from './first-pass';
+import { Pace, SPLIT_BYTES } from './pace';
+import { Placement, SPLITS_PER_THREAD } from './placement';
+import { type Attempt, type CursorOwner, RemoteCursor, type SplitStream } from './remote-cursor';
+import type { SplitAssigner } from './split-assigner';
+
+/** How far fast workers may run ahead of a slow split, in splits for each that can run at once. */
+const LOOKAHEAD = 4;
+
+function describeUnits(dense: boolean, start: number, end: number): string {
+  const noun = dense ? 'element' : 'input';
+  return end - start === 1 ? `${noun} ${start}` : `${noun}s ${start} to ${end - 1}`;
+}
+
+/** Runs a stage's splits on workers, ahead of the consumer and within a budget of bytes. */
+export class SplitFeed implements Feed, CursorOwner {
+  readonly shared: boolean;
+  readonly host: Host;
+  readonly trace = currentTrace();
+  readonly dense: boolean;
+  readonly pace = new Pace();
+  bufferedBytes = 0;
+  falseAlarms = 0;
+
+  readonly #scope: Scope;
+  readonly #placement: Placement;
+  readonly #waitMonitor: WaitMonitor;
+  readonly #maxUnits: number;
+  readonly #firstPass: FirstPass;
+  readonly #widening: Widening | undefined;
+  readonly #cursors = new Set<RemoteCursor>();
+  /** Cursors that the consumer has not taken yet, in order. */
+  readonly #ahead: RemoteCursor[] = [];
+  readonly #orphans = new Set<RemoteCursor>();
+  readonly #awaited = new Set<RemoteCursor>();
+  readonly #paused = new Set<RemoteCursor>();
+  /** Cursors that have failed, or will if they crash one more worker. */
+  readonly #failing = new Set<RemoteCursor>();
+  /** What running cursors are expected to bring. */
+  readonly #promised = new Map<RemoteCursor, number>();
+  #promisedBytes = 0;
+  /** The last that the consumer took. */
+  #latest: RemoteCursor | undefined;
+
+  /** `place` is that of the stage's node in the graph's manifest. */
+  constructor(
+    readonly job: Job,
+    private readonly stage: SplitStage,
+    private readonly place: number,
+    private readonly run: Run,
+    private readonly source: SplitAssigner,
+  ) {
+    [this.shared, this.host, this.dense] = [source.shared, run.host, isDense(stage)];
+    this.#maxUnits = cycleOf(stage) ? 1 : hasFunctions(stage.node) ? MAX_TRACEABLE_UNITS : Infinity;
+    // A task has one worker, and the other readers of a shared job run ahead anyway.
+    const spreads = hasFunctions(stage.node) && !job.work.forTask && !source.shared;
+    this.#firstPass = new FirstPass(spreads ? stage.node : undefined);
+    // A task's thread must stay free to answer its readers.
+    this.#widening = job.work.forTask ? undefined : Widening.of(stage);
+    this.#scope = new Scope(run.signal);
+    this.#placement = new Placement(job);
+    this.#waitMonitor = new WaitMonitor({ ...job.waitOptions, signal: this.#scope.signal }, () => this.#diagnose());
+    if (job.watch && stage.units < Infinity) job.watch.progress = () => this.#unitsRead() / stage.units;
+    const stopListening = job.onChange(this.#advance);
+    onAbort(this.#scope.signal, () => {
+      stopListening();
+      for (const cursor of this.#cursors) cursor.close();
+    });
+  }
+
+  reopen(split: Split): SplitCursor {
+    const cursor = this.#open(split);
+    this.#track(cursor);
+    return (this.#latest = cursor);
+  }
+
+  next(needed: boolean): SplitCursor | undefined | null {
+    const cursor = this.#next(needed);
+    this.#latest = cursor ?? this.#latest;
+    return cursor;
+  }
+
+  #next(needed: boolean): RemoteCursor | undefined | null {
+    if (this.#scope.signal.aborted) return undefined;
+    if (this.#ahead.length === 0 && needed) this.#advance();
+    if (this.#ahead.length > 0 || !needed) return this.#ahead.shift();
+    const cursor = this.#draw();
+    if (cursor) this.onCursorChanged(cursor);
+    return cursor;
+  }
+
+  async wait(): Promise<void> {
+    const change = this.#waitMonitor.wait();
+    const elapsedMs = await (this.host.profile?.away(change, this.job.watch?.waitMeter) ?? change);
+    for (const cursor of this.#awaited) {
+      cursor.waitedMs += elapsedMs;
+      const peer = this.#placement.hedge(cursor, cursor.waitedMs > this.pace.hedgeAfterMs(cursor.end - cursor.start));
+      if (peer) this.#placement.assign(cursor, peer);
+    }
+    this.#advance(false);
+  }
+
+  close(): void {
+    this.#scope.close();
+  }
+
+  get closed(): AbortSignal {
+    return this.#scope.signal;
+  }
+
+  /** What has arrived and waits, and what is on its way. */
+  get heldBytes(): number {
+    return this.bufferedBytes + this.#promisedBytes;
+  }
+
+  get windowBytes(): number {
+    return Math.min(SPLIT_BYTES, bufferBudget(this.job) / 4);
+  }
+
+  hasRoomFor(cursor: RemoteCursor): boolean {
+    return this.bufferedBytes < bufferBudget(this.job) && !this.holdsBack(cursor);
+  }
+
+  holdsBack(cursor: RemoteCursor): boolean {
+    if ((this.#promised.get(cursor) ?? 0) <= SPLIT_BYTES || !this.#flows()) return false;
+    const [first] = this.#promised.keys();
+    return cursor !== first;
+  }
+
+  widen(block: Block): Block {
+    if (this.#widening) return this.#widening.apply(block, this.run);
+    throw new FeedError(
+      'FAILED_PRECONDITION',
+      'A worker has planned this pipeline otherwise. Run one version everywhere',
+    );
+  }
+
+  open(peer: Peer, split: Split, handshake: boolean): SplitStream {
+    const { env, work } = this.job;
+    const stream = openStream(env.network, peer.address, workerMethods.readSplit, this.windowBytes);
+    stream.send({
+      work: { ...work, workerId: peer.id, keys: this.run.keys, traceFiles: this.trace !== undefined },
+      node: this.place,
+      split,
+      handshake,
+      widens: this.#widening !== undefined,
+    });
+    if (!handshake) stream.call.finish();
+    return stream;
+  }
+
+  onAttemptEnded(attempt: Attempt): void {
+    this.#placement.release(attempt);
+  }
+
+  onCursorChanged(cursor: RemoteCursor): void {
+    if (this.#awaited.has(cursor) && !cursor.awaited) this.#waitMonitor.reset();
+    if (cursor.paused && cursor.awaited) cursor.pump();
+    this.#track(cursor);
+    this.#advance();
+  }
+
+  async judge(bisection: CrashBisection): Promise<FeedError | undefined> {
+    const { start, end } = bisection;
+    // A broken connection looks like a crash, so each worker is first asked for a split with nothing in it.
+    const ask = (peer: Peer): SplitStream => this.open(peer, { start, end: start, skip: 0 }, false);
+    await Promise.all(bisection.crashed.map((peer) => confirmLoss(peer, ask(peer), this.#scope.signal)));
+    if (!bisection.convicted || this.#scope.signal.aborted) return undefined;
+    const { crashed } = bisection;
+    const positions = await sourcePositions(this.stage, start, end, this.run);
+    return crashError(describeUnits(this.dense, start, end), positions, crashed);
+  }
+
+  #unitsRead(): number {
+    const cursor = this.#latest;
+    if (!cursor) return 0;
+    return cursor.state === 'consumed' ? cursor.end : cursor.start + (this.dense ? cursor.offset : 0);
+  }
+
+  #open(split: Split): RemoteCursor {
+    const cursor = new RemoteCursor(this, split);
+    const bytes = this.pace.bytesOf(split.end - split.start);
+    this.#cursors.add(cursor);
+    this.#promised.set(cursor, bytes);
+    this.#promisedBytes += bytes;
+    return cursor;
+  }
+
+  #wantedUnits(): number {
+    return Math.min(this.#maxUnits, this.pace.splitUnits(bufferBudget(this.job), this.#flows()));
+  }
+
+  /**
+   * Short splits, side by side, keep several workers busy and share a job fairly. Where one full link is the limit,
+   * they only cost calls and memory. Splits then grow long, and are read one after another.
+   */
+  #flows(): boolean {
+    const { args, roster } = this.job;
+    return this.pace.linkBound && roster.peers.size === 1 && !this.shared && args.maxBufferedBytes === undefined;
+  }
+
+  #draw(): RemoteCursor | undefined | null {
+    const units = Math.min(this.#wantedUnits(), this.#firstPass.unitsLeft);
+    const cursor = this.source.next(units, (split) => this.#open(split), this.#advance);
+    if (cursor) this.#firstPass.drawn(cursor.start, cursor.end);
+    return cursor;
+  }
+
+  #track(cursor: RemoteCursor): void {
+    const running = cursor.state === 'running';
+    const file = (set: Set<RemoteCursor>, belongs: boolean): unknown =>
+      belongs ? set.add(cursor) : set.delete(cursor);
+    file(this.#orphans, running && cursor.attempts.length === 0 && !cursor.onTrial);
+    file(this.#paused, running && cursor.paused);
+    file(this.#awaited, cursor.awaited);
+    file(this.#failing, cursor.failed || (running && cursor.bisection.lostAlone));
+    if (running) return;
+    this.#promisedBytes -= this.#promised.get(cursor) ?? 0;
+    this.#promised.delete(cursor);
+    if (cursor.state !== 'settled') this.#cursors.delete(cursor);
+  }
+
+  #mayRunAhead(): boolean {
+    const { args, roster } = this.job;
+    const open = this.#cursors.size;
+    if (this.#failing.size > 0 || (this.#firstPass.atBound && this.#promised.size > 0)) return false;
+    if (open >= (args.maxOutstandingRequests ?? LOOKAHEAD * SPLITS_PER_THREAD * roster.threads)) return false;
+    // The first elements may be of any size, so each thread makes only one.
+    if (!this.pace.known && this.#promised.size >= Math.max(2, roster.threads)) return false;
+    // However large the elements, the next is on its way while one is used, unless the user has set the budget.
+    if (open < 2 && args.maxBufferedBytes === undefined) return true;
+    const units = this.#wantedUnits();
+    const nextBytes = open === 0 ? 0 : this.pace.bytesOf(units);
+    // Splits of one element cannot shrink to fit, and threads would wait for want of them.
+    const leeway = units === 1 && args.maxBufferedBytes === undefined ? 1.5 : 1;
+    return this.bufferedBytes + this.#promisedBytes + nextBytes <= leeway * bufferBudget(this.job);
+  }
+
+  /** If an earlier split fails the iteration, trying this suspect would cost more workers for nothing. */
+  #mayBeSpared(cursor: RemoteCursor): boolean {
+    return cursor.bisection.active && !cursor.awaited && [...this.#failing].some(({ start }) => start < cursor.start);
+  }
+
+  /** Starts whatever has become possible. */
+  readonly #advance = (wakes = true): void => {
+    if (this.#scope.signal.aborted) return;
+    for (const cursor of [...this.#paused]) {
+      if (!this.hasRoomFor(cursor)) continue;
+      cursor.pump();
+      this.#track(cursor);
+    }
+    for (const cursor of this.#orphans) {
+      const peer = this.#mayBeSpared(cursor) ? undefined : this.#placement.rescuer(cursor);
+      if (!peer) continue;
+      this.#placement.assign(cursor, peer);
+      this.#orphans.delete(cursor);
+    }
+    while (this.#mayRunAhead()) {
+      const peer = this.#placement.free();
+      const cursor = peer && this.#draw();
+      if (!cursor) break;
+      if (cursor.state === 'running') this.#placement.assign(cursor, peer);
+      this.#track(cursor);
+      this.#ahead.push(cursor);
+    }
+    if (wakes) this.#waitMonitor.wake();
+  };
+
+  #diagnose(): Diagnosis {
+    const absence = this.job.absence();
+    const cursor = [...this.#awaited].find(({ attempts }) =>
+      attempts.some(({ started, peer }) => started || (!absence && peer.failures === 0)),
+    );
+    if (cursor) {
+      const workers = cursor.attempts.map(({ peer }) => peer.address).join(' or ');
+      return {
+        subject: `the worker at ${workers}, which is alive, to make ${describeUnits(this.dense, cursor.start, cursor.end)}`,
+        absent: false,
+      };
+    }
+    return absence ?? this.source.diagnose?.() ?? { subject: 'a worker with time for the next split', absent: false };
+  }
+}

@@ -1,0 +1,192 @@
+import { type Meter, Profile } from '../../engine/run/profile';
+import type { NumberedGraph } from '../../graph/manifest';
+import { type GraphNode, nameOf } from '../../graph/node';
+import { isService, nodesOf } from '../../graph/walk';
+import type { Clock } from '../../util/clock';
+import { type Bottleneck, bottleneckOf, verdictOf } from './verdict';
+
+export interface OperatorTime {
+  /** The method that made it, or `send` for the workers' encoding and compressing. */
+  name: string;
+  /** Its place in the pipeline, from 1. */
+  step: number;
+  runsOn: 'workers' | 'reader';
+  /** Without the time of its inputs, and summed over all threads. */
+  ms: number;
+}
+
+export interface Reading {
+  spanMs: number;
+  elementsPerSecond: number;
+  waitShare: number;
+  operators: OperatorTime[];
+  bottleneck: Bottleneck;
+  verdict: string;
+}
+
+/** The totals at one moment. */
+export interface Sample {
+  at: number;
+  elements: number;
+  waitedMs: number;
+  meters: Map<Meter, number>;
+}
+
+interface Step {
+  name: string;
+  reader: Meter;
+  workers: Meter;
+  /** In the reader, its time is spent waiting for workers. */
+  remote: boolean;
+}
+
+/** A job that is being read. */
+export interface Supply {
+  workers(): number | undefined;
+  /** Brings `capacity` up to date. */
+  settle(): void;
+}
+
+/** Where one iteration's time goes. It costs a clock reading for each block, and nothing for an element. */
+export class Gauge {
+  readonly profile: Profile;
+  /** The thread time that the workers have had for this reader, used or not. */
+  readonly capacity: Meter = { ms: 0 };
+  /** The job that each distributed dataset is reading, or last read. */
+  readonly supplies = new Map<GraphNode, Supply>();
+  elements = 0;
+  readonly #steps: Step[] = [];
+  readonly #stepsByNode = new WeakMap<GraphNode, Step>();
+  readonly #stepsByGraph = new Map<string, Step[]>();
+  readonly #sends = new Map<GraphNode, Meter>();
+  #waitedMs = 0;
+  #waitingSince: number | undefined;
+  #startedAt: number | undefined;
+  #endedAt: number | undefined;
+  /** At the first element. What comes before it says nothing of the pace. */
+  #first: Sample | undefined;
+
+  constructor(
+    private readonly clock: Clock,
+    root: GraphNode,
+  ) {
+    this.profile = new Profile(clock);
+    for (const node of nodesOf(root)) {
+      const step = this.#adopt(node, stepOf(node));
+      this.#steps.push(step);
+      if (step.remote) this.#sends.set(node, { ms: 0 });
+    }
+  }
+
+  get elapsedMs(): number {
+    return this.#startedAt === undefined ? 0 : this.#now() - this.#startedAt;
+  }
+
+  get waitedMs(): number {
+    return this.#waitedMs + (this.#waitingSince === undefined ? 0 : this.#now() - this.#waitingSince);
+  }
+
+  get workers(): number | undefined {
+    const counts = [...this.supplies.values()].flatMap((supply) => supply.workers() ?? []);
+    return counts.length > 0 ? Math.max(...counts) : undefined;
+  }
+
+  beginWait(): void {
+    // The trainer has had the thread since the last reading.
+    this.profile.charge();
+    this.#waitingSince = this.#now();
+    this.#startedAt ??= this.#waitingSince;
+  }
+
+  endWait(): void {
+    [this.#waitedMs, this.#waitingSince] = [this.waitedMs, undefined];
+    this.#first ??= this.sample();
+  }
+
+  end(): void {
+    this.#endedAt ??= this.clock.now();
+  }
+
+  /** Takes in the operators that a service runs. Gives their meters by place, and then the one for sending. */
+  workerMeters(service: GraphNode, graph: NumberedGraph): Meter[] {
+    // A registered graph is fetched anew for each pass, and its nodes are then other objects.
+    const steps = this.#stepsByGraph.get(graph.id) ?? [];
+    this.#stepsByGraph.set(graph.id, steps);
+    for (const [node, place] of graph.placeOf) {
+      const known = this.#stepsByNode.get(node) ?? steps.at(place);
+      const step = this.#adopt(node, known ?? stepOf(node));
+      if (!known) this.#steps.splice(this.#steps.indexOf(this.#stepsByNode.get(service) as Step), 0, step);
+      steps[place] ??= step;
+    }
+    return [...steps.map(({ workers }) => workers), this.#sends.get(service) ?? { ms: 0 }];
+  }
+
+  sample(): Sample {
+    if (this.#endedAt === undefined) for (const supply of this.supplies.values()) supply.settle();
+    const meters = [this.capacity, ...this.#sends.values(), ...this.#steps.flatMap((at) => [at.reader, at.workers])];
+    const { elements, waitedMs } = this;
+    return { at: this.#now(), elements, waitedMs, meters: new Map(meters.map((meter) => [meter, meter.ms])) };
+  }
+
+  /** The time of each operator that has run since `from`, in the pipeline's order. */
+  operators(from?: Sample): OperatorTime[] {
+    const sends = new Map([...this.#sends].map(([node, meter]) => [this.#stepsByNode.get(node), meter]));
+    return this.#steps.flatMap((step, at) => {
+      const timeOf = (name: string, runsOn: OperatorTime['runsOn'], meter?: Meter): OperatorTime[] =>
+        meter && since(from, meter) > 0 ? [{ name, step: at + 1, runsOn, ms: since(from, meter) }] : [];
+      return [
+        ...timeOf(step.name, 'workers', step.workers),
+        ...(step.remote ? timeOf('send', 'workers', sends.get(step)) : timeOf(step.name, 'reader', step.reader)),
+      ];
+    });
+  }
+
+  /** What has happened since `earlier`, or since the first element if that came later. */
+  read(earlier?: Sample): Reading {
+    const now = this.sample();
+    const first = this.#first ?? now;
+    const from = earlier && earlier.at > first.at ? earlier : first;
+    const [spanMs, waitedMs] = [now.at - from.at, now.waitedMs - from.waitedMs];
+    const operators = this.operators(from);
+    const msOn = (place: string): number => sum(operators.filter(({ runsOn }) => runsOn === place).map(({ ms }) => ms));
+    const { workers } = this;
+    const bottleneck = bottleneckOf({
+      spanMs,
+      waitedMs,
+      readerMs: msOn('reader'),
+      remoteMs: sum(this.#steps.filter(({ remote }) => remote).map(({ reader }) => since(from, reader))),
+      workerMs: msOn('workers'),
+      capacityMs: since(from, this.capacity),
+      workers,
+    });
+    const waitShare = spanMs > 0 ? Math.min(1, waitedMs / spanMs) : Number(this.#waitingSince !== undefined);
+    const amounts = operators.map((operator) => ({ ...operator, amount: operator.ms }));
+    return {
+      spanMs,
+      elementsPerSecond: spanMs > 0 ? (1000 * (now.elements - from.elements)) / spanMs : 0,
+      waitShare,
+      operators,
+      bottleneck,
+      verdict: verdictOf({ bottleneck, waitShare, workers, operators: amounts }),
+    };
+  }
+
+  #adopt(node: GraphNode, step: Step): Step {
+    this.#stepsByNode.set(node, step);
+    this.profile.meters.set(node, step.reader);
+    return step;
+  }
+
+  #now(): number {
+    return this.#endedAt ?? this.clock.now();
+  }
+}
+
+const stepOf = (node: GraphNode): Step => ({
+  name: nameOf(node),
+  reader: { ms: 0 },
+  workers: { ms: 0 },
+  remote: isService(node),
+});
+const since = (from: Sample | undefined, meter: Meter): number => meter.ms - (from?.meters.get(meter) ?? 0);
+const sum = (numbers: number[]): number => numbers.reduce((total, number) => total + number, 0);

@@ -1,0 +1,90 @@
+// Where one worker's link is the limit, splits grow long and are read one after another.
+import t from 'tap';
+import { Dataset } from 'tensorfeed';
+import { pickUnusedPort } from 'tensorfeed/testing';
+import { Pace } from '../../../dist/reader/splits/pace.js';
+import { Stream } from '../../../dist/rpc/stream.js';
+import { startProxy } from '../../support/proxy.mjs';
+import { range, read, startCluster } from '../../support/service.mjs';
+
+process.env.TENSORFEED_SHARED_MEMORY = '0';
+const MB = 1 << 20;
+const BUDGET = 64 * MB;
+
+function paceAfter({ unitBytes, busyMs, waitedMs }) {
+  const pace = new Pace();
+  for (let split = 0; split < 5; split++) pace.record(16, 16 * busyMs, 16 * unitBytes, 16 * waitedMs);
+  return pace;
+}
+
+t.test('a split that flows lasts 200 ms of the link, and others fit the buffer', async (t) => {
+  const pace = paceAfter({ unitBytes: MB, busyMs: 0.125, waitedMs: 2 });
+  t.equal(pace.linkBound, true);
+  t.equal(pace.splitUnits(BUDGET, true), 100);
+  t.equal(pace.splitUnits(BUDGET, false), 16);
+  t.equal(paceAfter({ unitBytes: MB, busyMs: 0.125, waitedMs: 50 }).splitUnits(BUDGET, true), 16, 'a slow link');
+  t.equal(paceAfter({ unitBytes: 17 * MB, busyMs: 1, waitedMs: 10 }).splitUnits(BUDGET, true), 1, 'a large element');
+});
+
+t.test('the link is not the limit while the worker or the consumer is', async (t) => {
+  t.equal(new Pace().linkBound, false);
+  t.equal(paceAfter({ unitBytes: MB, busyMs: 2, waitedMs: 2 }).linkBound, false);
+  const pace = paceAfter({ unitBytes: MB, busyMs: 0.125, waitedMs: 2 });
+  for (let split = 0; split < 10; split++) pace.record(16, 2, 16 * MB, 0);
+  t.equal(pace.linkBound, false);
+});
+
+/** One worker behind a slow link. `held()` counts the splits that were left no room to read ahead. */
+async function behindLink(t) {
+  const port = await pickUnusedPort();
+  const proxy = await startProxy(t, port, { mbPerS: 150 });
+  const cluster = await startCluster(t, { worker: { port, advertise: proxy.address, threads: 2 } });
+  const windows = t.capture(Stream.prototype, 'readAhead', Stream.prototype.readAhead);
+  const held = () => windows.calls.filter(({ args }) => args[0] === 0).length;
+  const open = (count, { deterministic = true, ...options } = {}) =>
+    Dataset.range(3)
+      .map((at) => new Uint8Array(17 * MB).fill(at + 1))
+      .cache()
+      .repeat()
+      .take(count)
+      .distribute({ service: cluster.target, compression: 'none', ...options })
+      .withOptions({ deterministic })
+      .iterator();
+  return { cluster, proxy, held, open };
+}
+
+const endsOf = (elements) => elements.map(({ data }) => [data.length, data[0], data.at(-1)]);
+const expected = (count) => range(count).map((at) => [17 * MB, (at % 3) + 1, (at % 3) + 1]);
+
+async function readUntilHeld(iterator, held) {
+  const elements = [];
+  while (held() === 0 && elements.length < 20) elements.push(...endsOf(await read(iterator, 1)));
+  return elements;
+}
+
+const UPSETS = {
+  nothing: () => undefined,
+  'a broken connection': ({ proxy }) => proxy.reset(),
+  'a second worker': ({ cluster }) => cluster.addWorker({ port: 0, advertise: undefined }),
+};
+
+for (const [upset, strike] of Object.entries(UPSETS)) {
+  t.test(`a split that is held back arrives whole and in order, after ${upset}`, async (t) => {
+    const link = await behindLink(t);
+    const iterator = link.open(Infinity);
+    const elements = await readUntilHeld(iterator, link.held);
+    t.ok(link.held() > 0);
+    await strike(link);
+    elements.push(...endsOf(await read(iterator, 5)));
+    await iterator.return();
+    t.strictSame(elements, expected(elements.length));
+  });
+}
+
+t.test('the last splits arrive, in any order, and a budget that the user set holds none back', async (t) => {
+  const { held, open } = await behindLink(t);
+  t.strictSame(endsOf(await read(open(10, { maxBufferedBytes: 8 * BUDGET }))), expected(10));
+  t.equal(held(), 0);
+  t.strictSame(endsOf(await read(open(10))), expected(10));
+  t.strictSame(endsOf(await read(open(10, { deterministic: false }))).sort(), expected(10).sort());
+});
