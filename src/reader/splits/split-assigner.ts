@@ -15,7 +15,7 @@ export interface SplitAssigner {
   diagnose?(): Diagnosis;
 }
 
-/** A lone reader owns its cursor, and needs no one's leave. */
+/** A lone reader takes the units in order, and asks no one. */
 export function localAssigner(first: number, units: number): SplitAssigner {
   let next = first;
   return {
