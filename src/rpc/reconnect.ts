@@ -13,7 +13,8 @@ export async function stayConnected(clock: Clock, signal: AbortSignal, subscript
   let failures = 0;
   while (!signal.aborted) {
     try {
-      return await subscription.follow(failures, () => (failures = 0));
+      await subscription.follow(failures, () => (failures = 0));
+      return;
     } catch (error) {
       failures++;
       subscription.onFailure?.(error, failures);

@@ -20,11 +20,6 @@ export class BlockQueue {
     this.bytes += block.bytes;
   }
 
-  /** Puts blocks back in front. */
-  restore(blocks: Block[]): void {
-    for (const block of [...blocks, ...this.takeAll()]) this.push(block);
-  }
-
   take(most = Infinity): Block | undefined {
     if (this.length === 0) return undefined;
     const [first] = this.#blocks;

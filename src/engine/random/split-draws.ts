@@ -1,7 +1,7 @@
 import { basename, sep } from 'node:path';
 import { NDArray } from '../../element/ndarray';
 import { leavesByPath } from '../../element/nest';
-import type { Element } from '../../element/types';
+import type { Element, Leaf } from '../../element/types';
 import { describe, FeedError } from '../../errors';
 import type { ArrayFile, ImageList, RecordIndex } from '../../graph/file-args';
 import { type GraphNode, listedPaths, nameOf, type Op, type Table } from '../../graph/node';
@@ -95,12 +95,12 @@ export function keyHashOf(element: Element, key: string): number {
     throw new FeedError('INVALID_ARGUMENT', `The element has no field "${key}" to split by. Its fields are: ${fields}`);
   }
   const [, field] = leaf;
-  const value: unknown = field instanceof NDArray && field.shape.length === 0 ? field.toArray() : field;
+  const value = field instanceof NDArray && field.shape.length === 0 ? (field.toArray() as Leaf) : field;
   if (value === null || value === undefined || Number.isNaN(value)) {
     throw new FeedError(
       'INVALID_ARGUMENT',
       `The field "${key}" is ${describe(value)}, which names no part. Filter such elements out before split()`,
     );
   }
-  return hashText(typeof value === 'object' ? native.fingerprint(value) : String(value as string | number));
+  return hashText(typeof value === 'object' ? native.fingerprint(value) : String(value));
 }

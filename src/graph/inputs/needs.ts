@@ -1,6 +1,6 @@
 import { FeedError } from '../../errors';
 import type { Needs } from '../function-types';
-import { checkVersions, type Versions } from '../modules/import-graph';
+import { checkVersions } from '../modules/import-graph';
 import { variablesReadBy } from './environment';
 import { allCodesOf, type PortableInputs } from './portable-inputs';
 

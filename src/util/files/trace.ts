@@ -29,7 +29,9 @@ type Binding = Partial<Record<string, (...args: unknown[]) => unknown>>;
 
 const opensToRead = (flags: unknown): boolean => (Number(flags) & (constants.O_WRONLY | constants.O_RDWR)) === 0;
 type Note = (trace: FileTrace, path: string, second: unknown) => void;
-const opening: Note = (trace, path, flags) => void (opensToRead(flags) && trace.notePath(path));
+const opening: Note = (trace, path, flags) => {
+  if (opensToRead(flags)) trace.notePath(path);
+};
 const looking: Note = (trace, path) => trace.notePresence(path);
 
 /** All of node:fs goes through these, however it was imported. Wrapping its exports would miss `const { x } = fs`. */
