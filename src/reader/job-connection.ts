@@ -93,6 +93,7 @@ export class JobConnection implements Job {
     return {
       jobId: joined?.jobId ?? this.readerId,
       jobName: args.jobName ?? '',
+      byId: typeof options.dataset === 'string',
       graphId: joined?.graphId ?? (options.dataset as SerializedGraph).id,
       compression: args.compression ?? ((joined?.compression || 'auto') as Compression),
     };

@@ -34,7 +34,7 @@ export interface Job {
   readonly roster: Roster;
   readonly dispatcherAway: boolean;
   /** The part of a request that is the same for every worker and stage. */
-  readonly work: Pick<Work, 'jobId' | 'jobName' | 'graphId' | 'compression' | 'forTask'>;
+  readonly work: Pick<Work, 'jobId' | 'jobName' | 'graphId' | 'compression' | 'forTask' | 'byId'>;
   readonly graph?: NumberedGraph;
   readonly watch?: JobWatch;
   /** Says so if there is no worker to wait for. */

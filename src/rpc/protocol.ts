@@ -86,6 +86,7 @@ export interface Work {
   deterministic?: boolean;
   forTask?: boolean;
   traceFiles?: boolean;
+  byId?: boolean;
 }
 
 /** The id of a reader that a worker runs on behalf of one of TensorFlow's clients. */

@@ -1,9 +1,11 @@
 import { attachmentsOf, type GraphNode, type NodeOf } from '../../graph/node';
+import { native } from '../../native/addon';
 import { arraySlices, streamedSlices, wholeArrays } from '../../sources/arrays/source';
 import { canSeek } from '../../sources/arrays/stored';
 import { stampAnewFor } from '../../sources/frozen';
 import { imageFolderSource } from '../../sources/image-folder';
 import { rangeSource } from '../../sources/range';
+import { checkIndex, mayOutliveIndex } from '../../sources/records/check-index';
 import { indexedRecords, streamedRecords } from '../../sources/records/source';
 import { slicesSource } from '../../sources/slices';
 import type { OpenSource, Rows, Source, SplitSource } from '../../sources/source';
@@ -91,8 +93,22 @@ export const arrays: Operator<'arrays'> = (node) => {
   return node.args.slices ? fromArraySlices(node) : fromSource(node, wholeArrays(node));
 };
 
+/** A registered dataset may be read long after it was indexed. A worker checks that again whenever the files change. */
+function checkIndexOnce(node: NodeOf<'records'>, host: Host): Promise<string> {
+  return oncePerIteration(node, host, 'index', async (onStep) => {
+    const part = await freshPartOf(spaceOf(node, host), await stampSources([node], onStep));
+    if (native.findShared(part, 'checked') === undefined) await checkIndex(node);
+    native.share(part, 'checked', true);
+    return part;
+  });
+}
+
 export const records: Operator<'records'> = (node) => {
   const { args, files, data } = node;
   if (args.count === undefined) return fromSplits(node, streamedRecords(args, files));
-  return fromSource(node, indexedRecords(args, files, data as NonNullable<typeof data>));
+  const source = indexedRecords(args, files, data as NonNullable<typeof data>);
+  return fromSource(node, source, async (host) => {
+    if (host.byId && mayOutliveIndex(node)) await checkIndexOnce(node, host);
+    return source.open(() => spaceOf(node, host));
+  });
 };

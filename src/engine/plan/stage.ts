@@ -101,6 +101,8 @@ export interface Host {
   readonly profile?: Profile;
   /** On a worker, where one iteration has a host for each split. Elsewhere a host serves one whole iteration. */
   readonly jobId?: string;
+  /** The job's reader has not built the dataset, so it cannot check that the files are as they were. */
+  readonly byId?: boolean;
   /** The host that this is a variant of, within one iteration. */
   readonly outer?: Host;
   readService(node: ServiceNode, run: Run, checkpoint: Checkpoint): Blocks;

@@ -39,6 +39,7 @@ export class RelayLink {
       workerId: start.workerId,
       graphId: guest.graphId,
       keys: join.keys,
+      byId: true,
       // A reader has a thread apart from its splits, whose functions would hold up its answers.
       jobId: this.ownTask ? join.jobId || join.readerId : `host-of-${relayReaderId(start.taskId)}`,
       jobName: this.ownTask ? join.jobName : '',

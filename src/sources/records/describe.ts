@@ -10,7 +10,7 @@ import { firstOf, spanOf } from './sample';
 import { formatOf } from './source';
 
 /** Up to this many bytes, finding every record takes a fraction of a second. */
-const MAX_INDEXED_BYTES = 32 << 20;
+export const MAX_INDEXED_BYTES = 32 << 20;
 const WANTED_SPLITS = 256;
 const MIN_SPLIT_BYTES = 128 << 10;
 const MAX_SPLIT_BYTES = 4 << 20;

@@ -54,6 +54,7 @@ export class RunFactory {
       activity: this.activity,
       profile: graph.meter.profile,
       jobId: work.jobId,
+      byId: work.byId,
       readService: (node, run, checkpoint) => services.read(node, run, checkpoint),
       spaceFor: (node) =>
         graph.placeOf.has(node) ? `${graphSpace(self.id, graph.id)}${graph.placeOf.get(node) ?? 0}/` : undefined,

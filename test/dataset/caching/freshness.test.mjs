@@ -279,6 +279,18 @@ t.test('workers do not read a file that has changed since the dataset was built'
   await t.rejects(read(built), changed, 'before one');
 });
 
+t.test('a registered dataset is not cut at the places of records that have moved', async (t) => {
+  const { write } = filesIn(t);
+  const datasetId = await registerDataset(service, Dataset.textLines(many(write, '.txt', '10\n2\n')).map(Number));
+  const total = async (options) => sum(await read(fromDatasetId({ service, datasetId, ...options })));
+  t.equal(await total(), 480);
+  write('parts/101.txt', '10\n3\n');
+  t.equal(await total(), 481, 'records that stay in place are read as they are now');
+  write('parts/101.txt', '1\n02\n');
+  for (const options of [{}, { processingMode: 'parallel_epochs' }])
+    await t.rejects(total(options), { code: 'FAILED_PRECONDITION', message: /101\.txt has changed/ });
+});
+
 t.test('a cache after a dataset id serves its own run alone', async (t) => {
   const { write, cache } = filesIn(t);
   const path = write('label.txt', '0');
