@@ -13,6 +13,15 @@ export function nodesOf(root: GraphNode): GraphNode[] {
   return [...seen];
 }
 
+/** The nodes that come before a `distribute`, with those nodes themselves. */
+export function distributedNodesOf(root: GraphNode): Set<GraphNode> {
+  return new Set(
+    nodesOf(root)
+      .filter(({ op }) => op === 'distribute')
+      .flatMap(nodesOf),
+  );
+}
+
 export function isService(node: GraphNode): node is ServiceNode {
   return node.op === 'distribute' || node.op === 'registered';
 }

@@ -1,7 +1,7 @@
 import { plan } from '../../engine/plan/plan';
 import { attachmentsOf, type GraphNode } from '../../graph/node';
 import { capturingOnce } from '../../graph/user-function';
-import { nodesOf } from '../../graph/walk';
+import { distributedNodesOf, nodesOf } from '../../graph/walk';
 
 /** The identities of a pipeline's functions, with the values that they capture, at two moments. */
 export interface FunctionIdentities {
@@ -14,7 +14,7 @@ const firstIdentities = new WeakMap<GraphNode, string>();
 
 export function identifyFunctions(root: GraphNode): FunctionIdentities {
   const nodes = nodesOf(root);
-  const sent = new Set(nodes.filter(({ op }) => op === 'distribute').flatMap(nodesOf));
+  const sent = distributedNodesOf(root);
   const identities: FunctionIdentities = { now: new Map(), first: new Map() };
   const found = capturingOnce(() => nodes.map((node) => attachmentsOf(node).fn?.identity()));
   for (const [at, node] of nodes.entries()) {

@@ -8,7 +8,7 @@ import { openStage } from '../../engine/run/open';
 import { toFeedError } from '../../errors';
 import { attachmentsOf, type GraphNode } from '../../graph/node';
 import { capturingOnce } from '../../graph/user-function';
-import { nodesOf } from '../../graph/walk';
+import { distributedNodesOf, nodesOf } from '../../graph/walk';
 import { FetchedGraphs } from '../../reader/fetched-graphs';
 import { ServiceReader } from '../../reader/service-reader';
 import { Gauge, type OperatorTime } from '../../reader/stats/gauge';
@@ -230,8 +230,7 @@ export class DatasetIterator<T> implements AsyncIterableIterator<T> {
   }
 
   #checkSentFiles(): void {
-    const sent = nodesOf(this.root).flatMap((node) => (node.op === 'distribute' ? nodesOf(node) : []));
-    for (const node of new Set(sent)) checkStamps(attachmentsOf(node).files ?? []);
+    for (const node of distributedNodesOf(this.root)) checkStamps(attachmentsOf(node).files ?? []);
   }
 
   #close(): Promise<void> {

@@ -32,7 +32,10 @@ export const split: Operator<'split'> = (node, [input]) => {
   if (node.data && input.kind === 'indexed') return listedPart(input, node.data, count ?? 0);
 
   const draw = splitDraw(input.node, seed);
-  const gapFor = (hash: number): Gap | undefined => (draw(hash) >= from && draw(hash) < to ? undefined : FILTERED);
+  const gapFor = (hash: number): Gap | undefined => {
+    const drawn = draw(hash);
+    return drawn >= from && drawn < to ? undefined : FILTERED;
+  };
   const source = key === undefined ? sourceOf(input.node) : undefined;
   let placeHash: ((position: number) => number) | undefined;
 

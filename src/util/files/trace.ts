@@ -115,13 +115,13 @@ export class FileTrace {
   notePath(given: string): void {
     if (!this.#open || !(this.#isNew(given) || this.#rewrites.watches(given))) return;
     const { path, stamp, changedMs } = untraced(() => this.#stamper.stamp(given));
-    if (!NOT_DATA.test(path)) this.note([[given, stamp, changedMs > this.#stamper.startedMs - TICK_MS]]);
+    if (!NOT_DATA.test(path)) this.note([[given, stamp, this.#isScratch(changedMs)]]);
   }
 
   notePresence(path: string): void {
     if (!this.#open || NOT_DATA.test(path) || !this.#isNew(`${path}\0`)) return;
     const { stamp, changedMs } = untraced(() => this.#stamper.stamp(path, false));
-    this.note([[path, stamp === ABSENT ? ABSENT : PRESENT, changedMs > this.#stamper.startedMs - TICK_MS]]);
+    this.note([[path, stamp === ABSENT ? ABSENT : PRESENT, this.#isScratch(changedMs)]]);
   }
 
   note(reads: readonly FileRead[]): void {
@@ -140,6 +140,10 @@ export class FileTrace {
         return [path, own.stamp === ABSENT ? UNSEEN : own.stamp, false];
       }),
     );
+  }
+
+  #isScratch(changedMs: number): boolean {
+    return changedMs > this.#stamper.startedMs - TICK_MS;
   }
 
   #isNew(text: string): boolean {
