@@ -32,7 +32,7 @@ await main(async () => {
   const command = isIsolated() ? undefined : namespaceCommand();
 
   let python;
-  if (options.tensorflow && options.workloads.some(({ peer }) => peer)) {
+  if (options.tensorflow && options.workloads.some(({ peer, usesPython }) => peer ?? usesPython)) {
     // Before entering the namespace, from which no package can be fetched.
     if (command || isIsolated() || options.exposeTensorflow) python = findPython(options.python);
     else

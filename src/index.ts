@@ -6,14 +6,6 @@ export { LocalCluster, type LocalClusterOptions } from './cluster/local-cluster'
 export { Dataset, type IteratorOptions } from './dataset/dataset';
 export type { CsvOptions, JsonLinesOptions, TextOptions, WebDatasetOptions } from './dataset/nodes/file-nodes';
 export type { DatasetIterator, IteratorStats } from './dataset/iteration/iterator';
-export type {
-  BatchOptions,
-  BucketOptions,
-  CacheOptions,
-  InterleaveOptions,
-  PaddedBatchOptions,
-  ShuffleOptions,
-} from './dataset/nodes/operator-args';
 export { type Builtin, ops } from './dataset/ops/ops';
 export type { IteratorState } from './dataset/iteration/saved-state';
 export {
@@ -25,7 +17,6 @@ export {
 } from './dataset/service/service';
 export type { ServiceResolver } from './dataset/service/service-link';
 export type { DistributeOptions } from './dataset/service/service-options';
-export type { SampleOptions } from './dataset/nodes/source-nodes';
 export type { SplitOptions } from './dataset/nodes/split-nodes';
 export type { TensorContext } from './dataset/tensor-types';
 export type { WriteTFRecordOptions } from './dataset/write-tfrecord';
@@ -37,6 +28,13 @@ export { NDArray } from './element/ndarray';
 export { release } from './element/release';
 export type { ElementSpec } from './element/spec';
 export type { Batched, Element } from './element/types';
+export type { BatchOptions, PaddedBatchOptions } from './engine/operators/batch';
+export type { BucketOptions } from './engine/operators/bucket-by-length';
+export type { CacheOptions } from './engine/operators/cache';
+export type { InterleaveOptions } from './engine/operators/interleave';
+export type { SampleOptions } from './engine/operators/sample';
+export type { ShardOptions } from './engine/operators/shard';
+export type { ShuffleOptions } from './engine/operators/shuffle';
 export type { ElementContext } from './engine/run/invoke';
 export { type ErrorCode, FeedError } from './errors';
 export { fromModule, type ModuleExport } from './graph/module-export';

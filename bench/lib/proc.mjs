@@ -1,4 +1,5 @@
 // What Linux knows about a process. MB means 10^6 bytes.
+import { execFileSync } from 'node:child_process';
 import { readFileSync } from 'node:fs';
 
 const MS_PER_TICK = 10;
@@ -22,3 +23,14 @@ export function cpuMs(pid) {
 
 /** All that has crossed loopback in this network namespace, with packet headers. */
 export const loopbackBytes = () => Number(/\blo:\s*(\d+)/.exec(readFileSync('/proc/net/dev', 'utf8'))[1]);
+
+/** What a process has received on its open TCP connections, by the port at their other end. */
+export function receivedBytesByPort(pid) {
+  const byPort = new Map();
+  for (const line of execFileSync('ss', ['-HOtinp'], { encoding: 'utf8', maxBuffer: 2 ** 28 }).split('\n')) {
+    if (!line.includes(`pid=${pid},`)) continue;
+    const port = Number(line.split(/\s+/)[4].split(':').at(-1));
+    byPort.set(port, (byPort.get(port) ?? 0) + Number(/bytes_received:(\d+)/.exec(line)?.[1] ?? 0));
+  }
+  return byPort;
+}

@@ -3,6 +3,7 @@
 //   cases        By label: `(trial, options)` measures once, and gives a number for each column. See lib/trial.mjs.
 //   columns      Their headings, by key.
 //   peer         Optional: a request for tensorflow/driver.py, which adds the case 'TensorFlow'.
+//   usesPython   Optional: it has no peer, and needs the Python all the same.
 //   targets      Each has `what`, `value({ median, worst })`, and optionally `unit` and `atLeast` or `atMost`.
 //   runs, once   Optional: fewer runs by default, or only ever one.
 //   prepare      Optional: makes its input files, once, before any case runs.
@@ -19,7 +20,9 @@ import { conditions, huge, large } from './large-elements.mjs';
 import { epoch, newWorker } from './latency.mjs';
 import { limits } from './limits.mjs';
 import { modes } from './modes.mjs';
+import { OFFLOAD_WORKLOADS } from './offload.mjs';
 import { dispatcherDown, recovery } from './recovery.mjs';
+import { references } from './references.mjs';
 import { register } from './register.mjs';
 import { resume } from './resume.mjs';
 import { scaleOut } from './scale-out.mjs';
@@ -40,6 +43,8 @@ export const WORKLOADS = [
   fit,
   tensors,
   ...FILE_WORKLOADS,
+  ...OFFLOAD_WORKLOADS,
+  references,
   ...INTEROP_WORKLOADS,
   limits,
   epoch,

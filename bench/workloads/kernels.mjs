@@ -8,6 +8,7 @@ import { expectEqual, wrongData } from '../lib/expect.mjs';
 import { againstTensorFlow } from '../lib/throughput.mjs';
 
 const IMAGES = { folder: inRoot('.build/bench/images'), batch: 32 };
+export const PHOTOS_FOLDER = path.join(IMAGES.folder, 'photos');
 const IMAGE_VALUES = 224 * 224 * 3;
 const EXAMPLES = { file: inRoot('.build/bench/examples.tfrecord'), count: 200_000, batch: 256 };
 
@@ -31,7 +32,7 @@ function imagesPipeline(_files, tolerance = 1e-6) {
     if (!wanted.values.every((value, at) => Math.abs(value - image.data[row * IMAGE_VALUES + at * stride]) < tolerance))
       wrongData(position, `image ${row} differs`);
   };
-  const dataset = Dataset.imageFolder(path.join(folder, 'photos'))
+  const dataset = Dataset.imageFolder(PHOTOS_FOLDER)
     .repeat()
     .map({ image: [ops.decodeImage(), ops.resize([224, 224]), ops.scale(1 / 255)] })
     .batch(batch);

@@ -1,11 +1,14 @@
+#include <cstring>
 #include <limits>
 #include <utility>
+#include <vector>
 
 #include "addon/buffers.h"
 #include "addon/context.h"
 #include "addon/values.h"
 #include "formats/zstd_frame.h"
 #include "store/frame_file.h"
+#include "store/select_rows.h"
 #include "store/shared_values.h"
 
 namespace tensorfeed::addon {
@@ -24,6 +27,16 @@ Napi::Value Share(const CallbackInfo& info) {
 Napi::Value FindShared(const CallbackInfo& info) {
   const auto value = SharedValues::Global().Find(StringOf(info[0]), StringOf(info[1]));
   return value ? ToJs(info.Env(), *value) : info.Env().Undefined();
+}
+
+Napi::Value SelectShared(const CallbackInfo& info) {
+  const auto table = SharedValues::Global().Find(StringOf(info[0]), StringOf(info[1]));
+  if (!table) return info.Env().Undefined();
+  const Span pairs = SpanOf(info[2]);
+  std::vector<RowRange> ranges(pairs.size / sizeof(RowRange));
+  if (!ranges.empty()) std::memcpy(ranges.data(), pairs.data, ranges.size() * sizeof(RowRange));
+  Value rows = SelectRows(*table, ranges);
+  return info[3].ToBoolean() ? HandleOf(info.Env(), std::move(rows)) : ToJs(info.Env(), rows);
 }
 
 Napi::Value DropShared(const CallbackInfo& info) {
@@ -90,6 +103,7 @@ Napi::Value TransformBytes(const CallbackInfo& info) {
 void ExportStores(Napi::Object exports) {
   Export(exports, "share", Share);
   Export(exports, "findShared", FindShared);
+  Export(exports, "selectShared", SelectShared);
   Export(exports, "dropShared", DropShared);
   Export(exports, "saveFrame", Save);
   Export(exports, "loadFrame", Load);

@@ -12,6 +12,9 @@
 namespace tensorfeed::addon {
 namespace {
 
+// Tells our handles from those of other addons.
+constexpr napi_type_tag kHandleTag = {0x74656e736f726665, 0x65642068616e646c};
+
 [[noreturn]] void Refuse(const std::string& message) { throw Error(Code::kInvalidArgument, message); }
 
 Text TextOf(Napi::Value value) {
@@ -104,6 +107,9 @@ Value Read(Napi::Value value, size_t depth) {
       return {TextOf(value)};
     case napi_object:
       return ReadObject(value.As<Napi::Object>(), depth);
+    case napi_external:
+      if (value.As<Napi::External<Value>>().CheckTypeTag(&kHandleTag)) return TakeBlockHandle(value);
+      [[fallthrough]];
     default:
       Refuse("A function or a symbol cannot be serialized");
   }
@@ -184,9 +190,7 @@ class Builder {
   Napi::Value NativeBlockHandle() const {
     auto result = Napi::Object::New(env_);
     result.Set("bytes", BytesOf(*sealed_));
-    const auto free = [](Napi::Env /*env*/, Value* held) { std::unique_ptr<Value>(held).reset(); };
-    result.Set("handle",
-               Napi::External<Value>::New(env_, std::make_unique<Value>(std::move(*sealed_)).release(), free));
+    result.Set("handle", HandleOf(env_, std::move(*sealed_)));
     return result;
   }
 
@@ -228,6 +232,13 @@ Napi::Value ToJsWithHandle(Napi::Env env, Value value, const Napi::Array& path) 
   Value* part = &value;
   for (uint32_t depth = 0; part != nullptr && depth < path.Length(); ++depth) part = ChildOf(*part, path.Get(depth));
   return Builder(env, part != nullptr && BytesOf(*part) >= kMinHandleBytes ? part : nullptr)(value);
+}
+
+Napi::Value HandleOf(Napi::Env env, Value value) {
+  const auto free = [](Napi::Env /*env*/, Value* held) { std::unique_ptr<Value>(held).reset(); };
+  const auto handle = Napi::External<Value>::New(env, std::make_unique<Value>(std::move(value)).release(), free);
+  handle.TypeTag(&kHandleTag);
+  return handle;
 }
 
 Napi::Value OpenBlockHandle(Napi::Value handle) {

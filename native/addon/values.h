@@ -15,6 +15,8 @@ Napi::Value ToJs(Napi::Env env, const Value& value);
 
 // As ToJs. But if what lies at `path`, a list of keys, is large, it stays native, and a handle stands in its place.
 Napi::Value ToJsWithHandle(Napi::Env env, Value value, const Napi::Array& path);
+// Keeps a value native. FromJs takes the handle in its place, and empties it.
+Napi::Value HandleOf(Napi::Env env, Value value);
 // These empty a handle.
 Napi::Value OpenBlockHandle(Napi::Value handle);
 Value TakeBlockHandle(Napi::Value handle);

@@ -1,6 +1,5 @@
 #include "store/shared_values.h"
 
-#include <iterator>
 #include <utility>
 
 namespace tensorfeed {
@@ -33,8 +32,9 @@ std::shared_ptr<const Value> SharedValues::Find(const std::string& space, const 
 
 void SharedValues::Drop(const std::string& prefix) {
   const std::lock_guard lock(mutex_);
-  for (auto space = spaces_.begin(); space != spaces_.end();) {
-    space = space->first.compare(0, prefix.size(), prefix) == 0 ? spaces_.erase(space) : std::next(space);
+  for (auto space = spaces_.lower_bound(prefix); space != spaces_.end();) {
+    if (space->first.compare(0, prefix.size(), prefix) != 0) break;
+    space = spaces_.erase(space);
   }
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <mutex>
 #include <string>
@@ -28,7 +29,7 @@ class SharedValues {
   };
 
   std::mutex mutex_;
-  std::unordered_map<std::string, Space> spaces_;
+  std::map<std::string, Space> spaces_;
 };
 
 }  // namespace tensorfeed

@@ -26,6 +26,7 @@ const LONG = [
   'test/service/faults/crashes',
   'test/service/faults/mid-job',
   'test/service/faults/recovery',
+  'test/service/references/drawn',
   'test/service/shared-jobs',
   'test/simulation/',
   'test/status/',
@@ -36,6 +37,7 @@ const SHORT = [
   'test/chaos/',
   'test/dataset/resuming/resume-contract',
   'test/service/faults/recovery',
+  'test/service/references/drawn',
   'test/simulation/',
 ];
 

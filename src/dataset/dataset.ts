@@ -1,19 +1,41 @@
 import type { NDArray } from '../element/ndarray';
 import type { ElementSpec } from '../element/spec';
 import type { Batched, Element, ElementOf, SliceOf, Unbatched } from '../element/types';
+import { type BatchOptions, batchNode, type PaddedBatchOptions, paddedBatchNode } from '../engine/operators/batch';
+import { bucketByLengthNode, type BucketOptions } from '../engine/operators/bucket-by-length';
+import { builtinNode } from '../engine/operators/builtin';
+import { cacheNode, type CacheOptions } from '../engine/operators/cache';
+import { concatenateNode } from '../engine/operators/concatenate';
+import { enumerateNode } from '../engine/operators/enumerate';
+import { filterNode } from '../engine/operators/filter';
+import { flatMapNode } from '../engine/operators/flat-map';
+import { generatorNode } from '../engine/operators/generator';
+import { ignoreErrorsNode } from '../engine/operators/ignore-errors';
+import { interleaveNode, type InterleaveOptions } from '../engine/operators/interleave';
+import { mapNode } from '../engine/operators/map';
+import { mapTensorsNode } from '../engine/operators/map-tensors';
+import { optionsNode } from '../engine/operators/options';
+import { prefetchNode } from '../engine/operators/prefetch';
+import { repeatNode } from '../engine/operators/repeat';
+import { sampleNode, type SampleOptions } from '../engine/operators/sample';
+import '../engine/operators/service';
+import { shardNode, type ShardOptions } from '../engine/operators/shard';
+import { shuffleNode, type ShuffleOptions } from '../engine/operators/shuffle';
+import { skipNode } from '../engine/operators/skip';
+import { takeNode } from '../engine/operators/take';
+import { unbatchNode } from '../engine/operators/unbatch';
 import { explain } from '../engine/plan/explain';
 import { plan } from '../engine/plan/plan';
 import type { ElementContext } from '../engine/run/invoke';
 import { FeedError } from '../errors';
 import { isModuleExport, type ModuleExport } from '../graph/module-export';
-import { bindGraph, type GraphNode, type NodeOf, type Op, type PipelineOptions } from '../graph/node';
-import { userFunction } from '../graph/user-function';
+import { aDataset, bindGraph, type GraphNode, type PipelineOptions } from '../graph/node';
 import type { ArrayOptions, NamedArrayOptions } from '../sources/arrays/describe';
 import type { ImageFolderOptions } from '../sources/image-folder';
 import type { Paths } from '../sources/paths';
 import type { RecordOptions } from '../sources/records/describe';
 import { type TfjsDataset, type TfjsOptions, toTfjsDataset } from '../tfjs/dataset';
-import { aBoolean, aCount, aFunction, anInteger, anything, aSize, checkOptions } from '../util/checks';
+import { aCount, aFunction, anything, checkOptions, noSecondArgument } from '../util/checks';
 import { keepingAlive } from '../util/event-loop';
 import { inferSpec } from './element-spec';
 import { drawnSeedOf } from './iteration/drawn-seed';
@@ -23,25 +45,7 @@ import { type IteratorState, loadState } from './iteration/saved-state';
 import { unclosedIterators } from './iteration/unclosed-iterators';
 import * as files from './nodes/file-nodes';
 import type { CsvCell, CsvOptions, JsonLinesOptions, TextOptions, WebDatasetOptions } from './nodes/file-nodes';
-import * as args from './nodes/operator-args';
-import type {
-  BatchOptions,
-  BucketOptions,
-  CacheOptions,
-  InterleaveOptions,
-  PaddedBatchOptions,
-  ShuffleOptions,
-} from './nodes/operator-args';
-import {
-  aDataset,
-  itemsNode,
-  listFilesNode,
-  rangeNode,
-  sampleNode,
-  type SampleOptions,
-  slicesNode,
-  zipNode,
-} from './nodes/source-nodes';
+import { itemsNode, listFilesNode, rangeNode, slicesNode, zipNode } from './nodes/source-nodes';
 import { splitNodes, type SplitOptions } from './nodes/split-nodes';
 import { type AfterBuiltins, type BuiltinsFor, toBuiltinTree } from './ops/ops';
 import { checkServiceOptions, type DistributeOptions } from './service/service-options';
@@ -99,14 +103,14 @@ export class Dataset<T = Element> implements AsyncIterable<T> {
   /** One element: a copy of `value`. */
   static fromTensors<V>(value: V): Dataset<ElementOf<V>>;
   static fromTensors(value: unknown, second?: unknown): Dataset<unknown> {
-    args.noSecondArgument(second, 'fromTensors()', AS_FIELDS);
+    noSecondArgument(second, 'fromTensors()', AS_FIELDS);
     return new Dataset(itemsNode([value]));
   }
 
   /** A plain array's items, an NDArray's or tensor's slices along its first axis, or an object of those side by side. */
   static fromTensorSlices<V extends object>(data: V): Dataset<SliceOf<V>>;
   static fromTensorSlices(data: unknown, second?: unknown): Dataset<unknown> {
-    args.noSecondArgument(second, 'fromTensorSlices()', AS_FIELDS);
+    noSecondArgument(second, 'fromTensorSlices()', AS_FIELDS);
     return new Dataset(slicesNode(data));
   }
 
@@ -114,18 +118,13 @@ export class Dataset<T = Element> implements AsyncIterable<T> {
   static fromGenerator<V>(
     generate: ((context: ElementContext) => Items<V> | PromiseLike<Items<V>>) | ModuleExport<Items<V>>,
   ): Dataset<ElementOf<V>> {
-    return new Dataset({
-      op: 'generator',
-      inputs: [],
-      args: {},
-      fn: userFunction(generate, 'the function of fromGenerator()'),
-    });
+    return new Dataset(generatorNode(generate));
   }
 
   /** The absolute paths of the files that match now, sorted. */
   static listFiles(patterns: Paths): Dataset<string>;
   static listFiles(patterns: Paths, second?: unknown): Dataset<string> {
-    args.noSecondArgument(second, 'listFiles()', AS_LIST);
+    noSecondArgument(second, 'listFiles()', AS_LIST);
     return new Dataset(listFilesNode(patterns));
   }
 
@@ -204,10 +203,9 @@ export class Dataset<T = Element> implements AsyncIterable<T> {
   map<R>(fn: ElementFunction<T, R>): Dataset<ElementOf<R>>;
   map<const B extends BuiltinsFor<T>>(builtins: B): Dataset<AfterBuiltins<T, B>>;
   map(how: unknown, second?: unknown): Dataset<unknown> {
-    args.noSecondArgument(second, 'map()', 'Put built-ins in a list. For parallel calls, use distribute()');
-    if (typeof how !== 'function' && !isModuleExport(how))
-      return this.#then('builtin', { args: { tree: toBuiltinTree(how) } });
-    return this.#then('map', { args: {}, fn: userFunction(how, 'the function given to map()') });
+    noSecondArgument(second, 'map()', 'Put built-ins in a list. For parallel calls, use distribute()');
+    const isFunction = typeof how === 'function' || isModuleExport(how);
+    return new Dataset(isFunction ? mapNode(this.#node, how) : builtinNode(this.#node, toBuiltinTree(how)));
   }
 
   /** As `map`, with tfjs tensors for the numbers and arrays. It disposes the tensors that `fn` gets and makes. */
@@ -215,79 +213,74 @@ export class Dataset<T = Element> implements AsyncIterable<T> {
     fn: ((tensors: Tensors<T>, context: TensorContext) => R) | ModuleExport<R>,
   ): Dataset<FromTensors<Awaited<R>>>;
   mapTensors(fn: unknown, second?: unknown): Dataset<unknown> {
-    args.noSecondArgument(second, 'mapTensors()', 'For a model, call loadModel() of the context');
-    return this.#then('mapTensors', { args: {}, fn: userFunction(fn, 'the function given to mapTensors()') });
+    noSecondArgument(second, 'mapTensors()', 'For a model, call loadModel() of the context');
+    return new Dataset(mapTensorsNode(this.#node, fn));
   }
 
   filter<S extends T>(keep: (element: T, context: ElementContext) => element is S): Dataset<S>;
   filter(keep: ElementFunction<T, unknown>): Dataset<T>;
   filter(keep: unknown, second?: unknown): Dataset<unknown> {
-    args.noSecondArgument(second, 'filter()', ONE_BY_ONE);
-    return this.#then('filter', { args: {}, fn: userFunction(keep, 'the function given to filter()') });
+    noSecondArgument(second, 'filter()', ONE_BY_ONE);
+    return new Dataset(filterNode(this.#node, keep));
   }
 
   /** Replaces each element by those of the Dataset, array or other iterable that `fn` returns. */
   flatMap<R>(fn: ElementFunction<T, Items<R>>): Dataset<ElementOf<R>>;
   flatMap(fn: unknown, second?: unknown): Dataset<unknown> {
-    args.noSecondArgument(second, 'flatMap()', 'For options, use interleave()');
-    return this.#then('flatMap', { args: {}, fn: userFunction(fn, 'the function given to flatMap()') });
+    noSecondArgument(second, 'flatMap()', 'For options, use interleave()');
+    return new Dataset(flatMapNode(this.#node, fn));
   }
 
   /** As `flatMap`, but several of the results run at once and give their elements in turn. */
   interleave<R>(fn: ElementFunction<T, Items<R>>, options?: InterleaveOptions | number): Dataset<ElementOf<R>> {
-    return this.#then('interleave', {
-      args: args.interleaveArgs(options),
-      fn: userFunction(fn, 'the function given to interleave()'),
-    });
+    return new Dataset(interleaveNode(this.#node, fn, options));
   }
 
   /** Stacks every `size` elements, field by field, along a new first axis. */
   batch(size: number, options?: BatchOptions): Dataset<Batched<T>> {
-    return this.#then('batch', { args: args.batchArgs(size, options) });
+    return new Dataset(batchNode(this.#node, size, options));
   }
 
   /** As `batch`, but pads arrays to one shape first. */
   paddedBatch(size: number, options?: PaddedBatchOptions): Dataset<Batched<T>> {
-    return this.#then('batch', { args: args.paddedBatchArgs(size, options) });
+    return new Dataset(paddedBatchNode(this.#node, size, options));
   }
 
   /** Makes padded batches of elements of about one length. Under coordinated reads, each round is of one bucket. */
   bucketByLength(options: BucketOptions<ElementFunction<T, number>>): Dataset<Batched<T>> {
-    return this.#then('bucketByLength', args.bucketParts(options));
+    return new Dataset(bucketByLengthNode(this.#node, options));
   }
 
   /** Cuts each element along its first axis. */
   unbatch(): Dataset<Unbatched<T>> {
-    return this.#then('unbatch', { args: {} });
+    return new Dataset(unbatchNode(this.#node));
   }
 
   /** A full shuffle, in no time or memory on a sized source. `shuffle(n)` means `{ bufferSize: n }`. */
   shuffle(options?: ShuffleOptions | number): Dataset<T>;
   shuffle(...given: unknown[]): Dataset<T> {
-    const shuffled = this.#then<T, 'shuffle'>('shuffle', { args: args.shuffleArgs(...given) });
+    const shuffled = new Dataset<T>(shuffleNode(this.#node, ...given));
     if ((given[0] as ShuffleOptions | undefined)?.reshuffleEachIteration) knowinglyReshuffled.add(shuffled.#node);
     return shuffled;
   }
 
   /** Repeats `count` times, or for ever. Each repetition draws anew. */
   repeat(count = Infinity): Dataset<T> {
-    return this.#then('repeat', {
-      args: { count: count === Infinity ? undefined : aCount(count, 'the count of repeat()') },
-    });
+    return new Dataset(repeatNode(this.#node, count));
   }
 
   take(count: number): Dataset<T> {
     if (count === Infinity) return this.skip(0);
-    return this.#then('take', { args: { count: aCount(count, 'the count of take()') } });
+    return new Dataset(takeNode(this.#node, count));
   }
 
   skip(count: number): Dataset<T> {
-    return this.#then('skip', { args: { count: aCount(count, 'the count of skip()') } });
+    return new Dataset(skipNode(this.#node, count));
   }
 
-  /** Every `count`th element, from `index` on. With `dropRemainder`, all shards are of one size. */
-  shard(count: number, index: number, options?: BatchOptions): Dataset<T> {
-    return this.#then('shard', { args: args.shardArgs(count, index, options) });
+  /** Every `count`th element, from `index` on. With `dropRemainder` or `pad`, all shards are of one size. */
+  shard(count: number, index: number, options?: ShardOptions): Dataset<T> {
+    return new Dataset(shardNode(this.#node, count, index, options));
   }
 
   /**
@@ -301,40 +294,38 @@ export class Dataset<T = Element> implements AsyncIterable<T> {
 
   concatenate<U>(other: Dataset<U>): Dataset<T | U>;
   concatenate(other: unknown, second?: unknown): Dataset<unknown> {
-    args.noSecondArgument(second, 'concatenate()', ONE_BY_ONE);
-    return new Dataset({ op: 'concatenate', inputs: [this.#node, aDataset(other, 'concatenate()')], args: {} });
+    noSecondArgument(second, 'concatenate()', ONE_BY_ONE);
+    return new Dataset(concatenateNode(this.#node, aDataset(other, 'concatenate()')));
   }
 
   /** Pairs each element with its number. */
   enumerate(start = 0): Dataset<[number, T]> {
-    return this.#then('enumerate', { args: { start: anInteger(start, 'the start of enumerate()') } });
+    return new Dataset(enumerateNode(this.#node, start));
   }
 
   /** Keeps the first epoch's elements, and gives them again in later ones. `cache(path)` means `{ directory: path }`. */
   cache(options?: CacheOptions | string | URL): Dataset<T> {
-    return this.#then('cache', { args: args.cacheArgs(options) });
+    return new Dataset(cacheNode(this.#node, options));
   }
 
   /** Makes elements ahead of their use. `distribute()` does so already. */
   prefetch(count = 2): Dataset<T> {
-    return this.#then('prefetch', { args: { count: aSize(count, 'the count of prefetch()') } });
+    return new Dataset(prefetchNode(this.#node, count));
   }
 
   /** Drops the elements on which earlier operators failed, and reports them. An I/O error is never dropped. */
   ignoreErrors(): Dataset<T> {
-    return this.#then('ignoreErrors', { args: {} });
+    return new Dataset(ignoreErrorsNode(this.#node));
   }
 
   /** Sets options for the whole pipeline. A later call overrides an earlier one. */
   withOptions(options: PipelineOptions): Dataset<T> {
-    return this.#then('options', {
-      args: checkOptions(options, 'withOptions()', { seed: anInteger, deterministic: aBoolean }),
-    });
+    return new Dataset(optionsNode(this.#node, options));
   }
 
   /** Runs everything so far on a service. */
   distribute(options: DistributeOptions): Dataset<T> {
-    return this.#then('distribute', checkServiceOptions(options, 'distribute()', {}));
+    return new Dataset({ op: 'distribute', inputs: [this.#node], ...checkServiceOptions(options, 'distribute()', {}) });
   }
 
   /** `transform(this)`, to keep a chain going. */
@@ -375,8 +366,12 @@ export class Dataset<T = Element> implements AsyncIterable<T> {
   }
 
   /** For `fitDataset` and `evaluateDataset`: the fields that `options` name, or whole elements, as tensors. */
-  toTfjs(options?: TfjsOptions<FieldOf<T>>): TfjsDataset {
-    return toTfjsDataset(unclosedIterators(this.#node, this.#progress), this.cardinality(), options);
+  toTfjs(options?: TfjsOptions<FieldOf<T>, IteratorState>): TfjsDataset<IteratorState> {
+    return toTfjsDataset(
+      (resume) => unclosedIterators(this.#node, this.#progress, resume),
+      this.cardinality(),
+      options,
+    );
   }
 
   /** The number of elements: Infinity for an endless dataset, and null where only reading it can tell. */
@@ -389,7 +384,7 @@ export class Dataset<T = Element> implements AsyncIterable<T> {
     return keepingAlive(inferSpec(this.#node));
   }
 
-  /** A table of the operators: the stage of each, where it runs, and how many elements it gives. */
+  /** A table of the operators: where each runs, and how many elements it gives. */
   explain(): string {
     return explain(this.#node);
   }
@@ -400,9 +395,5 @@ export class Dataset<T = Element> implements AsyncIterable<T> {
         'FAILED_PRECONDITION',
         `${caller} would never end, as this dataset is infinite. Use take(n) first`,
       );
-  }
-
-  #then<U, O extends Op>(op: O, parts: Omit<NodeOf<O>, 'op' | 'inputs'>): Dataset<U> {
-    return new Dataset({ op, inputs: [this.#node], ...parts } as unknown as GraphNode);
   }
 }

@@ -4,7 +4,7 @@ import type { Host, Run } from '../engine/plan/stage';
 import { failingIfAllDropped } from '../engine/run/ignored-errors';
 import { openStage } from '../engine/run/open';
 import { FeedError } from '../errors';
-import type { GraphNode, NodeOf, Op } from '../graph/node';
+import { type GraphNode, type NodeOf, traitsOf } from '../graph/node';
 import { ServiceReader } from '../reader/service-reader';
 import { nativeEnvironment } from '../rpc/native-network';
 import { systemClock } from '../util/clock';
@@ -13,12 +13,10 @@ import { Scope } from '../util/signals';
 const SAMPLE_ROWS = 32;
 const SAMPLE_BYTES = 8 << 20;
 
-/** These make elements of their own, whatever the size of the batch that they are given. */
-const UNDO_BATCHES = new Set<Op>(['unbatch', 'flatMap', 'interleave']);
-
 /** Whether the last batch may be short, which the first few do not show. */
 function endsInPartialBatch(node: GraphNode): boolean {
-  if (UNDO_BATCHES.has(node.op)) return false;
+  // It makes elements of its own, whatever the size of the batch that it is given.
+  if (traitsOf(node).elements === 'expands') return false;
   if (node.op !== 'batch' && node.op !== 'bucketByLength') return node.inputs.some(endsInPartialBatch);
   const { cardinality } = plan(node.inputs[0]);
   if (node.args.dropRemainder || cardinality === Infinity) return false;

@@ -4,8 +4,10 @@ import { provideModule } from '../graph/capture';
 import { NativeCall, nativeEnvironment } from '../rpc/native-network';
 import { loadTfjs, TFJS_CORE } from '../tfjs/runtime';
 import { confineThread } from '../util/confinement';
+import { toErrorData } from '../util/error-data';
+import { onAbort, Scope } from '../util/signals';
 import { Executor } from '../worker/executor/executor';
-import { holdsTask } from '../worker/orders';
+import { type ChunkMaker, type HoldOrder, holdsTask } from '../worker/orders';
 import type { Envelope } from '../worker/threads/thread';
 import {
   ALLOWANCE_SLOT,
@@ -39,11 +41,40 @@ const taskIds = new Set<string>();
 let running = 0;
 let pulse: NodeJS.Timeout | undefined;
 
+const holds = new Map<number, ChunkMaker & { scope: Scope }>();
+
+/** Resolves when the hold has ended, so that the thread counts as busy until then. */
+function hold(order: HoldOrder, holdId: number): Promise<undefined> {
+  const scope = new Scope();
+  let maker: ChunkMaker | undefined;
+  const next: ChunkMaker['next'] = async (key, bytes) => {
+    try {
+      return await (maker ??= executor.hold(order, scope.signal)).next(key, bytes);
+    } catch (error) {
+      return { error: toErrorData(error) };
+    }
+  };
+  holds.set(holdId, { next, scope });
+  return new Promise((resolve) =>
+    onAbort(scope.signal, () => {
+      holds.delete(holdId);
+      resolve(undefined);
+    }),
+  );
+}
+
 async function obey(command: Command): Promise<Reply['result']> {
   switch (command.name) {
     case 'answer':
       if (holdsTask(command.order)) taskIds.add(command.order.work.jobId);
       return executor.answer(command.order, new NativeCall(command.callId));
+    case 'hold':
+      return hold(command.order, command.holdId);
+    case 'nextChunk':
+      return holds.get(command.holdId)?.next(command.key, command.bytes);
+    case 'endHold':
+      holds.get(command.holdId)?.scope.close();
+      break;
     case 'leave':
       executor.leave(command.request);
       break;

@@ -35,12 +35,12 @@ interface Manifest {
 /** A graph, with its nodes' places in its manifest. */
 export interface NumberedGraph {
   id: string;
+  manifest: string;
   root: GraphNode;
   placeOf: Map<GraphNode, number>;
 }
 
 export interface SerializedGraph extends NumberedGraph {
-  manifest: string;
   blobs: Map<string, Constant<unknown>>;
 }
 
@@ -48,6 +48,7 @@ export const graphIdOf = (manifest: string): string => native.fingerprint(manife
 
 /** A server of version 1 would ignore these, as it would a function's `needs`, and give wrong elements. */
 function hasVersion2Args(node: GraphNode): boolean {
+  if (node.op === 'shard') return node.args.pad === true;
   if (node.op !== 'records') return false;
   const { args } = node;
   return (args.format === 'csv' && Boolean(args.footer)) || (args.format === 'webDataset' && args.hidden === true);
@@ -145,10 +146,29 @@ export function deserializeGraph(
   }
   return {
     id: graphIdOf(manifest),
+    manifest,
     root: nodes[nodes.length - 1],
     nodes,
     placeOf: new Map(nodes.map((node, place) => [node, place])),
   };
+}
+
+/** For each node, a hash of the graph up to it. Graphs that begin alike have the same for what they have in common. */
+export function digestsOf(manifest: string): string[] {
+  const digests: string[] = [];
+  for (const node of parse(manifest).nodes)
+    digests.push(
+      native.fingerprint(JSON.stringify({ ...node, inputs: node.inputs.map((place) => digests.at(place)) })),
+    );
+  return digests;
+}
+
+/** The same for graphs that differ only in which shard they take. */
+export function familyOf(manifest: string): string {
+  const blanked = parse(manifest).nodes.map((node) =>
+    node.op === 'shard' ? { ...node, args: { ...node.args, index: 0 } } : node,
+  );
+  return native.fingerprint(JSON.stringify(blanked));
 }
 
 /** The longest chain of nodes. It needs no recursion, so it is safe on any graph. */

@@ -1,11 +1,9 @@
 import type { Columns } from '../element/columns';
-import type { NDArray } from '../element/ndarray';
-import type { Padding } from '../element/pad';
 import type { ElementSpec } from '../element/spec';
-import type { Element, Nest } from '../element/types';
+import type { Element } from '../element/types';
+import { FeedError, invalid } from '../errors';
 import type { Compression } from '../rpc/network';
 import type { ProcessingMode } from '../rpc/protocol';
-import type { BuiltinTree } from './builtin';
 import type { Constant } from './constant';
 import type { ArrayArgs, ArrayFile, ImageFolderArgs, ImageList, RecordArgs, RecordIndex } from './file-args';
 import type { UserFunction } from './function-types';
@@ -46,60 +44,19 @@ export type Table = { columns: Columns } | { rows: Element[] };
 export const listedPaths = (table: Table): readonly string[] =>
   ('rows' in table ? table.rows : table.columns.arrays[0].data) as string[];
 
-interface Batching {
-  size: number;
-  dropRemainder: boolean;
-  padding?: Padding;
-}
+export type NoArgs = Record<string, never>;
 
-type NoArgs = Record<string, never>;
-
-/** What each operator's node holds. `args` is JSON, so a count without end is left out. */
-interface Operators {
+/**
+ * What each operator's node holds. `args` is JSON, so a count without end is left out. These are the sources and the
+ * services; every other operator adds its entry in its own file.
+ */
+export interface Operators {
   range: { args: { start: number; step: number; size?: number } };
   slices: { args: { size: number }; data: Constant<Table>; files?: FrozenFile[] };
   arrays: { args: ArrayArgs; files: FrozenFile[]; data: Constant<ArrayFile[]> };
   records: { args: RecordArgs; files: FrozenFile[]; data?: Constant<RecordIndex> };
   imageFolder: { args: ImageFolderArgs; files: FrozenFile[]; data: Constant<ImageList> };
-  generator: { args: NoArgs; fn: UserFunction };
   registered: { args: ServiceArgs & { datasetId: string; elementSpec?: ElementSpec }; link: ServiceLink };
-
-  zip: { args: { layout: Nest<number> } };
-  concatenate: { args: NoArgs };
-  sample: { args: { weights: number[]; seed?: number; stopOnEmpty: boolean } };
-
-  map: { args: NoArgs; fn: UserFunction };
-  mapTensors: { args: NoArgs; fn: UserFunction };
-  builtin: { args: { tree: BuiltinTree } };
-  filter: { args: NoArgs; fn: UserFunction };
-  flatMap: { args: NoArgs; fn: UserFunction };
-  interleave: { args: { cycleLength: number; blockLength: number }; fn: UserFunction };
-  batch: { args: Batching };
-  bucketByLength: {
-    args: Omit<Batching, 'size'> & {
-      boundaries: number[];
-      sizes: number[];
-      field?: string;
-      padToBoundary: boolean | string[];
-    };
-    fn?: UserFunction;
-  };
-  unbatch: { args: NoArgs };
-  shuffle: { args: { seed?: number; bufferSize?: number; reshuffleEachIteration: boolean } };
-  repeat: { args: { count?: number } };
-  take: { args: { count: number } };
-  skip: { args: { count: number } };
-  shard: { args: { count: number; index: number; dropRemainder: boolean } };
-  /** The elements whose draw is in [from, to). `data` lists their `count` positions, where those can be known ahead. */
-  split: {
-    args: { from: number; to: number; seed: number; key?: string; names?: string; count?: number };
-    data?: Constant<NDArray<'uint32'>>;
-  };
-  enumerate: { args: { start: number } };
-  cache: { args: { maxBytes: number; directory?: string } };
-  prefetch: { args: { count: number } };
-  ignoreErrors: { args: NoArgs };
-  options: { args: PipelineOptions };
   distribute: { args: ServiceArgs; link: ServiceLink };
 }
 
@@ -129,16 +86,58 @@ export function graphOf(value: unknown): GraphNode | undefined {
   return nodesByDataset.get(value as object);
 }
 
-/** The operator as the user wrote it. */
-export function nameOf(node: GraphNode): string {
-  if (node.op === 'batch' && node.args.padding) return 'paddedBatch';
-  if (node.op === 'arrays' || node.op === 'records') return node.args.format;
-  const names: Partial<Record<Op, string>> = {
-    slices: 'fromTensorSlices',
-    generator: 'fromGenerator',
-    registered: 'fromDatasetId',
-    builtin: 'map',
-    options: 'withOptions',
-  };
-  return names[node.op] ?? node.op;
+export function aDataset(value: unknown, subject: string): GraphNode {
+  const node = graphOf(value);
+  if (!node) throw invalid('a Dataset', subject, value);
+  return node;
 }
+
+/** How an operator's elements relate to those of its inputs. */
+export type Relation =
+  /** It has no input, and an element's position is its place in the source. */
+  | 'reads'
+  /** It has no input, and nothing is known of where its elements come from. */
+  | 'hides'
+  /** One for each, in its place. */
+  | 'one-to-one'
+  /** One from each input, side by side, with the position of the first. */
+  | 'pairs'
+  /** Whole elements, chosen or ordered without a look at them. */
+  | 'moves'
+  /** Whole elements, in order, less some that it has looked at. */
+  | 'filters'
+  /** Whole elements of several inputs. */
+  | 'mixes'
+  /** Several make one. */
+  | 'groups'
+  /** One makes any number. */
+  | 'expands';
+
+/** What code that walks a graph may ask of any operator. */
+export interface Traits<O extends Op = Op> {
+  elements: Relation;
+  /** The method that made the node, if that is not the operator's name. */
+  name?(node: NodeOf<O>): string;
+  /** It decides where and when elements are made, and not which. */
+  transparent?: true;
+  /** A pass over its input does not begin and end where one over its output does. */
+  blursPasses?: true;
+}
+
+const traitsByOp = new Map<Op, Traits>();
+
+export function declareTraits<O extends Op>(op: O, traits: Traits<O>): void {
+  traitsByOp.set(op, traits);
+}
+
+export function traitsOf({ op }: GraphNode): Traits {
+  const traits = traitsByOp.get(op);
+  if (traits) return traits;
+  throw new FeedError(
+    'UNIMPLEMENTED',
+    `This version of tensorfeed has no operator "${op}". Run one version everywhere`,
+  );
+}
+
+/** The operator as the user wrote it. */
+export const nameOf = (node: GraphNode): string => traitsOf(node).name?.(node) ?? node.op;

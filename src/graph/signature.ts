@@ -1,5 +1,5 @@
 import { native } from '../native/addon';
-import { attachmentsOf, type FrozenFile, type GraphNode, nameOf } from './node';
+import { attachmentsOf, type FrozenFile, type GraphNode, nameOf, traitsOf } from './node';
 
 /** Short hashes of what decides one operator's output. */
 export interface OperatorSignature {
@@ -13,24 +13,29 @@ export interface OperatorSignature {
 
 export const shortHash = (value: unknown): string => native.fingerprint(JSON.stringify(value)).slice(0, 8);
 
-/** These decide where and when elements are made, and not which. */
-export const isTransparent = (node: GraphNode): boolean => node.op === 'distribute' || node.op === 'prefetch';
-
 function meaningfulArgs(node: GraphNode): unknown {
   if (node.op === 'registered') return node.args.datasetId;
   if (node.op === 'cache') return null;
   return [node.args, node.inputs.length];
 }
 
-/** One entry for each operator that decides the elements, each after its inputs. `known` has earlier contents. */
-export function signaturesOf(root: GraphNode, known?: ReadonlyMap<GraphNode, string>): OperatorSignature[] {
+/**
+ * One entry for each operator that decides the elements, each after its inputs. `known` has earlier contents,
+ * and `argsOf` may give fewer arguments for a node.
+ */
+export function signaturesOf(
+  root: GraphNode,
+  known?: ReadonlyMap<GraphNode, string>,
+  argsOf?: (node: GraphNode) => unknown,
+): OperatorSignature[] {
   const signatures: OperatorSignature[] = [];
   const visit = (node: GraphNode): void => {
     node.inputs.forEach(visit);
-    if (isTransparent(node)) return;
+    if (traitsOf(node).transparent) return;
     const { fn, data, files = [] } = attachmentsOf(node);
     const content = known?.get(node) ?? fn?.identity() ?? data?.id ?? '';
-    signatures.push({ node, name: nameOf(node), args: shortHash(meaningfulArgs(node)), content, files });
+    const args = argsOf?.(node) ?? meaningfulArgs(node);
+    signatures.push({ node, name: nameOf(node), args: shortHash(args), content, files });
   };
   visit(root);
   return signatures;

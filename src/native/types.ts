@@ -93,6 +93,11 @@ export interface Addon extends FormatFunctions, KernelFunctions {
   /** Shows a value to every thread. Its large arrays are not copied, so nothing may write to them afterwards. */
   share(space: string, key: string, value: unknown, maxSpaceBytes?: number): boolean;
   findShared(space: string, key: string): unknown;
+  /**
+   * Some rows of a shared table, by pairs of a start and a length; see native/store/select_rows.h. With `toSend` they
+   * stay in the core, behind a value that only a frame can take.
+   */
+  selectShared(space: string, key: string, ranges: Uint32Array, toSend: boolean): unknown;
   dropShared(spacePrefix: string): void;
 
   saveFrame(path: string, value: unknown, codec: Codec): void;

@@ -23,7 +23,7 @@ export const opened = (block: Block): Arrival => ({
   length: block.length,
   bytes: block.bytes,
   open: () => block,
-  discard: () => undefined,
+  discard: () => block.drop(),
 });
 
 /** `shell` lacks only its content: an array that was allocated after the handle's could set off a collection. */
@@ -87,7 +87,7 @@ export class Arrivals {
 
   clear(): void {
     for (const arrival of this.#waiting.splice(0)) arrival.discard();
-    this.#front.takeAll();
+    for (const block of this.#front.takeAll()) block.drop();
     this.length = this.bytes = 0;
   }
 }

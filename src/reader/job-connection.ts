@@ -53,6 +53,8 @@ export class JobConnection implements Job {
   schedule: Wire.Schedule | undefined;
   dispatcherAway = true;
   watch: JobWatch | undefined;
+  share: (() => number) | undefined;
+  sharded = false;
   /** How often it has joined, and how many readers the job had when the dispatcher last said. */
   connections = 0;
   readers = 1;
@@ -93,6 +95,7 @@ export class JobConnection implements Job {
     return {
       jobId: joined?.jobId ?? this.readerId,
       jobName: args.jobName ?? '',
+      sharded: this.sharded,
       byId: typeof options.dataset === 'string',
       graphId: joined?.graphId ?? (options.dataset as SerializedGraph).id,
       compression: args.compression ?? ((joined?.compression || 'auto') as Compression),

@@ -34,9 +34,11 @@ export interface Job {
   readonly roster: Roster;
   readonly dispatcherAway: boolean;
   /** The part of a request that is the same for every worker and stage. */
-  readonly work: Pick<Work, 'jobId' | 'jobName' | 'graphId' | 'compression' | 'forTask' | 'byId'>;
+  readonly work: Pick<Work, 'jobId' | 'jobName' | 'graphId' | 'compression' | 'forTask' | 'byId' | 'sharded'>;
   readonly graph?: NumberedGraph;
   readonly watch?: JobWatch;
+  /** Its part of the default budget, where a later operator reads several datasets. */
+  readonly share?: () => number;
   /** Says so if there is no worker to wait for. */
   absence(): Diagnosis | undefined;
   /** Calls back on news from the dispatcher. Gives a function that stops listening. */
@@ -45,9 +47,9 @@ export interface Job {
   placeOf(peer: Peer): string | undefined;
 }
 
-export function bufferBudget({ args, roster }: Job): number {
+export function bufferBudget({ args, roster, share }: Job): number {
   const byThreads = Math.max(LEAST_BUFFERED_BYTES, roster.threads * BUFFERED_BYTES_PER_THREAD);
-  return args.maxBufferedBytes ?? Math.min(MOST_BUFFERED_BYTES, byThreads);
+  return args.maxBufferedBytes ?? Math.ceil((share?.() ?? 1) * Math.min(MOST_BUFFERED_BYTES, byThreads));
 }
 
 /** A pipeline's own errors come in frames, so such a status means that the worker is gone or is not the one meant. */

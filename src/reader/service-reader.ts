@@ -40,6 +40,12 @@ function explainEmptiness({ args: { jobName }, isFirstRead, onNotice }: JobConne
     onNotice(`Nothing is left of the first epoch of the job "${jobName}". For a new run, use a new jobName`);
 }
 
+function explainPartRead({ args: { jobName }, onNotice }: JobConnection): void {
+  onNotice(
+    `This reader gets only the rest of an epoch of the job "${jobName}", which earlier readers began and left. For a new run, use a new jobName`,
+  );
+}
+
 /** Reads the distributed datasets of one iteration. */
 export class ServiceReader {
   readonly #readings = new Map<ServiceNode, { jobEpoch: number; repetitions: number }>();
@@ -73,6 +79,7 @@ export class ServiceReader {
       const graph = own ?? (await fetchGraph(connection));
       let keys = node.args.jobName === undefined ? outer.keys : plainKeys(joined?.keys);
       connection.graph = graph;
+      connection.share = outer.share;
       reporter?.follow(graph);
       if (node.op === 'registered') {
         const drawn = this.fetched?.add(node.args.datasetId, graph.root, deterministic).keepsDrawnSeed;
@@ -87,6 +94,7 @@ export class ServiceReader {
           for (const [at, row] of (block.columns ? block.slice(0, 1) : block).views().entries())
             if (!block.gaps?.[at]) checkAgainstSpec(row, spec);
         }
+        if (empty && joined?.partRead) explainPartRead(connection);
         empty = false;
         yield block;
         throwIfCancelled(signal);

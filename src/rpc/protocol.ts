@@ -1,3 +1,4 @@
+import type { NDArray } from '../element/ndarray';
 import type { ErrorData } from '../util/error-data';
 import { Dispatcher, Worker } from './generated/tensorfeed/v1/service_pb';
 import type { Compression } from './network';
@@ -37,6 +38,7 @@ export interface Split {
   start: number;
   end: number;
   skip: number;
+  mark?: string;
 }
 
 export const plainWorker = ({ id, address, threads, draining, drained }: WorkerInfo): WorkerInfo => ({
@@ -46,11 +48,27 @@ export const plainWorker = ({ id, address, threads, draining, drained }: WorkerI
   draining,
   drained,
 });
-export const plainSplit = ({ start, end, skip }: Split): Split => ({ start, end, skip });
+export const plainSplit = ({ start, end, skip, mark }: Split): Split => ({ start, end, skip, ...(mark && { mark }) });
 
 export function plainKeys(keys: Keys | undefined): Keys {
   const { seed = 0, seeded = false, branch = 0, epoch = 0, pass = 0 } = keys ?? {};
   return { seed, seeded, branch, epoch, pass };
+}
+
+/** A chunk that a worker holds: rows [first, first + length) of what it was asked for. */
+export interface ChunkSummary {
+  key: string;
+  first: number;
+  length: number;
+  bytes: number;
+  holes: { at: number; kind: 'hole' | 'vacant'; error?: ErrorData }[];
+  labels?: NDArray<'uint32'>;
+}
+
+/** Why a recipe could not be followed. A key has its holder's id before it, and a space between. */
+export interface Missing {
+  keys: string[];
+  workers: string[];
 }
 
 /** What a worker sends. proto/ describes the keys. */
@@ -69,6 +87,10 @@ export interface WorkerFrame {
   stopping?: true;
   notReady?: string;
   elementSpec?: string;
+  held?: ChunkSummary;
+  /** How many bytes it can hold for this reader. */
+  room?: number;
+  missing?: Missing;
 }
 
 /** Adds a frame's `times` to meters that lie in the same order. */
@@ -87,6 +109,7 @@ export interface Work {
   forTask?: boolean;
   traceFiles?: boolean;
   byId?: boolean;
+  sharded?: boolean;
 }
 
 /** The id of a reader that a worker runs on behalf of one of TensorFlow's clients. */

@@ -2,24 +2,35 @@ import { NDArray } from '../element/ndarray';
 import { isBranch } from '../element/nest';
 import type { Element } from '../element/types';
 import { FeedError, invalid } from '../errors';
-import { checkOptions, isPlainObject } from '../util/checks';
+import { anything, checkOptions, isPlainObject } from '../util/checks';
 import { loadTfjs } from './runtime';
 import { toTensors } from './tensors';
 
 /** A field's name or index, or several as a list or an object, for a model with several inputs or outputs. */
 export type FieldChoice<Key = string | number> = Key | readonly Key[] | Readonly<Record<string, Key>>;
 
-export interface TfjsOptions<Key = string | number> {
-  xs: FieldChoice<Key>;
+export interface TfjsOptions<Key = string | number, State = unknown> {
+  /** Default: the whole element. */
+  xs?: FieldChoice<Key>;
   ys?: FieldChoice<Key>;
+  /** What `state()` gave: the first epoch goes on from there. */
+  resume?: State;
+}
+
+/** A dataset's epochs, one after another. */
+export interface Epochs<State> {
+  open(): AsyncIterator<Element>;
+  state(): State;
 }
 
 /** What `fitDataset` and `evaluateDataset` take. */
-export interface TfjsDataset {
+export interface TfjsDataset<State = unknown> {
   /** Null at run time where the number of elements is unknown, as in tfjs's own datasets. */
   size: number;
   // eslint-disable-next-line @typescript-eslint/no-explicit-any -- Naming tfjs's types would make it a required dependency.
   iterator(): Promise<{ next(): Promise<IteratorResult<any>> }>;
+  /** The place after the last batch that the model was given. After an epoch's end, that is the start of the next. */
+  state(): State;
 }
 
 const isKey = (value: unknown): value is string | number => typeof value === 'string' || typeof value === 'number';
@@ -61,11 +72,15 @@ function forModel(element: Element): Element {
 /** Ends the job of a training that stopped early, if its dataset is never read again. */
 const dropped = new FinalizationRegistry<AsyncIterator<Element>>((elements) => void elements.return?.());
 
-export function toTfjsDataset(open: () => AsyncIterator<Element>, size: number | null, options: unknown): TfjsDataset {
-  const fields =
-    options === undefined
-      ? undefined
-      : checkOptions(options, 'toTfjs()', { xs: aFieldChoice, ys: aFieldChoice }, ['xs']);
+export function toTfjsDataset<State>(
+  epochsFrom: (resume: unknown) => Epochs<State>,
+  size: number | null,
+  options: unknown,
+): TfjsDataset<State> {
+  const onlyResumes = options === undefined || (isPlainObject(options) && Object.keys(options).join() === 'resume');
+  const checks = { xs: aFieldChoice, ys: aFieldChoice, resume: anything };
+  const { resume, ...named } = checkOptions(options, 'toTfjs()', checks, onlyResumes ? [] : ['xs']);
+  const [fields, epochs] = [onlyResumes ? undefined : named, epochsFrom(resume)];
   const select = (element: Element): Element =>
     fields
       ? Object.fromEntries(Object.entries(fields).map(([name, choice]) => [name, choose(element, choice)]))
@@ -73,9 +88,10 @@ export function toTfjsDataset(open: () => AsyncIterator<Element>, size: number |
 
   return {
     size: size as number,
+    state: () => epochs.state(),
     iterator() {
       const tf = loadTfjs();
-      const elements = open();
+      const elements = epochs.open();
       const iterator = {
         next: async (): Promise<IteratorResult<unknown>> => {
           const result = await elements.next();

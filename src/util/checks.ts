@@ -82,3 +82,9 @@ export function checkOptions<C extends Record<string, Check<unknown>>, R extends
   }
   return checked as Checked<C>;
 }
+
+/** Refuses an argument that would be dropped. A number may be the index that an array's `map` passes. */
+export function noSecondArgument(second: unknown, owner: string, fix: string): void {
+  if (second !== undefined && typeof second !== 'number')
+    throw new FeedError('INVALID_ARGUMENT', `Expected one argument for ${owner}, received more. ${fix}`);
+}

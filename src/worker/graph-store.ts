@@ -1,7 +1,7 @@
 import { recycleElement } from '../element/nest';
 import type { Element } from '../element/types';
 import { FeedError, hasCode, messageOf } from '../errors';
-import { checkCodeOf } from '../graph/manifest';
+import { checkCodeOf, digestsOf, familyOf } from '../graph/manifest';
 import { native } from '../native/addon';
 import { isTransient, request } from '../rpc/calls';
 import type { DispatcherLocator } from '../rpc/dispatcher-locator';
@@ -11,10 +11,18 @@ import { briefly } from '../rpc/wait-monitor';
 import type { ConfinementOptions } from '../util/confinement';
 import { blobSpace, CONTENT_KEY, graphSpace } from './orders';
 
+/** What the server's thread knows of a graph. */
+export interface GraphFacts {
+  /** Those that it imports. */
+  modules: string;
+  family: string;
+  /** Of the graph up to a node. */
+  digestAt(place: number): string | undefined;
+}
+
 /** Fetches each graph and blob once, into native memory that all of a worker's threads read. */
 export class GraphStore {
-  /** For each graph, the modules that it imports. */
-  readonly #graphs = new Map<string, Promise<string>>();
+  readonly #graphs = new Map<string, Promise<GraphFacts>>();
   readonly #blobs = new Map<string, { fetched: Promise<void>; graphIds: Set<string> }>();
 
   constructor(
@@ -25,8 +33,8 @@ export class GraphStore {
     private readonly allowCode: ConfinementOptions['allowCode'],
   ) {}
 
-  /** Resolves when a graph can run, with the modules that it imports. UNAVAILABLE means "not yet". */
-  load(graphId: string): Promise<string> {
+  /** Resolves when a graph can run. UNAVAILABLE means "not yet". */
+  load(graphId: string): Promise<GraphFacts> {
     let loading = this.#graphs.get(graphId);
     if (!loading) {
       loading = this.#fetchGraph(graphId).catch((cause: unknown) => {
@@ -59,7 +67,7 @@ export class GraphStore {
     native.dropShared(`${this.workerId}/`);
   }
 
-  async #fetchGraph(graphId: string): Promise<string> {
+  async #fetchGraph(graphId: string): Promise<GraphFacts> {
     const { manifest, blobIds } = await request(
       this.network,
       this.dispatcher.address,
@@ -75,7 +83,8 @@ export class GraphStore {
       await blob.fetched;
     }
     native.share(graphSpace(this.workerId, graphId), CONTENT_KEY, manifest);
-    return modules;
+    let digests: string[] | undefined;
+    return { modules, family: familyOf(manifest), digestAt: (place) => (digests ??= digestsOf(manifest)).at(place) };
   }
 
   async #fetchBlob(blobId: string): Promise<void> {

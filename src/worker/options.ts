@@ -26,6 +26,8 @@ export interface WorkerOptions extends EndpointOptions, Restrictions {
   functionTimeoutMs?: number;
   /** Functions that take more memory than this on one thread fail their job. Default: half of what the process may use. */
   functionMemoryMb?: number;
+  /** The most that it holds of elements that wait to be batched, shuffled or mixed. Default: a quarter of what the process may use. */
+  maxHeldBytes?: number;
   /** How long `start()` waits for an absent dispatcher. Once started, a worker waits for ever. Default: 120,000. */
   connectTimeoutMs?: number;
 }
@@ -38,6 +40,7 @@ export const WORKER_CHECKS = {
   shutdownQuietPeriodMs: aCount,
   functionTimeoutMs: aDuration,
   functionMemoryMb: integerIn(64),
+  maxHeldBytes: aSize,
   connectTimeoutMs: aDuration,
 };
 

@@ -11,10 +11,11 @@ import { MAX_ABSENT_BYTES, WorkerService } from './service';
 import { ExecutorPool } from './threads/executor-pool';
 
 const DEFAULT_FUNCTION_TIMEOUT_MS = 600_000;
-/** Shares of the memory that the process may use: for one thread's functions, all threads', and absent readers. */
+/** Shares of the memory that the process may use: for one thread's functions, all threads', absent readers, and held chunks. */
 const THREAD_SHARE = 1 / 2;
 const POOL_SHARE = 3 / 4;
 const ABSENT_SHARE = 1 / 8;
+const HELD_SHARE = 1 / 4;
 
 /** What a worker is given when it is part of another server. */
 export interface WorkerHost {
@@ -57,6 +58,7 @@ export async function runWorker(
     dispatcherAddress: host?.dispatcher ?? options.dispatcherAddress,
     threads,
     maxAbsentBytes: Math.min(MAX_ABSENT_BYTES, memoryMb * ABSENT_SHARE * 2 ** 20),
+    maxHeldBytes: options.maxHeldBytes ?? memoryMb * HELD_SHARE * 2 ** 20,
     onNotice: notice,
     monitor,
     loadSource: pool,

@@ -2,17 +2,20 @@ import { FeedError, hasCode, messageOf } from '../errors';
 import { type RelayHost, Relays } from '../interop/worker/relays';
 import { request, serve, type Route, type ServerStream, streamRoute } from '../rpc/calls';
 import { type DispatcherLocator, locatorOf } from '../rpc/dispatcher-locator';
-import { Monitor } from '../rpc/monitor';
+import { type Metric, Monitor } from '../rpc/monitor';
 import type { Call, Environment, Listener } from '../rpc/network';
 import { dispatcherMethods, type Wire, WORKER_SERVICE, workerMethods as methods } from '../rpc/protocol';
+import { joinRecipe } from '../rpc/recipe-parts';
 import { sleep } from '../util/clock';
 import type { ConfinementOptions } from '../util/confinement';
 import { toErrorData } from '../util/error-data';
-import { Scope } from '../util/signals';
-import { GraphStore } from './graph-store';
+import { onAbort, Scope } from '../util/signals';
+import { ChunkService } from './chunks/chunk-service';
+import type { StartMaker } from './chunks/held-rows';
+import { type GraphFacts, GraphStore } from './graph-store';
 import { LoadMeter, type LoadSource } from './load';
 import { Membership } from './membership';
-import { type Executors, holdsTask, type Order } from './orders';
+import { type Executors, holdsTask, type Order, type OrderBasis } from './orders';
 import { HeldTasks, type TaskHost } from './tasks/held-tasks';
 import { Usage } from './usage';
 
@@ -22,6 +25,8 @@ const LONGEST_DRAIN_MS = 10_000;
 /** What tasks may hold for absent readers, on a machine with memory to spare. */
 export const MAX_ABSENT_BYTES = 512 << 20;
 const FIND_ABSENT_MS = 2000;
+const DEFAULT_HELD_BYTES = 2 ** 30;
+const MAX_RECIPE_BYTES = 2 ** 30;
 
 export interface WorkerSettings extends Pick<ConfinementOptions, 'allowCode'> {
   dispatcherAddress: string | DispatcherLocator;
@@ -29,6 +34,7 @@ export interface WorkerSettings extends Pick<ConfinementOptions, 'allowCode'> {
   shutdownQuietPeriodMs?: number;
   connectTimeoutMs?: number;
   maxAbsentBytes?: number;
+  maxHeldBytes?: number;
   onNotice: (message: string) => void;
   monitor?: Monitor;
   loadSource?: LoadSource;
@@ -42,6 +48,7 @@ export class WorkerService {
   readonly #scope = new Scope();
   readonly #graphs: GraphStore;
   readonly #relays: Relays;
+  readonly #chunks: ChunkService;
   readonly #graphUsage = new Usage();
   readonly #tasks: HeldTasks;
   readonly #calls = new Set<Call>();
@@ -60,7 +67,10 @@ export class WorkerService {
     const { monitor = new Monitor(), loadSource, threads } = settings;
     this.#load = loadSource && new LoadMeter(env.clock, loadSource, threads, (load) => this.#membership?.report(load));
     this.#monitor = monitor;
-    monitor.set(WORKER_SERVICE, { serving: false, metrics: () => this.#load?.metrics() ?? [] });
+    const onFetch = (): void => void (this.#lastRequestAt = env.clock.now());
+    this.#chunks = new ChunkService(this.#id, settings.maxHeldBytes ?? DEFAULT_HELD_BYTES, onFetch);
+    const metrics = (): Metric[] => [...(this.#load?.metrics() ?? []), ...this.#chunks.metrics()];
+    monitor.set(WORKER_SERVICE, { serving: false, metrics });
     const dispatcher = locatorOf(settings.dispatcherAddress);
     this.#graphs = new GraphStore(env.network, dispatcher, this.#id, this.#scope.signal, settings.allowCode);
     const taskHost: TaskHost = {
@@ -87,6 +97,8 @@ export class WorkerService {
       read('round', methods.readRound),
       read('spec', methods.readSpec),
       read('replay', methods.replayTask),
+      streamRoute(methods.holdRows, (stream) => this.#hold(stream)),
+      ...this.#chunks.routes(),
       streamRoute(methods.leaveTask, async (stream) => {
         await this.#tasks.leave(await stream.expect());
         stream.send({});
@@ -151,17 +163,47 @@ export class WorkerService {
   async #read(method: Order['method'], stream: ServerStream<ReadMethod>): Promise<void> {
     const { call } = stream;
     const message = await stream.expect();
-    const { work } = message;
+    if ('recipe' in message && message.recipe)
+      await joinRecipe(message.recipe, () => stream.expect() as Promise<Wire.ReadSplitRequest>, MAX_RECIPE_BYTES);
+    await this.#withGraph(message.work, call, async (basis) => {
+      const release = holdsTask({ method }) ? this.#tasks.hold(basis.work) : undefined;
+      try {
+        await this.#answer({ method, request: message, ...basis } as Order, call);
+      } finally {
+        release?.();
+      }
+    });
+  }
+
+  async #hold(stream: ServerStream<typeof methods.holdRows>): Promise<void> {
+    const request = await stream.expect();
+    if (request.recipe) await joinRecipe(request.recipe, () => stream.expect(), MAX_RECIPE_BYTES);
+    await this.#withGraph(request.work, stream.call, (basis, graph) => {
+      const start: StartMaker = async (skip, signal) => {
+        // Other readers may go on with it when this one has left.
+        onAbort(signal, this.#graphUsage.use(basis.work.graphId));
+        const split = request.split && { ...request.split, skip };
+        return this.executors.hold({ method: 'hold', request: { ...request, split }, ...basis }, signal);
+      };
+      const answer = (): Promise<void> => this.#chunks.hold(stream, request, graph.digestAt(request.node), start);
+      return this.#load ? this.#load.during(answer) : answer();
+    });
+  }
+
+  /** Answers a call for frames once its graph is at hand. A failure is the call's last frame. */
+  async #withGraph(
+    work: Wire.Work | undefined,
+    call: Call,
+    answer: (basis: OrderBasis, graph: GraphFacts) => Promise<void>,
+  ): Promise<void> {
     if (work?.workerId !== this.#id || !this.#membership)
       throw new FeedError('UNAVAILABLE', 'another worker has taken its address');
     this.#lastRequestAt = this.env.clock.now();
     this.#calls.add(call);
-    const releases = [this.#graphUsage.use(work.graphId)];
+    const release = this.#graphUsage.use(work.graphId);
     try {
-      const modules = await this.#graphs.load(work.graphId);
-      if (call.outcome() !== undefined) return;
-      if (holdsTask({ method })) releases.push(this.#tasks.hold(work));
-      await this.#answer({ method, request: message, modules, ...this.#basisOf(work) } as Order, call);
+      const graph = await this.#graphs.load(work.graphId);
+      if (call.outcome() === undefined) await answer(this.#basisOf(work, graph), graph);
     } catch (error) {
       call.sendFrame(
         hasCode(error, 'UNAVAILABLE') ? { notReady: messageOf(error) } : { error: toErrorData(error) },
@@ -169,14 +211,13 @@ export class WorkerService {
       );
     } finally {
       this.#calls.delete(call);
-      for (const release of releases) release();
+      release();
     }
   }
 
-  /** The part of an order that the worker's membership decides. */
-  #basisOf(work: Wire.Work): Pick<Order, 'work' | 'self' | 'paused'> {
+  #basisOf(work: Wire.Work, { modules, family }: GraphFacts): OrderBasis {
     const { info, pausedJobIds } = this.#membership as Membership;
-    return { work, self: info, paused: pausedJobIds.includes(work.jobId) };
+    return { work, self: info, modules, family, paused: pausedJobIds.includes(work.jobId) };
   }
 
   #answer(order: Order, call: Call): ReturnType<Executors['answer']> {
@@ -195,9 +236,9 @@ export class WorkerService {
 
   async #prepareRelay(work: Wire.Work): ReturnType<RelayHost['prepare']> {
     this.#lastRequestAt = this.env.clock.now();
-    const modules = await this.#graphs.load(work.graphId);
+    const graph = await this.#graphs.load(work.graphId);
     // The dispatcher has confirmed the relay, so the worker has joined.
-    return (request, call) => this.#answer({ method: 'element', request, modules, ...this.#basisOf(work) }, call);
+    return (request, call) => this.#answer({ method: 'element', request, ...this.#basisOf(work, graph) }, call);
   }
 
   async #findAbsent(jobIds: string[]): Promise<string[]> {

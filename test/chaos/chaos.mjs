@@ -23,6 +23,13 @@ export const PIPELINES = {
       Array.from({ length: x % 5 }, (_, part) => ({ id: 5 * x + part, image: new Float32Array(256).fill(random()) })),
     )
     .batch(32),
+  'shuffle-map-filter-buckets-shard': Dataset.range(4000)
+    .flatMap((x) => Dataset.range(10 * x, 10 * x + 10))
+    .shuffle(64)
+    .map((id, { random }) => ({ id, image: new Float32Array(192 + (id % 128)).fill(random()) }))
+    .filter(({ id }) => id % 9 > 0)
+    .bucketByLength({ boundaries: [224, 288], batchSize: 32 })
+    .shard(2, 1),
 };
 
 /** Kills that happen to strike every try of one unit fail an iteration, which then resumes: see docs/guarantees.md. */

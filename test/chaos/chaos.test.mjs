@@ -4,7 +4,7 @@ import { PIPELINES, runChaos } from './chaos.mjs';
 
 t.jobs = 2;
 for (const [at, pipeline] of Object.keys(PIPELINES)
-  .slice(0, SHORT ? 1 : undefined)
+  .slice(0, SHORT ? 2 : undefined)
   .entries()) {
   t.test(`${pipeline} under kills, freezes and restarts equals local iteration`, async (t) => {
     const result = await runChaos({ pipeline, seed: at + 1, faults: SHORT ? 6 : 12, faultTolerantMode: at === 0 });

@@ -4,6 +4,9 @@ import { join } from 'node:path';
 import { NDArray } from 'tensorfeed';
 import { TestCluster } from 'tensorfeed/testing';
 
+import { plan } from '../../dist/engine/plan/plan.js';
+import { graphOf } from '../../dist/graph/node.js';
+
 export { range as upTo, sorted } from '../support/service.mjs';
 export const viaJson = (value) => JSON.parse(JSON.stringify(value));
 
@@ -34,6 +37,12 @@ export async function stateAfter(dataset, count, options) {
   await pull(iterator, count);
   await iterator.return();
   return viaJson(iterator.state());
+}
+
+/** How a dataset's last operator runs. A filtered stage of positions counts as streamed. */
+export function stageOf(dataset) {
+  const { kind, sparse } = plan(graphOf(dataset));
+  return sparse ? 'streamed' : kind;
 }
 
 export function scratch(t) {

@@ -372,13 +372,13 @@ t.test('elementSpec', async (t) => {
 t.test('explain', async (t) => {
   const dataset = range(10).batch(2).unbatch().take(3).distribute({ service: 'localhost:1' }).repeat();
   t.strictSame(dataset.explain().split('\n'), [
-    'stage     runs on  elements  operator',
-    'indexed   workers  10        range(start: 0, step: 1, size: 10)',
-    'indexed   workers  5         batch(size: 2)',
-    'streamed  workers  unknown   unbatch()',
-    'gathered  reader   unknown   take(count: 3)',
-    'gathered  reader   unknown   distribute(processingMode: "distributed_epoch")',
-    'gathered  reader   infinite  repeat()',
+    'runs on  elements  operator',
+    'workers  10        range(start: 0, step: 1, size: 10)',
+    'workers  5         batch(size: 2)',
+    'workers  unknown   unbatch()',
+    'workers  unknown   take(count: 3)',
+    'reader   unknown   distribute(processingMode: "distributed_epoch")',
+    'reader   infinite  repeat()',
   ]);
 });
 

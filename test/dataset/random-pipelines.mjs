@@ -205,12 +205,14 @@ const nameIn = (table, ...likelier) => fc.constantFrom(...Object.keys(table), ..
 const small = fc.integer({ min: 0, max: 4 });
 const step = fc.tuple(nameIn(OPERATORS, 'filter', 'flatMap', 'interleave', 'shuffle', 'repeat'), small, small, small);
 
+export const stepsOf = (most) => fc.array(step, { maxLength: most, size: 'max' });
+
 /** Plain data that `build` makes a pipeline of. */
 export function recipesOf(depth, sizes) {
   const source = fc.tuple(nameIn(SOURCES, 'range'), sizes);
   const inner = depth > 0 && recipesOf(depth - 1, sizes);
   const start = inner ? fc.oneof(source, fc.tuple(nameIn(COMBINERS), inner, inner)) : source;
-  return fc.tuple(start, fc.array(step, { maxLength: 2 + depth, size: 'max' }));
+  return fc.tuple(start, stepsOf(2 + depth));
 }
 
 /** Every operator after every other, which chance alone would take thousands of cases to reach. */
@@ -226,10 +228,12 @@ export function pairRecipes(seed) {
   );
 }
 
-/** A step may also be a function that changes where the dataset runs. */
-export function build([[name, ...args], steps]) {
+/** The start may also be a dataset with its model, and a step a function that changes where the dataset runs. */
+export function build([start, steps]) {
+  const [name, ...args] = Array.isArray(start) ? start : [];
   let built;
-  if (name in COMBINERS) built = COMBINERS[name](...args.map(build));
+  if (name === undefined) built = start;
+  else if (name in COMBINERS) built = COMBINERS[name](...args.map(build));
   else {
     const [dataset, items] = SOURCES[name](...args);
     built = { dataset, items, known: ORDER };

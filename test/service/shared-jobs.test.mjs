@@ -1,9 +1,11 @@
 import { fork } from 'node:child_process';
 import { once } from 'node:events';
+import { appendFileSync, readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import t from 'tap';
 import { Dataset, registerDataset, fromDatasetId } from 'tensorfeed';
 import { Stream } from '../../dist/rpc/stream.js';
-import { noticeBoard, range, read, sorted, startCluster, times } from '../support/service.mjs';
+import { noticeBoard, range, read, sorted, startCluster, temporaryFolder, times } from '../support/service.mjs';
 
 const cluster = await startCluster(t, { faultTolerantMode: true, dispatcher: { readerTimeoutMs: 500 } });
 let names = 0;
@@ -118,13 +120,57 @@ t.test('a reader by id shares a job with one that has the pipeline', async (t) =
   );
 });
 
-t.test('an operator that needs the whole stream is refused, with the fix', async (t) => {
-  const dataset = Dataset.range(100)
-    .filter((x) => x > 5)
-    .take(10)
-    .distribute(newJob('distributed_epoch'));
-  await t.rejects(dataset.toArray(), { code: 'INVALID_ARGUMENT', message: /take\(\).*Move it after distribute\(\)/ });
+const withTokens = () => Dataset.range(600).map((id) => ({ id, tokens: new Int32Array(1 + (id % 40)) }));
+const ACROSS_SPLITS = {
+  buckets: () => withTokens().bucketByLength({ boundaries: [10, 20, 30], batchSize: 16 }),
+  shuffle: () => withTokens().filter(Boolean).paddedBatch(4).shuffle({ seed: 1, bufferSize: 120 }),
+  'skip and take': () => withTokens().filter(Boolean).skip(7).take(500).paddedBatch(3),
+  sample: () => Dataset.sample([withTokens().take(300), withTokens().skip(300)]).paddedBatch(5),
+  cache: () => withTokens().filter(Boolean).paddedBatch(4).cache().prefetch(),
+};
+for (const [name, build] of Object.entries(ACROSS_SPLITS)) {
+  t.test(`a reader that closes loses nothing behind ${name}, and the batches are a lone reader's`, async (t) => {
+    const job = newJob('distributed_epoch');
+    const pipeline = () => build().withOptions({ seed: 1 });
+    const [leaver, stayer] = range(2).map(() => pipeline().distribute(job).iterator());
+    const batches = [];
+    for (const reader of [leaver, stayer, leaver, leaver]) batches.push(...(await read(reader, 1)));
+    await leaver.return();
+    const idsOf = (all) => all.map(({ id }) => id.data.join()).sort();
+    t.strictSame(idsOf([...batches, ...(await read(stayer))]), idsOf(await pipeline().toArray()));
+  });
+}
+
+t.test('a reader that joins late does not have the epoch so far made again', async (t) => {
+  const job = newJob('distributed_epoch');
+  const log = join(temporaryFolder(t), 'calls');
+  const build = () =>
+    Dataset.range(100_000)
+      .filter((x) => (x % 100 === 0 && appendFileSync(log, `${x}\n`), x % 7 > 0))
+      .batch(10)
+      .distribute({ ...job, onNotice() {} });
+  const first = build().iterator();
+  const early = await read(first, 7000);
+  await first.return();
+  writeFileSync(log, '');
+  const late = await build().toArray();
+  t.equal(new Set([...early, ...late].flatMap((batch) => batch.toArray())).size, 85_714);
+  t.equal(early.length + late.length, 8572);
+  t.ok(Math.min(...readFileSync(log, 'utf8').trim().split('\n').map(Number)) > 30_000);
 });
+
+for (const mode of ['distributed_epoch', 'parallel_epochs']) {
+  t.test(`${mode}: a reader that joins a part-read epoch is told so, unless others are in it`, async (t) => {
+    const job = newJob(mode);
+    const boards = range(3).map(noticeBoard);
+    const readers = boards.map(({ onNotice }) => Dataset.range(1000).distribute({ ...job, onNotice }).iterator());
+    for (const reader of readers.slice(0, 2)) await read(reader, 5);
+    for (const reader of readers.slice(0, 2)) await reader.return();
+    await read(readers[2]);
+    t.strictSame(boards.map(({ notices }) => notices.length), [0, 0, 1]);
+    t.match(boards[2].notices[0], /only the rest of an epoch.*new jobName/);
+  });
+}
 
 t.test("a reader whose join is answered before it looks still learns the job's seed", async (t) => {
   const job = newJob('distributed_epoch');

@@ -7,6 +7,7 @@ import { plan } from '../../dist/engine/plan/plan.js';
 import { graphOf } from '../../dist/graph/node.js';
 import { native } from '../../dist/native/addon.js';
 import { ServiceReader } from '../../dist/reader/service-reader.js';
+import { Monitor } from '../../dist/rpc/monitor.js';
 import { Scope } from '../../dist/util/signals.js';
 import { Executor } from '../../dist/worker/executor/executor.js';
 import { WorkerService } from '../../dist/worker/service.js';
@@ -46,7 +47,7 @@ export class Cluster {
   }
 
   /** `onElement` hears the position of each element that a function starts on. */
-  startWorker({ address = `worker${this.workers.length}:1`, threads = 1, workMs = 1, onElement, maxAbsentBytes } = {}) {
+  startWorker({ address = `worker${this.workers.length}:1`, threads = 1, workMs = 1, onElement, maxAbsentBytes, maxHeldBytes } = {}) {
     const machine = Object.assign(new Machine(this.world, address), { address, workMs });
     this.world.log(`${address} starts`);
     const env = this.network.environmentOf(machine);
@@ -59,6 +60,8 @@ export class Cluster {
       dispatcherAddress: SERVICE,
       threads,
       maxAbsentBytes,
+      maxHeldBytes,
+      monitor: (machine.monitor = new Monitor()),
       connectTimeoutMs: Infinity,
       onNotice: (text) => this.world.log(text),
     };
@@ -119,6 +122,12 @@ export class Cluster {
       scope.close();
       await services.settled();
     }
+  }
+
+  /** The sum of one of the living workers' metrics. */
+  metric(name) {
+    const metrics = this.workers.filter(({ alive }) => alive).flatMap(({ monitor }) => monitor.metrics());
+    return metrics.reduce((sum, metric) => sum + (metric.name === `tensorfeed_worker_${name}` ? metric.value : 0), 0);
   }
 
   /** Frees what the workers kept in native memory. */

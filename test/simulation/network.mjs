@@ -199,6 +199,7 @@ export class Network {
   #open(machine, address, method) {
     const client = new End(this, machine, false, method);
     const listener = this.#listeners.get(address);
+    this.onOpen?.(method.split('/').at(-1), machine, listener?.machine);
     if (!machine.alive || !listener?.machine.alive || listener.stopped) {
       client.break('Connection refused', listener?.machine.silent ? LIVENESS_MS : 0);
       return client;

@@ -3,6 +3,8 @@ import assert from 'node:assert/strict';
 import { Dataset } from 'tensorfeed';
 import { Cluster } from './cluster.mjs';
 import { ALL_FAULTS, startTroubledCluster } from './faults.mjs';
+import { blamesKills, bounds, consume, consumeResuming, count } from './reading.mjs';
+import { REFERENCE_SCENARIOS } from './reference-scenarios.mjs';
 
 const LIMIT_MS = 3_600_000;
 /** Longer than the dispatcher waits for a reader, even after a recovery. */
@@ -36,44 +38,6 @@ const tagged = (size) =>
     for (let at = 0; at < size; at++) yield [tag, at];
   });
 
-const plain = (value) => value.toArray?.() ?? value;
-const count = (length) => Array.from({ length }, (_, at) => at);
-
-function bounds({ random }) {
-  return {
-    maxOutstandingRequests: random.pick([undefined, undefined, 1, 3]),
-    maxBufferedBytes: random.pick([undefined, undefined, 300]),
-  };
-}
-
-/** Reads at a trainer's pace into `machine.got`, until the end or `limit`. Gives the last mark. */
-async function consume(cluster, machine, dataset, { limit = Infinity, stepMs, onMark, ...from } = {}) {
-  const { random } = cluster.world;
-  const pauseMs = stepMs ?? random.pick([0, 2, 20]);
-  machine.got ??= [];
-  let taken = 0;
-  for await (const { value, mark } of cluster.read(machine, dataset, from)) {
-    machine.got.push(plain(value));
-    onMark?.(mark);
-    if (++taken === limit) return mark;
-    if (pauseMs > 0) await new Promise((resolve) => machine.clock.after(pauseMs, resolve));
-  }
-  return undefined;
-}
-
-/** Three kills that each strike a try of one unit look like a crash of its making. The workers must really be dead. */
-function blamesKills(cluster, error, struck) {
-  const blamed = /crashed \d+ workers \((.*?)\)/.exec(error.message)?.[1].split(', ');
-  if (!blamed) return false;
-  const dead = cluster.workers.filter((worker) => !worker.alive).map((worker) => worker.address);
-  for (const address of blamed) {
-    assert.ok(dead.includes(address), `${address} lives: ${error.message}`);
-    dead.splice(dead.indexOf(address), 1);
-  }
-  struck.killsTakenForCrashes = (struck.killsTakenForCrashes ?? 0) + 1;
-  return true;
-}
-
 /** `onElement` kills each worker that starts on the element at `poison`. */
 function crashOn(cluster, poison, onCrash) {
   const crashed = [];
@@ -93,6 +57,8 @@ function groupByTag(elements) {
 }
 
 export const SCENARIOS = {
+  ...REFERENCE_SCENARIOS,
+
   /** Exactly once and in order, over two epochs, with a stop and a resume. */
   async lone(cluster) {
     const { random } = cluster.world;
@@ -101,15 +67,7 @@ export const SCENARIOS = {
     const pipeline = random.pick(PIPELINES)(20 * random.integer(1, 25));
     const reader = cluster.addReader();
     const distributed = pipeline.distribute({ ...reader.options, ...bounds(cluster.world) });
-    const read = async ({ mark, ...options }) => {
-      for (;;) {
-        try {
-          return await consume(cluster, reader, distributed, { ...options, mark, onMark: (last) => (mark = last) });
-        } catch (error) {
-          if (!blamesKills(cluster, error, struck)) throw error;
-        }
-      }
-    };
+    const read = (options) => consumeResuming(cluster, reader, distributed, struck, options);
     const mark = await read({ limit: random.integer(1, 150) });
     if (mark) await read({ mark });
     await read({ epoch: 1 });
@@ -126,9 +84,18 @@ export const SCENARIOS = {
     const { random } = world;
     const struck = startTroubledCluster(cluster, ALL_FAULTS);
     const size = random.integer(1, 300);
-    const pipeline = random.chance(0.5)
-      ? Dataset.range(size).shuffle()
-      : Dataset.range(size).flatMap((x) => count(x % 4).map((at) => x + at / 4));
+    const parts = Dataset.range(size).flatMap((x) => count(x % 4).map((at) => x + at / 4));
+    const pipeline = random.pick([
+      Dataset.range(size).shuffle(),
+      parts,
+      parts.skip(1).shuffle(20),
+      parts
+        .shuffle(8)
+        .map((x) => x)
+        .filter((x) => x % 3 > 0)
+        .batch(3)
+        .unbatch(),
+    ]);
     const heard = new Set();
     network.onAnswered = (method, machine, error) => method.endsWith('/LeaveJob') && !error && heard.add(machine);
 
@@ -330,6 +297,10 @@ const ROTATION = [
   'coordinatedKills',
   'poison',
   'poisonedTasks',
+  'drawn',
+  'sharded',
+  'holderDies',
+  'workersApart',
 ];
 
 export const scenarioOf = (seed) => ROTATION[seed % ROTATION.length];

@@ -1,6 +1,7 @@
 import t from 'tap';
 import { StateStore } from '../../dist/dispatcher/state/state-store.js';
-import { SplitFeed } from '../../dist/reader/splits/split-feed.js';
+import { StageSplits } from '../../dist/reader/splits/stage-splits.js';
+import { Pin } from '../../dist/reader/tickets/chunks.js';
 import { inFull, SHORT } from '../support/length.mjs';
 import { range } from '../support/service.mjs';
 import { ALL_FAULTS } from './faults.mjs';
@@ -8,13 +9,13 @@ import { measureScale } from './scale.mjs';
 import { scenarioOf, simulate } from './scenarios.mjs';
 import { simulateSeeds } from './seeds.mjs';
 
-const SEEDS = SHORT ? 44 : 330;
+const SEEDS = SHORT ? 45 : 375;
 
 t.test(`every promise holds for ${SEEDS} seeds`, async (t) => {
   const { failures, struck } = await simulateSeeds(0, SEEDS);
   t.strictSame(failures, []);
   t.strictSame(
-    ALL_FAULTS.filter((name) => !struck[name]),
+    [...ALL_FAULTS, 'holderDies'].filter((name) => !struck[name]),
     [],
     'every fault has struck',
   );
@@ -23,7 +24,7 @@ t.test(`every promise holds for ${SEEDS} seeds`, async (t) => {
 inFull(t).test('a seed decides the whole run', async (t) => {
   const fingerprints = async () => {
     const found = [];
-    for (const seed of range(11)) found.push((await simulate(seed)).fingerprint);
+    for (const seed of range(15)) found.push((await simulate(seed)).fingerprint);
     return found;
   };
   const first = await fingerprints();
@@ -42,14 +43,20 @@ inFull(t).test('recovery that is broken on purpose is caught', async (t) => {
     }
   };
   const forgetOffset = (open) =>
-    function (peer, split, handshake) {
-      return open.call(this, peer, { ...split, skip: 0 }, handshake);
+    function (peer, split, ...rest) {
+      return open.call(this, peer, { ...split, skip: 0 }, ...rest);
     };
   await t.rejects(
-    failsWith(SplitFeed.prototype, 'open', forgetOffset, 'lone'),
+    failsWith(StageSplits.prototype, 'call', forgetOffset, 'lone'),
     { code: 'ERR_ASSERTION' },
     'asking again from the start of a split',
   );
+
+  const forgetPlace = (use) =>
+    function () {
+      return Object.assign(use.call(this), { first: 0 });
+    };
+  await t.rejects(failsWith(Pin.prototype, 'use', forgetPlace, 'holderDies'), 'taking a chunk for the first of its rows');
 
   const forgetCursor = (record) =>
     function (changes) {

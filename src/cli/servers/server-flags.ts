@@ -39,7 +39,12 @@ export function addWorkerFlags(command: Command): Command {
       number,
     )
     .option('--function-timeout-ms <ms>', 'how long a function may hold its thread (default: 600000)', number)
-    .option('--function-memory-mb <mb>', 'how much memory the functions on one thread may take', number);
+    .option('--function-memory-mb <mb>', 'how much memory the functions on one thread may take', number)
+    .option(
+      '--max-held-bytes <bytes>',
+      'for elements that wait to be batched, shuffled or mixed (default: a quarter of the memory)',
+      number,
+    );
   return addConfinementFlags(command);
 }
 

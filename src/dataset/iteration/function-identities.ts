@@ -1,4 +1,3 @@
-import { plan } from '../../engine/plan/plan';
 import { attachmentsOf, type GraphNode } from '../../graph/node';
 import { capturingOnce } from '../../graph/user-function';
 import { distributedNodesOf, nodesOf } from '../../graph/walk';
@@ -23,7 +22,7 @@ export function identifyFunctions(root: GraphNode): FunctionIdentities {
     const first = firstIdentities.get(node) ?? identity;
     firstIdentities.set(node, first);
     identities.now.set(node, identity);
-    identities.first.set(node, sent.has(node) && plan(node).kind !== 'gathered' ? identity : first);
+    identities.first.set(node, sent.has(node) ? identity : first);
   }
   return identities;
 }

@@ -23,6 +23,7 @@ import type { DrawnSeed } from './drawn-seed';
 import { type FunctionIdentities, identifyFunctions } from './function-identities';
 import { LeakGuard } from './leaking-splits';
 import { checkResumable, type Identity, identityOf, type IteratorState, type Position, saveState } from './saved-state';
+import { ShardedEnd } from './sharded-end';
 
 export interface IteratorStats {
   /** How many elements this iterator has returned. */
@@ -63,6 +64,9 @@ export class DatasetIterator<T> implements AsyncIterableIterator<T> {
   readonly #services: ServiceReader;
   readonly #fetched: FetchedGraphs;
   readonly #ignored: IgnoredErrors;
+  readonly #end: ShardedEnd | undefined;
+  /** The pipeline as it runs in this epoch. */
+  readonly #running: GraphNode;
   #position: Position | undefined;
   #blocks: Blocks | undefined;
   #leaks: LeakGuard | undefined;
@@ -80,10 +84,13 @@ export class DatasetIterator<T> implements AsyncIterableIterator<T> {
     private readonly progress: Progress,
     private readonly from: { epoch?: number; position?: Position; maySave?: boolean },
   ) {
+    const { shifted, consumed = 0 } = from.position ?? {};
+    this.#end = ShardedEnd.of(root);
+    this.#running = (shifted ? this.#end?.skipping(consumed) : undefined) ?? root;
     this.#fetched = new FetchedGraphs(from.position?.registered);
     const links = nodesOf(root).flatMap((node) => attachmentsOf(node).link ?? []);
     this.#signals = links.flatMap((link) => link.signal ?? []);
-    this.#gauge = new Gauge(systemClock, root);
+    this.#gauge = new Gauge(systemClock, this.#running);
     this.#services = new ServiceReader(nativeEnvironment, from.epoch, this.#fetched, this.#gauge);
     this.#ignored = new IgnoredErrors(links.findLast((link) => link.onNotice)?.onNotice ?? notice);
   }
@@ -110,11 +117,14 @@ export class DatasetIterator<T> implements AsyncIterableIterator<T> {
   /** The place after the last element that `next()` returned, for `iterator({ resume })`. */
   state(): IteratorState {
     checkResumable(this.root, this.#fetched.whyUnrepeatable);
-    this.#identity ??= identityOf(this.root, this.#functions ?? identifyFunctions(this.root));
+    this.#identity ??= identityOf(this.root, this.#functions ?? identifyFunctions(this.root), this.#end);
     const position = this.#position ?? this.#firstPosition();
-    const mark = this.#block?.checkpointAt(this.#at) ?? position.mark;
-    const delivered = position.delivered + this.#gauge.elements;
-    return saveState(this.#identity, { ...position, mark, delivered, registered: this.#fetched.list() });
+    const [end, { elements }] = [this.#end, this.#gauge];
+    const own = this.#block?.checkpointAt(this.#at) ?? position.mark;
+    const consumed = end && (position.consumed ?? 0) + elements * end.elementsPerStep;
+    const mark = end?.toSequence(own, consumed ?? 0) ?? own;
+    const delivered = position.delivered + elements;
+    return saveState(this.#identity, { ...position, mark, delivered, consumed, registered: this.#fetched.list() });
   }
 
   /** Where the time has gone so far, and whether more workers would help. */
@@ -225,7 +235,7 @@ export class DatasetIterator<T> implements AsyncIterableIterator<T> {
       onRandomFilter: (node) => leaks.onRandomFilter(node),
     };
     const keys = { seed, seeded: false, branch: 0, epoch, pass: 0 };
-    const blocks = openStage(plan(this.root), { host, keys, signal: this.#scope.signal }, mark);
+    const blocks = openStage(plan(this.#running), { host, keys, signal: this.#scope.signal }, mark);
     return delivered === 0 ? this.#ignored.unlessAllDropped(this.root, blocks) : blocks;
   }
 

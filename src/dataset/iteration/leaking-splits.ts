@@ -1,5 +1,5 @@
 import { FeedError } from '../../errors';
-import type { GraphNode, NodeOf, Op } from '../../graph/node';
+import { type GraphNode, type NodeOf, traitsOf } from '../../graph/node';
 import { pinsItsSeed } from '../../graph/walk';
 
 // Refuses the ways of dividing a dataset whose parts overlap from one epoch to the next. One part alone is harmless,
@@ -79,29 +79,19 @@ function checkCut(whole: GraphNode, [start, end]: Range, { cached, seed }: Readi
 
 type Range = [start: number, end: number];
 
-/** These give one element for each that they get, in its place. */
-const ONE_TO_ONE = new Set<Op>([
-  'map',
-  'mapTensors',
-  'builtin',
-  'enumerate',
-  'cache',
-  'prefetch',
-  'options',
-  'distribute',
-]);
+const isOneToOne = (node: GraphNode): boolean => traitsOf(node).elements === 'one-to-one';
 
 function rangeInInput(node: GraphNode, range: Range | undefined): Range | undefined {
   const [start, end] = range ?? [0, Infinity];
   if (node.op === 'take') return [start, Math.min(end, node.args.count)];
   if (node.op === 'skip') return [start + node.args.count, end + node.args.count];
-  return ONE_TO_ONE.has(node.op) ? range : undefined;
+  return isOneToOne(node) ? range : undefined;
 }
 
 /** The dataset whose elements a filter chooses among. */
 function wholeOf(node: GraphNode): GraphNode {
   const [input] = node.inputs;
-  return ONE_TO_ONE.has(input.op) || input.op === 'shuffle' ? wholeOf(input) : input;
+  return isOneToOne(input) || input.op === 'shuffle' ? wholeOf(input) : input;
 }
 
 /** For each dataset, the first random filter of it that was read. */

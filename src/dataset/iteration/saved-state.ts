@@ -1,4 +1,4 @@
-import type { Checkpoint } from '../../engine/blocks/block';
+import { type Checkpoint, START } from '../../engine/blocks/block';
 import { plan } from '../../engine/plan/plan';
 import { whyUnrepeatable } from '../../engine/plan/repeatable';
 import { cycleOf, isDense, type Stage } from '../../engine/plan/stage';
@@ -7,12 +7,14 @@ import type { FrozenFile, GraphNode } from '../../graph/node';
 import { fingerprintOf, type OperatorSignature, shortHash, signaturesOf } from '../../graph/signature';
 import { isPlainObject } from '../../util/checks';
 import { type FunctionIdentities, identifyFunctions } from './function-identities';
+import { ShardedEnd } from './sharded-end';
 
-export const STATE_VERSION = 1;
-const MAX_STATE_BYTES = 4000;
+/** Version 1 has no place in a sharded sequence, and its checkpoints are a subset of today's. */
+export const STATE_VERSION = 2;
+const MAX_LISTING_BYTES = 3000;
 const MAX_FILES_NAMED = 16;
 
-/** Where an iteration stands, as plain JSON of under 4 KB. Only `version`, `epoch` and `delivered` are for users to read. */
+/** Where an iteration stands, as plain JSON. Only `version`, `epoch` and `delivered` are for users to read. */
 export interface IteratorState {
   version: number;
   epoch: number;
@@ -30,6 +32,10 @@ export interface Position {
   mark: Checkpoint;
   /** What each dataset that is read by id turned out to be. */
   registered?: string[];
+  /** For a pipeline that ends in a shard: how many elements all trainers have had of the sequence that they cut. */
+  consumed?: number;
+  /** The rest of the epoch runs without those, and `mark` counts from there. It is not stored. */
+  shifted?: boolean;
 }
 
 /** What a state says of the pipeline that it belongs to. */
@@ -57,10 +63,12 @@ function mannerOf(stage: Stage): string {
   return isDense(stage) ? 'indexed' : cycleOf(stage) ? 'cyclic' : 'streamed';
 }
 
-export function identityOf(root: GraphNode, functions: FunctionIdentities): Identity {
-  const signatures = signaturesOf(root, functions.now);
-  const [fingerprint, first] = [signatures, signaturesOf(root, functions.first)].map(fingerprintOf);
-  const manners = signatures.map(({ node }) => mannerOf(plan(node)));
+/** With `end`, it is the same for all trainers, however many they are and whatever their batch size. */
+export function identityOf(root: GraphNode, functions: FunctionIdentities, end?: ShardedEnd): Identity {
+  const signatures = signaturesOf(root, functions.now, end?.fixedArgsOf);
+  const [fingerprint, first] = [signatures, signaturesOf(root, functions.first, end?.fixedArgsOf)].map(fingerprintOf);
+  const manners = signatures.map(({ node }) => (end?.nodes.includes(node) ? '' : mannerOf(plan(node))));
+  const operators = signatures.map(entryOf);
   // A shuffle of a whole stream gives the order that a shuffle of its positions does.
   const shuffles = manners
     .filter((_, at) => signatures[at].name === 'shuffle')
@@ -68,7 +76,8 @@ export function identityOf(root: GraphNode, functions: FunctionIdentities): Iden
   return {
     fingerprint,
     firstFingerprint: first === fingerprint ? undefined : first,
-    operators: signatures.map(entryOf),
+    // Without them, a refusal is only vaguer.
+    operators: JSON.stringify(operators).length > MAX_LISTING_BYTES ? undefined : operators,
     plan: shortHash(manners),
     shuffles: shortHash(shuffles),
   };
@@ -84,17 +93,13 @@ export function checkResumable(root: GraphNode, known?: string): void {
 }
 
 export function saveState(identity: Identity, position: Position): IteratorState {
-  const state: Record<string, unknown> = { version: STATE_VERSION, ...position, ...identity };
-  const tooLarge = (): boolean => Buffer.byteLength(JSON.stringify(state)) > MAX_STATE_BYTES;
-  // Without the operators a refusal is vaguer. Without the checkpoint, resuming replays the epoch.
-  if (tooLarge()) delete state.operators;
-  if (tooLarge()) Object.assign(state, { mark: [null, position.delivered], operators: identity.operators });
-  if (tooLarge()) delete state.operators;
+  const state: Record<string, unknown> = { version: STATE_VERSION, ...position, shifted: undefined, ...identity };
   return JSON.parse(JSON.stringify({ ...state, checksum: shortHash(sealedParts(state)) })) as IteratorState;
 }
 
 /** In a fixed order, because a store such as a jsonb column may reorder keys. */
 function sealedParts({
+  version,
   epoch,
   seed,
   delivered,
@@ -105,9 +110,11 @@ function sealedParts({
   shuffles,
   firstFingerprint,
   registered,
+  consumed,
 }: Record<string, unknown>): unknown[] {
   const optional = [firstFingerprint, registered].filter((part) => part !== undefined);
-  return [epoch, seed, delivered, done, mark, fingerprint, manners, shuffles, ...optional];
+  const later = version === 1 ? [] : [version, consumed];
+  return [epoch, seed, delivered, done, mark, fingerprint, manners, shuffles, ...optional, ...later];
 }
 
 /** The checksum leaves the operators out, as they only word a refusal. */
@@ -140,8 +147,8 @@ function differenceOf(saved: unknown, signatures: OperatorSignature[]): string {
 }
 
 /** Checks that a state belongs to this pipeline. */
-export function loadState(state: unknown, root: GraphNode): Position {
-  const subject = 'option "resume" of iterator()';
+export function loadState(state: unknown, root: GraphNode, owner = 'iterator()'): Position {
+  const subject = `option "resume" of ${owner}`;
   if (!isPlainObject(state) || typeof state.version !== 'number') {
     throw invalid(
       typeof state === 'string' ? 'an object, so parse the JSON first,' : 'what iterator.state() gave',
@@ -149,10 +156,10 @@ export function loadState(state: unknown, root: GraphNode): Position {
       state,
     );
   }
-  if (state.version !== STATE_VERSION) {
+  if (![1, STATE_VERSION].includes(state.version)) {
     throw new FeedError(
       'FAILED_PRECONDITION',
-      `The state has version ${state.version}, and this tensorfeed reads version ${STATE_VERSION}. Upgrade tensorfeed`,
+      `The state has version ${state.version}, and this tensorfeed reads versions 1 to ${STATE_VERSION}. Upgrade tensorfeed`,
     );
   }
   if (state.checksum !== shortHash(sealedParts(state))) {
@@ -164,7 +171,9 @@ export function loadState(state: unknown, root: GraphNode): Position {
   checkResumable(root);
   const saved = state as unknown as Position & Identity;
   const functions = identifyFunctions(root);
-  const own = identityOf(root, functions);
+  const end = ShardedEnd.of(root);
+  const savedEnd = saved.consumed === undefined ? undefined : end;
+  const own = identityOf(root, functions, savedEnd);
   const refuse = (difference: string): never => {
     const fix = `Resume on the pipeline that saved it, or start the epoch over with iterator({ epoch: ${saved.epoch} })`;
     throw new FeedError('FAILED_PRECONDITION', `The state belongs to another pipeline: ${difference}. ${fix}`);
@@ -174,9 +183,11 @@ export function loadState(state: unknown, root: GraphNode): Position {
     firstFingerprint,
   ];
   if (!namesOf(saved).some((name) => namesOf(own).includes(name)))
-    refuse(differenceOf(saved.operators, signaturesOf(root, functions.now)));
+    refuse(differenceOf(saved.operators, signaturesOf(root, functions.now, savedEnd?.fixedArgsOf)));
   if (saved.shuffles !== own.shuffles)
     refuse('a shuffle() is on the other side of distribute(), where it gives another order');
-  const { epoch, seed, delivered, done, mark, registered } = saved;
-  return { epoch, seed, delivered, done, registered, mark: saved.plan === own.plan ? mark : [null, delivered] };
+  const { epoch, seed, delivered, done, registered, consumed = end && delivered * end.elementsPerStep } = saved;
+  const stored: Checkpoint = saved.plan === own.plan ? saved.mark : [null, saved.consumed ?? delivered];
+  const mark = savedEnd ? savedEnd.fromSequence(stored) : stored;
+  return { epoch, seed, delivered, done, registered, consumed, mark: mark ?? START, shifted: !mark };
 }

@@ -2,6 +2,7 @@ import type { Element } from '../../element/types';
 import { FeedError, hasCode } from '../../errors';
 import type { GraphNode } from '../../graph/node';
 import { isService, nodesOf } from '../../graph/walk';
+import type { Epochs } from '../../tfjs/dataset';
 import { DrawnSeed } from './drawn-seed';
 import { DatasetIterator, type Progress } from './iterator';
 import { type IteratorState, loadState, type Position } from './saved-state';
@@ -21,6 +22,12 @@ function positionIn(state: IteratorState, root: GraphNode): Position {
   }
 }
 
+/** One `toTfjs()`. */
+interface Owner {
+  /** The iterator that was read last. */
+  latest?: Unclosed;
+}
+
 /** One epoch, for a reader that may go away without a word. */
 class Unclosed implements AsyncIterator<Element, undefined> {
   /** Undefined while it is suspended, and once it has been cut short. */
@@ -28,6 +35,7 @@ class Unclosed implements AsyncIterator<Element, undefined> {
   #state: IteratorState | undefined;
   #started: Promise<unknown> | undefined;
   #reads = 0;
+  ended = false;
   readonly #suspends: boolean;
 
   /** `open` are the dataset's iterators that have begun, from the one that was read longest ago. */
@@ -35,12 +43,13 @@ class Unclosed implements AsyncIterator<Element, undefined> {
     private readonly root: GraphNode,
     progress: Progress,
     private readonly open: Set<Unclosed>,
-    private readonly owner: object,
+    private readonly owner: Owner,
+    position: Position | undefined,
   ) {
     // Only a job is worth it, and a generator may give other values when it is run again.
     const nodes = nodesOf(root);
     this.#suspends = nodes.some(isService) && !nodes.some(({ op }) => op === 'generator');
-    this.#elements = new DatasetIterator(root, progress, { maySave: this.#suspends });
+    this.#elements = new DatasetIterator(root, progress, { position, maySave: true });
   }
 
   async next(): Promise<Result> {
@@ -50,7 +59,9 @@ class Unclosed implements AsyncIterator<Element, undefined> {
       this.#elements ??= this.#resume();
       this.open.delete(this);
       this.open.add(this);
+      this.owner.latest = this;
       const result = await this.#elements.next();
+      this.ended = result.done === true;
       if (result.done) this.open.delete(this);
       return result;
     } catch (error) {
@@ -59,6 +70,10 @@ class Unclosed implements AsyncIterator<Element, undefined> {
     } finally {
       this.#reads--;
     }
+  }
+
+  state(): IteratorState | undefined {
+    return this.#elements?.state() ?? this.#state;
   }
 
   async return(): Promise<Result> {
@@ -107,10 +122,23 @@ class Unclosed implements AsyncIterator<Element, undefined> {
 
 const openByDataset = new WeakMap<Progress, Set<Unclosed>>();
 
-/** Opens iterators for tfjs, which never closes one. Those that it seems to have left give up their jobs. */
-export function unclosedIterators(root: GraphNode, progress: Progress): () => AsyncIterator<Element> {
+/**
+ * Opens iterators for tfjs, which never closes one. Those that it seems to have left give up their jobs. The first goes
+ * on from `resume`.
+ */
+export function unclosedIterators(root: GraphNode, progress: Progress, resume: unknown): Epochs<IteratorState> {
   const open = openByDataset.get(progress) ?? new Set();
   openByDataset.set(progress, open);
-  const owner = {};
-  return () => new Unclosed(root, progress, open, owner);
+  const owner: Owner = {};
+  const first = resume === undefined ? undefined : loadState(resume, root, 'toTfjs()');
+  let opened = 0;
+  return {
+    open: () => new Unclosed(root, progress, open, owner, opened++ === 0 ? first : undefined),
+    state() {
+      const { latest } = owner;
+      // Between epochs it names the next one, which is the one that a resumed fitDataset() begins with.
+      const inEpoch = latest?.ended ? undefined : latest?.state();
+      return inEpoch ?? new DatasetIterator(root, progress, { position: latest ? undefined : first }).state();
+    },
+  };
 }

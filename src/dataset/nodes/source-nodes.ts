@@ -4,31 +4,19 @@ import { bytesOfElement, childPath, describePath, setKey } from '../../element/n
 import { isTensor, MAX_DEPTH, snapshot } from '../../element/snapshot';
 import { tryStack } from '../../element/stack';
 import type { Element, Nest } from '../../element/types';
+import '../../engine/operators/source';
+import { zipOf } from '../../engine/operators/zip';
 import { FeedError, invalid } from '../../errors';
 import { Constant } from '../../graph/constant';
-import { type GraphNode, graphOf, type NodeOf, type Table } from '../../graph/node';
+import { aDataset, type GraphNode, type NodeOf, type Table } from '../../graph/node';
 import { freezeListing } from '../../sources/frozen';
 import { expandPaths, type Paths } from '../../sources/paths';
-import { aBoolean, aFiniteNumber, anInteger, checkOptions, isPlainObject, listOf, satisfying } from '../../util/checks';
+import { aFiniteNumber, isPlainObject, satisfying } from '../../util/checks';
 
 // Checks the arguments of the sources, and makes their nodes.
 
-export interface SampleOptions {
-  /** How likely each dataset is to give the next element. Default: all alike. */
-  weights?: readonly number[];
-  seed?: number;
-  /** End when any dataset does, and not when all have. Default: false. */
-  stopOnEmpty?: boolean;
-}
-
 /** Items below this size are stored as columns, where they are alike. */
 const SMALL_ITEM_BYTES = 16 << 10;
-
-export function aDataset(value: unknown, subject: string): GraphNode {
-  const node = graphOf(value);
-  if (!node) throw invalid('a Dataset', subject, value);
-  return node;
-}
 
 export function rangeNode(first: unknown, second: unknown, givenStep: unknown): GraphNode {
   const aStop = satisfying('a number', (value): value is number => typeof value === 'number' && !Number.isNaN(value));
@@ -86,7 +74,7 @@ function zipNest(
   };
   const layout = visit(nest, '', 0);
   if (inputs.length === 0) throw invalid('at least one input', owner, nest);
-  return typeof layout === 'number' ? inputs[0] : { op: 'zip', inputs, args: { layout } };
+  return typeof layout === 'number' ? inputs[0] : zipOf(inputs, layout);
 }
 
 export function zipNode(datasets: unknown): GraphNode {
@@ -120,22 +108,4 @@ export function slicesNode(data: unknown): GraphNode {
     }
     return array ? tableNode(size, { columns: singleColumn(array) }) : itemsNode(value as unknown[]);
   });
-}
-
-export function sampleNode(datasets: unknown, options: unknown): GraphNode {
-  const inputs = listOf(aDataset)(datasets, 'the datasets of sample()');
-  const aWeight = satisfying(
-    'a finite number of 0 or more',
-    (value): value is number => Number.isFinite(value) && Number(value) >= 0,
-  );
-  const checks = { weights: listOf(aWeight), seed: anInteger, stopOnEmpty: aBoolean };
-  const {
-    weights = inputs.map(() => 1),
-    seed,
-    stopOnEmpty = false,
-  } = checkOptions(Array.isArray(options) ? { weights: options } : options, 'sample()', checks);
-  if (weights.length !== inputs.length || !weights.some((weight) => weight > 0)) {
-    throw invalid(`${inputs.length} weights, not all of them 0,`, 'option "weights" of sample()', weights);
-  }
-  return { op: 'sample', inputs, args: { weights, seed, stopOnEmpty } };
 }

@@ -5,7 +5,7 @@ import { isDense } from '../../engine/plan/stage';
 import { placeHashOf, plainNameOf, sourceOf } from '../../engine/random/split-draws';
 import { FeedError, invalid } from '../../errors';
 import { Constant } from '../../graph/constant';
-import { attachmentsOf, type GraphNode, listedPaths, type NodeOf, type Op, type Table } from '../../graph/node';
+import { attachmentsOf, type GraphNode, listedPaths, type NodeOf, type Table, traitsOf } from '../../graph/node';
 import { shortHash } from '../../graph/signature';
 import { aName, anInteger, checkOptions, isPlainObject, satisfying } from '../../util/checks';
 
@@ -23,17 +23,6 @@ type SplitArgs = NodeOf<'split'>['args'];
 /** A list of members takes four bytes each, and about a second to make at this length. */
 const MAX_LISTED = 2 ** 23;
 const MIN_DISTINCT_PLACES = 100;
-/** These leave each element at its position in the source. */
-const KEEP_POSITIONS = new Set<Op>([
-  'map',
-  'mapTensors',
-  'builtin',
-  'zip',
-  'enumerate',
-  'cache',
-  'prefetch',
-  'options',
-]);
 
 const aShare = satisfying(
   'a share from 0 to 1',
@@ -57,8 +46,10 @@ function rangesOf(shares: unknown): [name: string, from: number, to: number][] {
   return ranges.map(([name, from, to]) => [name, from / total, to / total]);
 }
 
+/** Whether each element is at its position in the source. */
 const keepsPositions = (node: GraphNode): boolean =>
-  node.inputs.length === 0 || (KEEP_POSITIONS.has(node.op) && keepsPositions(node.inputs[0]));
+  node.inputs.length === 0 ||
+  (['one-to-one', 'pairs'].includes(traitsOf(node).elements) && keepsPositions(node.inputs[0]));
 
 function listedParts(input: GraphNode, source: GraphNode, units: number, parts: SplitArgs[]): GraphNode[] {
   const [placeHash, draw] = [placeHashOf(source, attachmentsOf(source).data?.atHand), splitDraw(input, parts[0].seed)];

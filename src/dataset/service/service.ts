@@ -1,6 +1,7 @@
 import { anElementSpec, type ElementSpec } from '../../element/spec';
 import type { Element } from '../../element/types';
 import { serializeGraph } from '../../graph/manifest';
+import { aDataset } from '../../graph/node';
 import { registerGraph } from '../../reader/register';
 import { locatorOf } from '../../rpc/dispatcher-locator';
 import { nativeEnvironment } from '../../rpc/native-network';
@@ -10,7 +11,6 @@ import { aName, checkOptions, oneOf } from '../../util/checks';
 import { keepingAlive } from '../../util/event-loop';
 import { Dataset } from '../dataset';
 import { LeakGuard } from '../iteration/leaking-splits';
-import { aDataset } from '../nodes/source-nodes';
 import { aService, linkTo, type Service } from './service-link';
 import { checkServiceOptions, CONNECT_CHECKS, type ConnectOptions, type DistributeOptions } from './service-options';
 

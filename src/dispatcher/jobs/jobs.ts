@@ -24,6 +24,8 @@ export interface Joined {
   finished: boolean;
   round: number;
   roundIsUnsure?: boolean;
+  partRead?: boolean;
+  leasesInputs?: boolean;
 }
 
 export const isAfter = (a: Turn, b: Turn): boolean => a[0] > b[0] || (a[0] === b[0] && a[1] > b[1]);
@@ -101,8 +103,12 @@ export function joinJob(state: State, join: Wire.Join, newJobId: string): Decisi
   if (!known && (job?.closed || (expired && numConsumers === 0)))
     return { changes: [], reply: { ...reply, finished: true } };
 
-  if (job) reply.keys = job.keys;
-  else
+  if (job) {
+    const begun = processingMode === 'parallel_epochs' ? numConsumers === 0 : job.cursor > 0;
+    reply.keys = job.keys;
+    reply.partRead = begun && !known && !state.readersOf(reply.jobId).some(([id]) => state.connected.has(id));
+    reply.leasesInputs = job.cursor > 0 && !job.outputs;
+  } else
     changes.push({
       kind: 'job',
       id: reply.jobId,

@@ -1,5 +1,5 @@
-import { invalid } from '../../errors';
-import type { Split, Wire } from '../../rpc/protocol';
+import { FeedError, invalid } from '../../errors';
+import { plainSplit, type Split, type Wire } from '../../rpc/protocol';
 import { aSize } from '../../util/checks';
 import type { Change, Decision } from '../state/records';
 import type { State } from '../state/state';
@@ -20,12 +20,22 @@ export function leaseSplit(
     };
   }
 
+  if (job.cursor > 0 && request.ofOutputs !== (job.outputs !== undefined)) {
+    throw new FeedError(
+      'FAILED_PRECONDITION',
+      `The readers of job "${job.name}" are of different releases, which divide its epochs otherwise. Run one version in all of them`,
+    );
+  }
+
   const held = new Set(request.held);
   const leases = reader.leases.filter((lease) => held.has(lease.sequence));
   const readers = state.readersOf(jobId);
   // Leases shrink towards the end, so that readers finish together.
   const fairUnits = Math.ceil((totalUnits - job.cursor) / (2 * readers.length));
-  const fresh = { start: job.cursor, end: job.cursor + Math.min(wantedUnits, fairUnits), skip: 0 };
+  const { mark, markAt } = job.outputs && !(request.markAt > job.outputs.markAt) ? job.outputs : request;
+  const outputs = request.ofOutputs ? { mark, markAt } : undefined;
+  const end = job.cursor + Math.min(wantedUnits, fairUnits);
+  const fresh = plainSplit({ start: job.cursor, end, skip: 0, mark: outputs?.mark });
   const split = job.returned.at(0) ?? (fresh.end > fresh.start ? fresh : undefined);
 
   if (!split) {
@@ -41,7 +51,7 @@ export function leaseSplit(
       {
         kind: 'job',
         id: jobId,
-        value: split === fresh ? { ...job, cursor: fresh.end } : { ...job, returned: job.returned.slice(1) },
+        value: split === fresh ? { ...job, cursor: fresh.end, outputs } : { ...job, returned: job.returned.slice(1) },
       },
       { kind: 'reader', id: readerId, value: { ...reader, sequence, leases: [...leases, { sequence, split }] } },
     ],

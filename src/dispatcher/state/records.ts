@@ -38,6 +38,8 @@ export interface JobRecord {
   /** Under distributed_epoch: the first unit never leased, and what readers have given back. */
   cursor: number;
   returned: Split[];
+  /** Set where the units are a pipeline's outputs: the latest place in them that a reader has told of. */
+  outputs?: { mark: string; markAt: number };
 }
 
 export interface ReaderRecord {

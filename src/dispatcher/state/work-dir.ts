@@ -8,7 +8,8 @@ import { refuseIfPlanted } from '../../util/files/planted';
 import type { Change } from './records';
 import type { Storage } from './storage';
 
-export const WORK_DIR_VERSION = 1;
+/** Version 1 lacks only the leases of outputs, so its records stand as they are. */
+export const WORK_DIR_VERSION = 2;
 const FORMAT_FILE = 'format.json';
 const STORE_FILE = 'state.sqlite';
 const BLOB_FOLDER = 'blobs';
@@ -39,10 +40,12 @@ const ADVICE: Partial<Record<ErrorCode, string>> = {
 export class WorkDir implements Storage {
   readonly #path: string;
   readonly #store: number;
+  #isCurrent = false;
 
   constructor(path: string) {
     this.#path = resolve(path);
-    const isNew = !this.#checkFormat();
+    const version = this.#checkFormat();
+    const isNew = version === undefined;
     this.#store = this.#guarded(() => {
       const storePath = join(this.#path, STORE_FILE);
       const blobFolder = join(this.#path, BLOB_FOLDER);
@@ -58,6 +61,7 @@ export class WorkDir implements Storage {
         if (isNew) this.#initialize();
         else if (!native.readStore(this.#store, MARKER_KEY))
           throw new FeedError('DATA_LOSS', `${STORE_FILE} has lost its records`);
+        this.#isCurrent = isNew || version === WORK_DIR_VERSION;
       });
     } catch (error) {
       this.close();
@@ -82,7 +86,12 @@ export class WorkDir implements Storage {
       key: keyOf(change),
       value: change.value && native.packZstd(Buffer.from(JSON.stringify(change))),
     }));
-    this.#guarded(() => native.writeStore(this.#store, entries));
+    this.#guarded(() => {
+      // An earlier release can go on using the directory until it holds something that one would misread.
+      if (!this.#isCurrent && changes.some((change) => change.kind === 'job' && change.value?.outputs))
+        this.#writeFormat();
+      native.writeStore(this.#store, entries);
+    });
   }
 
   putBlob(id: string, value: object): void {
@@ -124,25 +133,29 @@ export class WorkDir implements Storage {
     return join(this.#path, BLOB_FOLDER, id);
   }
 
-  /** Gives whether the directory has been used. Nothing opens a store of another version. */
-  #checkFormat(): boolean {
+  /** Gives the version of a directory that has been used. Nothing opens a store of a later one. */
+  #checkFormat(): number | undefined {
     const path = join(this.#path, FORMAT_FILE);
-    if (!existsSync(path)) return false;
+    if (!existsSync(path)) return undefined;
     const version = this.#guarded(() => {
       const found = /"version":\s*(\d+)/.exec(readFileSync(path, 'utf8'))?.[1];
       if (found === undefined) throw new FeedError('DATA_LOSS', `${FORMAT_FILE} names no version`);
       return Number(found);
     });
-    if (version === WORK_DIR_VERSION) return true;
+    if (version >= 1 && version <= WORK_DIR_VERSION) return version;
     throw new FeedError(
       'FAILED_PRECONDITION',
-      `The work directory ${this.#path} has format version ${version}, and this tensorfeed reads version ${WORK_DIR_VERSION}. Upgrade tensorfeed`,
+      `The work directory ${this.#path} has format version ${version}, and this tensorfeed reads versions 1 to ${WORK_DIR_VERSION}. Upgrade tensorfeed`,
     );
   }
 
   /** The format file comes last, so a kill leaves either a new directory or a whole one. */
   #initialize(): void {
     native.writeStore(this.#store, [{ key: MARKER_KEY, value: Uint8Array.of(WORK_DIR_VERSION) }]);
+    this.#writeFormat();
+  }
+
+  #writeFormat(): void {
     const path = join(this.#path, FORMAT_FILE);
     writeFileSync(
       `${path}.partial`,
@@ -150,6 +163,7 @@ export class WorkDir implements Storage {
       { flush: true },
     );
     renameSync(`${path}.partial`, path);
+    this.#isCurrent = true;
   }
 
   #guarded<T>(action: () => T): T {

@@ -14,6 +14,15 @@ export class BlockQueue {
     return this.length === 0 ? 0 : this.#blocks[0].length - this.#taken;
   }
 
+  /** The block that `take` cuts from, whole. */
+  get first(): Block | undefined {
+    return this.#blocks.at(0);
+  }
+
+  get bytesPerRow(): number {
+    return this.length === 0 ? 0 : this.#blocks[0].bytes / this.#blocks[0].length;
+  }
+
   push(block: Block): void {
     this.#blocks.push(block);
     this.length += block.length;

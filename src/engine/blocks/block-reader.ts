@@ -16,6 +16,11 @@ export class BlockReader {
     return this.#queue.run;
   }
 
+  /** Of the elements that `run` counts, on average. */
+  get bytesPerRow(): number {
+    return this.#queue.bytesPerRow;
+  }
+
   /** Waits until `count` elements are at hand, and gives false if the stream ends first. */
   async fill(count = 1): Promise<boolean> {
     while (this.#queue.length < count) {
@@ -45,6 +50,7 @@ export class BlockReader {
   }
 
   async close(): Promise<void> {
+    for (const block of this.#queue.takeAll()) block.drop();
     await this.blocks.return();
   }
 }

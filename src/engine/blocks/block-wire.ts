@@ -3,7 +3,7 @@ import { NDArray } from '../../element/ndarray';
 import { tryStack } from '../../element/stack';
 import type { Element } from '../../element/types';
 import { type ErrorData, fromErrorData, toErrorData } from '../../util/error-data';
-import { Block, countFrom } from './block';
+import { Block, countFrom, type Gaps } from './block';
 import type { Gap } from './gap';
 
 /** From this size on, an element travels in buffers of its own, which the reader hands out without a copy. */
@@ -17,7 +17,13 @@ export interface BlockData {
   index: Numbers;
   pass: Numbers;
   content: Columns | Element[];
-  gaps: { at: number; kind: Gap['kind']; error?: ErrorData }[];
+  gaps: GapData[];
+}
+
+export interface GapData {
+  at: number;
+  kind: Gap['kind'];
+  error?: ErrorData;
 }
 
 function pack(numbers: Float64Array): Numbers {
@@ -40,11 +46,21 @@ export function toBlockData(block: Block): BlockData {
   const content = large
     ? block.views()
     : (columns ?? (length > 1 ? tryStack(block.views()) : undefined) ?? block.content);
-  const gaps: BlockData['gaps'] = [];
-  block.gaps?.forEach((gap, at) => {
-    if (gap) gaps.push({ at, kind: gap.kind, error: gap.error && toErrorData(gap.error) });
+  return { length, index: pack(block.index), pass: pack(block.pass), content, gaps: toGapData(block.gaps) };
+}
+
+export function toGapData(gaps: Gaps | undefined): GapData[] {
+  const listed: GapData[] = [];
+  gaps?.forEach((gap, at) => {
+    if (gap) listed.push({ at, kind: gap.kind, error: gap.error && toErrorData(gap.error) });
   });
-  return { length, index: pack(block.index), pass: pack(block.pass), content, gaps };
+  return listed;
+}
+
+export function fromGapData(listed: GapData[], place?: string): Gaps | undefined {
+  const gaps: Gap[] = [];
+  for (const { at, kind, error } of listed) gaps[at] = { kind, error: error && fromErrorData(error, place) } as Gap;
+  return listed.length > 0 ? gaps : undefined;
 }
 
 /** `place` says where the block was made, for its errors. */
@@ -53,9 +69,6 @@ export function fromBlockData(
   place?: string,
   shared = false,
 ): Block {
-  const gapsByPlace: Gap[] = [];
-  for (const { at, kind, error } of gaps)
-    gapsByPlace[at] = { kind, error: error && fromErrorData(error, place) } as Gap;
   const positions = { index: unpack(index, length), pass: unpack(pass, length) };
-  return new Block(content, positions, gaps.length > 0 ? gapsByPlace : undefined, shared);
+  return new Block(content, positions, fromGapData(gaps, place), shared);
 }

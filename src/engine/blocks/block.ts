@@ -48,9 +48,10 @@ export class Block implements Positions {
     { index, pass }: Positions,
     readonly gaps?: Gaps,
     readonly shared = false,
+    length = index.length,
   ) {
     this.#content = content;
-    this.length = index.length;
+    this.length = length;
     this.index = index;
     this.pass = pass;
   }
@@ -127,6 +128,21 @@ export class Block implements Positions {
     );
   }
 
+  /** As `select`, where no one will use the other elements. */
+  only(places: Float64Array): Block {
+    return this.select(places);
+  }
+
+  /** Says that these elements are needed until one more `drop`. */
+  keep(): void {
+    // Elements that are here last as long as they are referred to.
+  }
+
+  /** Says that no one will use these elements, which lets a worker that holds them for this thread free them. */
+  drop(): void {
+    // Elements that are here are left to the garbage collector.
+  }
+
   /** Frees the memory now. Nothing may use the block, or an element or slice taken from it, afterwards. */
   recycle(): void {
     if (this.shared) return;
@@ -137,33 +153,49 @@ export class Block implements Positions {
   /** Joins one or more blocks. */
   static concat(parts: Block[]): Block {
     const [first] = parts;
-    if (parts.length === 1) return first;
-    const length = parts.reduce((sum, part) => sum + part.length, 0);
-    const positions = { index: new Float64Array(length), pass: new Float64Array(length) };
-    let gaps: (Gap | undefined)[] | undefined;
-    let filled = 0;
-    for (const part of parts) {
-      positions.index.set(part.index, filled);
-      positions.pass.set(part.pass, filled);
-      part.gaps?.forEach((gap, at) => ((gaps ??= [])[filled + at] = gap));
-      filled += part.length;
-    }
-    const { columns } = first;
+    return parts.length === 1 ? first : first.join(parts).withCheckpoint(first.checkpoint);
+  }
+
+  /** `parts` begin with this block. */
+  protected join(parts: Block[]): Block {
+    const [positions, gaps, { columns }] = [joinPositions(parts), joinGaps(parts), this];
     if (columns && parts.every((part) => part.columns && canJoin(columns, part.columns))) {
       const joined = joinColumns(
         parts.map((part) => part.content as Columns),
-        length,
+        positions.index.length,
       );
-      return new Block(joined, positions, gaps).withCheckpoint(first.checkpoint);
+      return new Block(joined, positions, gaps);
     }
     const rows: Element[] = [];
     for (const part of parts) for (const row of part.views()) rows.push(row);
     const shared = parts.some((part) => part.shared || part.columns !== undefined);
-    return new Block(rows, positions, gaps, shared).withCheckpoint(first.checkpoint);
+    return new Block(rows, positions, gaps, shared);
   }
 }
 
-function someGaps(gaps: Gaps | undefined): Gaps | undefined {
+export function joinPositions(parts: Block[]): Positions {
+  const length = parts.reduce((sum, part) => sum + part.length, 0);
+  const positions = { index: new Float64Array(length), pass: new Float64Array(length) };
+  let filled = 0;
+  for (const part of parts) {
+    positions.index.set(part.index, filled);
+    positions.pass.set(part.pass, filled);
+    filled += part.length;
+  }
+  return positions;
+}
+
+export function joinGaps(parts: Block[]): Gaps | undefined {
+  let gaps: (Gap | undefined)[] | undefined;
+  let filled = 0;
+  for (const part of parts) {
+    part.gaps?.forEach((gap, at) => ((gaps ??= [])[filled + at] = gap));
+    filled += part.length;
+  }
+  return gaps;
+}
+
+export function someGaps(gaps: Gaps | undefined): Gaps | undefined {
   return gaps?.some((gap) => gap !== undefined) ? gaps : undefined;
 }
 

@@ -1,4 +1,4 @@
-import type { GraphNode, Op } from '../../graph/node';
+import { type GraphNode, traitsOf } from '../../graph/node';
 
 type PlaceOf = (position: number) => string | undefined;
 
@@ -9,14 +9,13 @@ export function namePlaces(source: GraphNode, placeOf: PlaceOf | undefined): voi
   placesBySource.set(source, placeOf);
 }
 
-/** After these, a position is only that of one element among several. */
-const COMBINING = new Set<Op>(['batch', 'bucketByLength']);
-
 function placesIn(node: GraphNode, position: number): (string | undefined)[] {
-  if (COMBINING.has(node.op)) return [undefined];
+  const { elements } = traitsOf(node);
+  // The position is then only that of one element among several.
+  if (elements === 'groups') return [undefined];
   if (node.inputs.length === 0) return [placesBySource.get(node)?.(position)];
   // A zipped element has the position of its first part. After a mix, it may be from any input.
-  return (node.op === 'zip' ? node.inputs.slice(0, 1) : node.inputs).flatMap((input) => placesIn(input, position));
+  return (elements === 'pairs' ? node.inputs.slice(0, 1) : node.inputs).flatMap((input) => placesIn(input, position));
 }
 
 /** Where in a file the element lies that reaches `node` from this source position, if that can be told. */

@@ -6,9 +6,15 @@ import { type Gap, isHole } from './gap';
 export async function* skipRows(blocks: Blocks, count: number): Blocks {
   let left = count;
   for await (const block of blocks) {
+    if (left > 0) block.slice(0, Math.min(left, block.length)).drop();
     if (left < block.length) yield block.slice(left);
     left = Math.max(0, left - block.length);
   }
+}
+
+// eslint-disable-next-line @typescript-eslint/require-await -- Blocks are always asynchronous.
+export async function* streamOf(...blocks: Block[]): Blocks {
+  yield* blocks;
 }
 
 export async function* changeBlocks(blocks: Blocks, change: (block: Block) => Block | undefined): Blocks {
@@ -36,7 +42,9 @@ export function withoutGaps(block: Block, drops: (gap: Gap) => boolean): Block |
     if (!gap || !drops(gap)) kept.push(at);
   }
   if (kept.length === block.length) return block;
-  return kept.length > 0 ? block.select(Float64Array.from(kept)) : undefined;
+  if (kept.length > 0) return block.only(Float64Array.from(kept));
+  block.drop();
+  return undefined;
 }
 
 /** Drops the holes that have no ignored error to report. */

@@ -4,15 +4,44 @@ import { checkPaddedFields, type Padding, paddingStacker } from '../../element/p
 import { stack } from '../../element/stack';
 import type { Element } from '../../element/types';
 import type { GraphNode, NodeOf } from '../../graph/node';
+import { aBoolean, aSize, checkOptions } from '../../util/checks';
 import { Block, BLOCK_ROWS, type Blocks, type Checkpoint, type Positions, START } from '../blocks/block';
 import { BlockReader, reading } from '../blocks/block-reader';
 import { failureOf, type Gap } from '../blocks/gap';
 import { SpentBlocks } from '../blocks/spent-blocks';
 import { changeBlocks } from '../blocks/streams';
 import { gathered } from '../plan/compose';
-import { type Indexed, isDense, type Operator, type Planner, type Run, type Stage } from '../plan/stage';
+import { defineOperator } from '../plan/operator';
+import { padShapes, padValues } from '../plan/padding-options';
+import { type Indexed, isDense, type Planner, type Run, type Stage } from '../plan/stage';
+import { deferred } from '../references/reference-block';
 import { openStage } from '../run/open';
 import { Builtins } from './builtin';
+
+export interface BatchOptions {
+  /** Leave out a last batch that is not full. Default: false. */
+  dropRemainder?: boolean;
+}
+
+export type PaddedBatchOptions = BatchOptions & Padding;
+
+declare module '../../graph/node' {
+  interface Operators {
+    batch: { args: { size: number; dropRemainder: boolean; padding?: Padding } };
+  }
+}
+
+export function batchNode(input: GraphNode, size: unknown, options: unknown): GraphNode {
+  const { dropRemainder = false } = checkOptions(options, 'batch()', { dropRemainder: aBoolean });
+  return { op: 'batch', inputs: [input], args: { size: aSize(size, 'the size of batch()'), dropRemainder } };
+}
+
+export function paddedBatchNode(input: GraphNode, size: unknown, options: unknown): GraphNode {
+  const checks = { dropRemainder: aBoolean, padValue: padValues, padTo: padShapes };
+  const { dropRemainder = false, ...padding } = checkOptions(options, 'paddedBatch()', checks);
+  const args = { size: aSize(size, 'the size of paddedBatch()'), dropRemainder, padding };
+  return { op: 'batch', inputs: [input], args };
+}
 
 /** Makes a batch of every `size` elements, which must divide the block. A failed element fails its batch. */
 export function toBatches(node: GraphNode, block: Block, size: number, padding?: Padding): Block {
@@ -97,45 +126,63 @@ function gatherBatches(node: NodeOf<'batch'>, { input, builtins }: Members, want
 /** From this size on each batch is gathered alone, which lets a source write it in one piece. */
 const LONE_BATCH_SIZE = 32;
 
-export const batch: Operator<'batch'> = (node, [input], plan) => {
-  const { size, dropRemainder, padding } = node.args;
-  const count = (elements: number): number => (dropRemainder ? Math.floor : Math.ceil)(elements / size);
-
-  if (isDense(input)) {
-    const members = membersOf(input, plan);
-    const step = size >= LONE_BATCH_SIZE ? 1 : Math.floor(BLOCK_ROWS / size);
-    return {
-      ...input,
-      units: count(input.units),
-      cardinality: count(input.units),
-      async *gather({ index, pass }, run) {
-        for (let at = 0; at < index.length; at += step) {
-          yield* gatherBatches(
-            node,
-            members,
-            { index: index.subarray(at, at + step), pass: pass.subarray(at, at + step) },
-            run,
-          );
-        }
-      },
-    };
-  }
-
-  return gathered<Checkpoint>(input.cardinality === null ? null : count(input.cardinality), START, (run, from) => {
-    const spent = new SpentBlocks(size);
-    const reader = new BlockReader(changeBlocks(openStage(input, run, from), spent.arrive));
-    return reading([reader], async function* () {
-      for (;;) {
-        await reader.fill(size);
-        const { holdsNext } = spent;
-        const block = await takeBatches(reader, size, holdsNext ? 1 : Infinity);
-        if (!block || (block.length < size && dropRemainder)) return;
-        const viewed = holdsNext && block.shared && block.columns;
-        const members = viewed ? block.withContent(joinColumns([viewed], block.length), block.gaps, false) : block;
-        const batches = toBatches(node, members, Math.min(size, block.length), padding);
-        spent.pass(block);
-        yield batches.withCheckpoint([block.checkpoint, 0]);
-      }
-    });
+/** Cuts a stream into groups of `size`, or a last one of fewer, which `make` turns into batches. */
+export function inBatches(
+  blocks: Blocks,
+  { size, dropRemainder }: { size: number; dropRemainder?: boolean },
+  make: (members: Block, size: number) => Block,
+): Blocks {
+  const spent = new SpentBlocks(size);
+  const reader = new BlockReader(changeBlocks(blocks, spent.arrive));
+  return reading([reader], async function* () {
+    for (;;) {
+      await reader.fill(size);
+      const { holdsNext } = spent;
+      const block = await takeBatches(reader, size, holdsNext ? 1 : Infinity);
+      if (!block || (block.length < size && dropRemainder)) return block?.drop();
+      const viewed = holdsNext && block.shared && block.columns;
+      const members = viewed ? block.withContent(joinColumns([viewed], block.length), block.gaps, false) : block;
+      const batches = make(members, Math.min(size, block.length));
+      spent.pass(block);
+      yield batches.withCheckpoint([block.checkpoint, 0]);
+    }
   });
-};
+}
+
+function ofPositions(node: NodeOf<'batch'>, input: Stage & Indexed, units: number, plan: Planner): Indexed {
+  const members = membersOf(input, plan);
+  const step = node.args.size >= LONE_BATCH_SIZE ? 1 : Math.floor(BLOCK_ROWS / node.args.size);
+  return {
+    ...input,
+    units,
+    cardinality: units,
+    async *gather({ index, pass }, run) {
+      for (let at = 0; at < index.length; at += step) {
+        const wanted = { index: index.subarray(at, at + step), pass: pass.subarray(at, at + step) };
+        yield* gatherBatches(node, members, wanted, run);
+      }
+    },
+  };
+}
+
+defineOperator('batch', {
+  elements: 'groups',
+  name: ({ args }) => (args.padding ? 'paddedBatch' : 'batch'),
+  ahead: ({ args }, ofInput) => Math.ceil(ofInput / args.size),
+  kernel(node) {
+    const make = (members: Block, size: number): Block => toBatches(node, members, size, node.args.padding);
+    return ([blocks], _run, size) => inBatches(blocks, { size: aSize(size, 'the size of a batch') }, make);
+  },
+  plan(node, [input], { plan }) {
+    const { size, dropRemainder, padding } = node.args;
+    const count = (elements: number): number => (dropRemainder ? Math.floor : Math.ceil)(elements / size);
+    if (isDense(input)) return ofPositions(node, input, count(input.units), plan);
+    return gathered<Checkpoint>(input.cardinality === null ? null : count(input.cardinality), START, (run, from) =>
+      inBatches(openStage(input, { ...run, together: size }, from), node.args, (members, group) =>
+        run.holders
+          ? deferred(node, [members], run, { group, detail: group })
+          : toBatches(node, members, group, padding),
+      ),
+    );
+  },
+});

@@ -1,12 +1,25 @@
 import { type BuiltinTree, isImageStep, stepsOf } from '../../graph/builtin';
-import type { NodeOf } from '../../graph/node';
+import type { GraphNode, NodeOf } from '../../graph/node';
 import { type Block, BLOCK_ROWS, type Blocks, rowsPerBlock } from '../blocks/block';
 import { fieldOf, type Path, withFieldsOf } from '../builtins/fields';
 import { passesOf } from '../builtins/passes';
 import { stepKeysOf } from '../builtins/step-keys';
 import { type Pass, Work } from '../builtins/work';
-import { wrap } from '../plan/compose';
-import { breathe, type Operator, type Run } from '../plan/stage';
+import { defineOperator } from '../plan/operator';
+import { breathe, type Run } from '../plan/stage';
+
+declare module '../../graph/node' {
+  interface Operators {
+    builtin: { args: { tree: BuiltinTree } };
+  }
+}
+
+export function builtinNode(input: GraphNode, tree: BuiltinTree): GraphNode {
+  return { op: 'builtin', inputs: [input], args: { tree } };
+}
+
+const grows = ({ args }: NodeOf<'builtin'>): boolean =>
+  stepsOf(args.tree).some((step) => isImageStep(step) || step.name === 'oneHot');
 
 /** Files can decode to any size, so the last few say little about the next. */
 const MAX_DECODED_ROWS = 64;
@@ -29,7 +42,7 @@ export class Builtins {
 
   constructor(private readonly node: NodeOf<'builtin'>) {
     const steps = stepsOf(node.args.tree);
-    this.grows = steps.some((step) => isImageStep(step) || step.name === 'oneHot');
+    this.grows = grows(node);
     this.#targets = targetsOf(node.args.tree);
     this.#paths = this.#targets.map(({ path }) => path);
     this.#stepKeys = stepKeysOf(node);
@@ -61,9 +74,14 @@ export class Builtins {
   }
 }
 
-export const builtin: Operator<'builtin'> = (node, [input]) => {
-  const builtins = new Builtins(node);
-  return wrap(input, async function* (read, run) {
-    for await (const block of read(run)) yield* builtins.results(block, run);
-  });
-};
+defineOperator('builtin', {
+  elements: 'one-to-one',
+  name: () => 'map',
+  grows,
+  kernel(node) {
+    const builtins = new Builtins(node);
+    return async function* ([blocks], run) {
+      for await (const block of blocks) yield* builtins.results(block, run);
+    };
+  },
+});

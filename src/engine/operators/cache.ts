@@ -1,5 +1,10 @@
 import { randomUUID } from 'node:crypto';
+import { resolve } from 'node:path';
+import { FeedError } from '../../errors';
+import { aPath } from '../../graph/file-url';
+import type { GraphNode, NodeOf } from '../../graph/node';
 import { nodesOf } from '../../graph/walk';
+import { aCount, checkOptions } from '../../util/checks';
 import { Block, BLOCK_BYTES, type Blocks, type Positions } from '../blocks/block';
 import { type BlockData, fromBlockData, toBlockData } from '../blocks/block-wire';
 import { isHole } from '../blocks/gap';
@@ -7,15 +12,54 @@ import { changeBlocks, skipRows } from '../blocks/streams';
 import { cacheReader, type OpenCache } from '../cache/open';
 import type { Values } from '../cache/store';
 import { gathered } from '../plan/compose';
+import { defineOperator } from '../plan/operator';
 import { whyUnrepeatable } from '../plan/repeatable';
-import { breathe, hearingIgnored, type Indexed, type Operator, type Run } from '../plan/stage';
+import {
+  breathe,
+  hearingIgnored,
+  type Indexed,
+  type Planner,
+  type Run,
+  type Stage,
+  type StageBody,
+} from '../plan/stage';
 import { mix } from '../random/keys';
 import { openStage } from '../run/open';
 
 // A cache remembers a pure function: its input as it runs in the first epoch. So any part may be missing, be filled
 // by anyone and be lost in a kill, and the result is the same.
 
+export interface CacheOptions {
+  /** Keep the elements on disk, in this folder. Default: in memory. */
+  directory?: string | URL;
+  /** The most memory to use, in each process. What does not fit is made again each time. Default: 1 GiB. */
+  maxBytes?: number;
+}
+
+declare module '../../graph/node' {
+  interface Operators {
+    cache: { args: { maxBytes: number; directory?: string } };
+  }
+}
+
+const DEFAULT_CACHE_BYTES = 2 ** 30;
 const MAX_PARTS = 256;
+
+export function cacheNode(input: GraphNode, options: unknown): GraphNode {
+  const { directory, maxBytes } = checkOptions(
+    typeof options === 'string' || options instanceof URL ? { directory: options } : options,
+    'cache()',
+    { directory: aPath, maxBytes: aCount },
+  );
+  if (directory !== undefined && maxBytes !== undefined) {
+    throw new FeedError(
+      'INVALID_ARGUMENT',
+      'Option "maxBytes" of cache() bounds memory, and a cache with a directory uses none. Give one of them',
+    );
+  }
+  const args = { maxBytes: maxBytes ?? DEFAULT_CACHE_BYTES, directory: directory && resolve(directory) };
+  return { op: 'cache', inputs: [input], args };
+}
 
 const hasFailure = (block: Block): boolean => block.gaps?.some((gap) => gap !== undefined && !isHole(gap)) ?? false;
 
@@ -108,7 +152,7 @@ async function* readWholeChain(open: OpenCache, compute: (run: Run) => Blocks): 
   }
 }
 
-export const cache: Operator<'cache'> = (node, [input], plan) => {
+function planCache(node: NodeOf<'cache'>, [input]: Stage[], { plan }: { plan: Planner }): StageBody {
   const withCache = cacheReader(node);
   const visitedBy = (blocks: Blocks, run: Run): Blocks =>
     changeBlocks(blocks, (block) => visited(block, () => run.keys.pass));
@@ -133,12 +177,12 @@ export const cache: Operator<'cache'> = (node, [input], plan) => {
           });
         },
       };
-    case 'gathered':
-      return gathered(input.cardinality, null, (run) => {
+    case 'gathered': {
+      const here = gathered(input.cardinality, null, (run) => {
         const varies =
           whyUnrepeatable(input.node, plan, run.deterministic, run.openFeed !== undefined) !== undefined ||
           nodesOf(input.node).some(({ op }) => op === 'generator');
-        const compute = (inner: Run): Blocks => openStage(input, inner);
+        const compute = (inner: Run): Blocks => (inner.openRemotely ?? openStage)(input, inner);
         const blocks = withCache(run, (open) =>
           varies ? readWholeChain(open, compute) : readChain(open.store, 'all', open, compute),
         );
@@ -147,5 +191,10 @@ export const cache: Operator<'cache'> = (node, [input], plan) => {
           block.withCheckpoint([null, (position += block.length) - block.length]),
         );
       });
+      // It has no splits, so one worker keeps it.
+      return { ...here, open: (run, from) => run.holders?.holdWhole(node, run, from[1]) ?? here.open(run, from) };
+    }
   }
-};
+}
+
+defineOperator('cache', { elements: 'one-to-one', plan: planCache });

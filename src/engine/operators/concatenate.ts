@@ -1,11 +1,24 @@
-import type { GraphNode } from '../../graph/node';
+import type { GraphNode, NoArgs, NodeOf } from '../../graph/node';
 import { type Blocks, type Checkpoint, type Positions, START } from '../blocks/block';
 import { BlockReader, reading } from '../blocks/block-reader';
+import { changeBlocks } from '../blocks/streams';
 import { Chain, type Link, linkOf, type Place } from '../plan/chain';
 import { gathered } from '../plan/compose';
-import type { Indexed, Operator, Run, Stage } from '../plan/stage';
+import { defineOperator } from '../plan/operator';
+import type { Indexed, Run, Stage, StageBody } from '../plan/stage';
 import { OperatorKey } from '../random/keys';
+import { deferred } from '../references/reference-block';
 import { openStage } from '../run/open';
+
+declare module '../../graph/node' {
+  interface Operators {
+    concatenate: { args: NoArgs };
+  }
+}
+
+export function concatenateNode(first: GraphNode, second: GraphNode): GraphNode {
+  return { op: 'concatenate', inputs: [first, second], args: {} };
+}
 
 type State = [side: number, input: Checkpoint];
 
@@ -74,7 +87,7 @@ function checkpointOf({ links }: Chain, { depth, side }: Place, own: Checkpoint)
   return checkpoint;
 }
 
-async function* readInTurn(chain: Chain, run: Run, [side, from]: State): Blocks {
+async function* readInTurn(node: GraphNode, chain: Chain, run: Run, [side, from]: State): Blocks {
   for (let depth = 0; depth > 0 || side < 2;) {
     if (side === 2) side = (chain.links[--depth].inner?.side ?? 0) + 1;
     else if (side === chain.links[depth].inner?.side && from[1] === 0) {
@@ -82,14 +95,16 @@ async function* readInTurn(chain: Chain, run: Run, [side, from]: State): Blocks 
       [side, from] = (from[0] as State | null) ?? FIRST;
     } else {
       const place = { depth, side };
-      for await (const block of openStage(chain.inputAt(place), chain.runAt(place, run), from))
-        yield chain.from(place, block).withCheckpoint(checkpointOf(chain, place, block.checkpoint));
+      for await (const block of openStage(chain.inputAt(place), chain.runAt(place, run), from)) {
+        const own = run.holders ? deferred(node, [block], run, { detail: [depth, side] }) : chain.from(place, block);
+        yield own.withCheckpoint(checkpointOf(chain, place, block.checkpoint));
+      }
       [side, from] = [side + 1, START];
     }
   }
 }
 
-export const concatenate: Operator<'concatenate'> = (node, inputs) => {
+function plan(node: NodeOf<'concatenate'>, inputs: Stage[]): StageBody {
   const [first, second] = inputs;
   /** Only the outermost call is read, so the others never list their chains. */
   const chainAs = (kind: Stage['kind']): (() => Chain) => {
@@ -118,5 +133,18 @@ export const concatenate: Operator<'concatenate'> = (node, inputs) => {
     };
   }
   const chain = chainAs('gathered');
-  return gathered<State>(cardinality, FIRST, (run, state) => readInTurn(chain(), run, state));
-};
+  return gathered<State>(cardinality, FIRST, (run, state) => readInTurn(node, chain(), run, state));
+}
+
+defineOperator('concatenate', {
+  elements: 'mixes',
+  kernel(node) {
+    let chain: Chain | undefined;
+    return ([blocks], _run, detail) => {
+      const [depth, side] = detail as number[];
+      const [own, place] = [(chain ??= new Chain(linksByNode.get(node) as Link)), { depth, side }];
+      return changeBlocks(blocks, (block) => own.from(place, block));
+    };
+  },
+  plan,
+});

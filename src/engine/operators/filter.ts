@@ -1,26 +1,21 @@
 import { NDArray } from '../../element/ndarray';
 import { isTensor } from '../../element/snapshot';
 import { invalid } from '../../errors';
-import type { Block, Blocks } from '../blocks/block';
-import { FILTERED, type Gap } from '../blocks/gap';
-import { changeBlocks, withoutHoles } from '../blocks/streams';
-import { expanding, wrap } from '../plan/compose';
-import type { Operator, Run, Stage, StageBody } from '../plan/stage';
+import type { UserFunction } from '../../graph/function-types';
+import type { GraphNode, NoArgs } from '../../graph/node';
+import { userFunction } from '../../graph/user-function';
+import { FILTERED } from '../blocks/gap';
+import { defineOperator } from '../plan/operator';
 import { Invoker } from '../run/invoke';
 
-/** An operator that turns elements into holes. They stay until splits are merged, so it can run on any split. */
-export function thinning(input: Stage, punch: (block: Block, run: Run) => Blocks): StageBody {
-  if (input.kind === 'gathered') {
-    return expanding(input, (block, run) => changeBlocks(punch(block, run), (part) => withoutHoles(part, run)));
+declare module '../../graph/node' {
+  interface Operators {
+    filter: { args: NoArgs; fn: UserFunction };
   }
-  const stage = wrap(input, async function* (read, run) {
-    for await (const block of read(run)) yield* punch(block, run);
-  });
-  return {
-    ...stage,
-    cardinality: input.cardinality === 0 ? 0 : null,
-    ...(stage.kind === 'indexed' && { sparse: true }),
-  };
+}
+
+export function filterNode(input: GraphNode, keep: unknown): GraphNode {
+  return { op: 'filter', inputs: [input], args: {}, fn: userFunction(keep, 'the function given to filter()') };
 }
 
 function toVerdict(result: unknown): boolean {
@@ -30,21 +25,18 @@ function toVerdict(result: unknown): boolean {
   return Boolean(result);
 }
 
-export const filter: Operator<'filter'> = (node, [input]) => {
-  const invoker = new Invoker(node, node.fn, true, ({ host }) => host.onRandomFilter?.(node));
-  return thinning(input, async function* (block, run) {
-    for await (const [inputs, verdicts] of invoker.results(block, run, toVerdict)) {
-      const gaps = verdicts.views().map((keep, at) => verdicts.gaps?.[at] ?? (keep ? undefined : FILTERED));
-      yield gaps.some(Boolean) ? inputs.withContent(inputs.content, gaps) : inputs;
-    }
-  });
-};
-
-const forgive = (gap: Gap | undefined): Gap | undefined =>
-  gap?.kind === 'failed' ? { kind: 'hole', error: gap.error } : gap;
-
-export const ignoreErrors: Operator<'ignoreErrors'> = (_node, [input]) =>
-  // eslint-disable-next-line @typescript-eslint/require-await -- Blocks are always asynchronous.
-  thinning(input, async function* (block) {
-    yield block.gaps ? block.withContent(block.content, block.gaps.map(forgive)) : block;
-  });
+defineOperator('filter', {
+  elements: 'filters',
+  holes: 'silent',
+  kernel(node) {
+    const invoker = new Invoker(node, node.fn, true, ({ host }) => host.onRandomFilter?.(node));
+    return async function* ([blocks], run) {
+      for await (const block of blocks) {
+        for await (const [inputs, verdicts] of invoker.results(block, run, toVerdict)) {
+          const gaps = verdicts.views().map((keep, at) => verdicts.gaps?.[at] ?? (keep ? undefined : FILTERED));
+          yield gaps.some(Boolean) ? inputs.withContent(inputs.content, gaps) : inputs;
+        }
+      }
+    };
+  },
+});

@@ -1,14 +1,25 @@
-import { graphOf, type NodeOf } from '../../graph/node';
+import type { UserFunction } from '../../graph/function-types';
+import { type GraphNode, graphOf, type NoArgs } from '../../graph/node';
+import { userFunction } from '../../graph/user-function';
 import { Block, type Blocks } from '../blocks/block';
 import { failureOf, type Gap } from '../blocks/gap';
 import { expanding } from '../plan/compose';
-import { breathe, cycleOf, type Operator, type Planner, type Run, type Stage, type StageBody } from '../plan/stage';
+import { defineOperator } from '../plan/operator';
+import { breathe, cycleOf, type Kernel, type Planner, type Run, type Stage, type StageBody } from '../plan/stage';
 import { mix } from '../random/keys';
 import { anIterable, Invoker, iterate } from '../run/invoke';
 import { openStage } from '../run/open';
 import { readUnits } from '../run/read';
 
-export type Expander = (block: Block, run: Run) => Blocks;
+declare module '../../graph/node' {
+  interface Operators {
+    flatMap: { args: NoArgs; fn: UserFunction };
+  }
+}
+
+export function flatMapNode(input: GraphNode, fn: unknown): GraphNode {
+  return { op: 'flatMap', inputs: [input], args: {}, fn: userFunction(fn, 'the function given to flatMap()') };
+}
 
 /** Children keep their parent's source position. Their passes tell them apart. */
 export function asChildren(children: Block, parent: Block, at: number, firstChild: number): Block {
@@ -24,20 +35,18 @@ export function gapAt(parent: Block, at: number, gap: Gap): Block {
 }
 
 /** A stage that replaces each element by any number. It can run on splits unless they are read in a cycle. */
-export function flattening(input: Stage, expand: Expander): StageBody {
-  if (input.kind === 'gathered' || cycleOf(input)) return expanding(input, expand);
+export function flattening(node: GraphNode, input: Stage, expand: Kernel): StageBody {
+  if (input.kind === 'gathered' || cycleOf(input)) return expanding(node, input, expand);
   return {
     kind: 'streamed',
     units: input.units,
     passUnits: input.passUnits,
     cardinality: input.cardinality === 0 ? 0 : null,
-    async *read(start, end, run) {
-      for await (const block of readUnits(input, start, end, run)) yield* expand(block, run);
-    },
+    read: (start, end, run) => expand([readUnits(input, start, end, run)], run),
   };
 }
 
-export function expanderOf(node: NodeOf<'flatMap'> | NodeOf<'interleave'>, plan: Planner): Expander {
+export function expanderOf(node: GraphNode & { fn: UserFunction }, plan: Planner): Kernel {
   const invoker = new Invoker(node, node.fn);
 
   const childrenOf = (result: unknown, index: number, pass: number, run: Run): Blocks => {
@@ -49,7 +58,7 @@ export function expanderOf(node: NodeOf<'flatMap'> | NodeOf<'interleave'>, plan:
     return iterate(anIterable(result, 'a Dataset or an iterable'), inner, (error) => failureOf(node, index, error));
   };
 
-  return async function* (block, run) {
+  async function* expand(block: Block, run: Run): Blocks {
     const call = await invoker.bind(run);
     for (let at = 0; at < block.length; at++) {
       let gap = block.gaps?.[at];
@@ -67,7 +76,15 @@ export function expanderOf(node: NodeOf<'flatMap'> | NodeOf<'interleave'>, plan:
       }
       await breathe(run);
     }
+  }
+
+  return async function* ([blocks], run) {
+    for await (const block of blocks) yield* expand(block, run);
   };
 }
 
-export const flatMap: Operator<'flatMap'> = (node, [input], plan) => flattening(input, expanderOf(node, plan));
+defineOperator('flatMap', {
+  elements: 'expands',
+  kernel: expanderOf,
+  plan: (node, [input], { kernel }) => flattening(node, input, kernel),
+});

@@ -1,13 +1,25 @@
 import type { Element } from '../../element/types';
 import { aPath } from '../../graph/file-url';
-import type { Callable } from '../../graph/function-types';
+import type { Callable, UserFunction } from '../../graph/function-types';
+import type { GraphNode, NoArgs, NodeOf } from '../../graph/node';
+import { userFunction } from '../../graph/user-function';
 import { loadRuntime } from '../../tfjs/runtime';
 import { TensorFunction } from '../../tfjs/tensor-function';
-import { wrap } from '../plan/compose';
-import { iterationOf, type Operator } from '../plan/stage';
+import { defineOperator } from '../plan/operator';
+import { iterationOf, type Kernel } from '../plan/stage';
 import { Invoker } from '../run/invoke';
 
-export const mapTensors: Operator<'mapTensors'> = (node, [input]) => {
+declare module '../../graph/node' {
+  interface Operators {
+    mapTensors: { args: NoArgs; fn: UserFunction };
+  }
+}
+
+export function mapTensorsNode(input: GraphNode, fn: unknown): GraphNode {
+  return { op: 'mapTensors', inputs: [input], args: {}, fn: userFunction(fn, 'the function given to mapTensors()') };
+}
+
+function kernel(node: NodeOf<'mapTensors'>): Kernel {
   let runner: TensorFunction | undefined;
   let lastIteration: unknown;
   let refreshDue = false;
@@ -20,11 +32,13 @@ export const mapTensors: Operator<'mapTensors'> = (node, [input]) => {
     return (element, context) => own.call(fn, element as Element, context as object);
   };
   const invoker = new Invoker(node, { load });
-  return wrap(input, async function* (read, run) {
+  return async function* ([blocks], run) {
     refreshDue ||= lastIteration !== iterationOf(run.host);
     lastIteration = iterationOf(run.host);
-    for await (const block of read(run)) {
+    for await (const block of blocks) {
       for await (const [, results] of invoker.results(block, run, (result) => result as Element)) yield results;
     }
-  });
-};
+  };
+}
+
+defineOperator('mapTensors', { elements: 'one-to-one', kernel });

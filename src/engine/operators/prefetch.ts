@@ -1,17 +1,24 @@
 import type { GraphNode } from '../../graph/node';
-import { wrap } from '../plan/compose';
-import type { Operator, Stage } from '../plan/stage';
+import { aSize } from '../../util/checks';
+import { defineOperator } from '../plan/operator';
 import { readAhead } from '../run/read-ahead';
 
-export { readAhead };
-
-/** How many of a node's elements the prefetches in its stage ask for. */
-export function aheadOf(node: GraphNode, inputs: Stage[]): number {
-  if (node.op === 'prefetch') return Math.max(node.args.count, inputs[0].ahead);
-  const ahead = inputs.reduce((most, input) => Math.max(most, input.ahead), 0);
-  return node.op === 'batch' ? Math.ceil(ahead / node.args.size) : ahead;
+declare module '../../graph/node' {
+  interface Operators {
+    prefetch: { args: { count: number } };
+  }
 }
 
-/** Inside a split it could not see the next one, so a stage that has splits is read ahead as a whole. */
-export const prefetch: Operator<'prefetch'> = ({ args: { count } }, [input]) =>
-  input.kind === 'gathered' ? wrap(input, (read, run) => readAhead(read, run, count)) : input;
+export function prefetchNode(input: GraphNode, count: unknown): GraphNode {
+  return { op: 'prefetch', inputs: [input], args: { count: aSize(count, 'the count of prefetch()') } };
+}
+
+defineOperator('prefetch', {
+  elements: 'one-to-one',
+  transparent: true,
+  // Tickets run ahead anyway.
+  around: (node) => (read, run) => (run.holders ? read(run) : readAhead(read, run, node.args.count)),
+  // Inside a split it could not see the next one, so a stage that has splits is read ahead as a whole.
+  plan: (_node, [input]) => (input.kind === 'gathered' ? undefined : input),
+  ahead: (node, ofInput) => Math.max(node.args.count, ofInput),
+});

@@ -1,16 +1,31 @@
+import type { GraphNode, NodeOf } from '../../graph/node';
 import { isService, nodesOf } from '../../graph/walk';
+import { aCount } from '../../util/checks';
 import { type Checkpoint, START } from '../blocks/block';
 import { gathered, reindex } from '../plan/compose';
-import { breathe, type Cardinality, isDense, type Operator, type Run, withKeys } from '../plan/stage';
+import { defineOperator } from '../plan/operator';
+import { breathe, type Cardinality, isDense, type Run, type Stage, type StageBody, withKeys } from '../plan/stage';
 import { OperatorKey } from '../random/keys';
-import { barrenRepeat, openStage } from '../run/open';
+import { barrenRepeat } from '../run/merged-splits';
+import { openStage } from '../run/open';
+
+declare module '../../graph/node' {
+  interface Operators {
+    repeat: { args: { count?: number } };
+  }
+}
+
+export function repeatNode(input: GraphNode, count: unknown): GraphNode {
+  const args = { count: count === Infinity ? undefined : aCount(count, 'the count of repeat()') };
+  return { op: 'repeat', inputs: [input], args };
+}
 
 type State = [repetition: number, input: Checkpoint];
 
 /** One empty pass says little of the next, for a random filter draws anew. */
 const MAX_EMPTY_PASSES = 100;
 
-export const repeat: Operator<'repeat'> = (node, [input]) => {
+function plan(node: NodeOf<'repeat'>, [input]: Stage[]): StageBody {
   const count = node.args.count ?? Infinity;
   const key = new OperatorKey(node);
   const times = (size: number): number => (size === 0 || count === 0 ? 0 : size * count);
@@ -59,4 +74,6 @@ export const repeat: Operator<'repeat'> = (node, [input]) => {
       }
     },
   };
-};
+}
+
+defineOperator('repeat', { elements: 'moves', plan });

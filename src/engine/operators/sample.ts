@@ -1,15 +1,55 @@
-import { Block, BLOCK_BYTES, type Checkpoint, START } from '../blocks/block';
+import { invalid } from '../../errors';
+import { aDataset, type GraphNode, type NodeOf } from '../../graph/node';
+import { aBoolean, anInteger, checkOptions, listOf, satisfying } from '../../util/checks';
+import { type Block, BLOCK_BYTES, type Blocks, type Checkpoint, START } from '../blocks/block';
 import { BlockReader, reading } from '../blocks/block-reader';
+import { changeBlocks } from '../blocks/streams';
+import { weave } from '../blocks/weave';
 import { gathered } from '../plan/compose';
-import type { Cardinality, Operator } from '../plan/stage';
+import { defineOperator } from '../plan/operator';
+import { type Cardinality, type Run, type Stage, withShare } from '../plan/stage';
 import { mix, OperatorKey, uniform } from '../random/keys';
+import { deferred } from '../references/reference-block';
 import { openStage } from '../run/open';
 import { branchRun } from './zip';
+
+export interface SampleOptions {
+  /** How likely each dataset is to give the next element. Default: all alike. */
+  weights?: readonly number[];
+  seed?: number;
+  /** End when any dataset does, and not when all have. Default: false. */
+  stopOnEmpty?: boolean;
+}
+
+declare module '../../graph/node' {
+  interface Operators {
+    sample: { args: { weights: number[]; seed?: number; stopOnEmpty: boolean } };
+  }
+}
+
+export function sampleNode(datasets: unknown, options: unknown): GraphNode {
+  const inputs = listOf(aDataset)(datasets, 'the datasets of sample()');
+  const aWeight = satisfying(
+    'a finite number of 0 or more',
+    (value): value is number => Number.isFinite(value) && Number(value) >= 0,
+  );
+  const checks = { weights: listOf(aWeight), seed: anInteger, stopOnEmpty: aBoolean };
+  const {
+    weights = inputs.map(() => 1),
+    seed,
+    stopOnEmpty = false,
+  } = checkOptions(Array.isArray(options) ? { weights: options } : options, 'sample()', checks);
+  if (weights.length !== inputs.length || !weights.some((weight) => weight > 0)) {
+    throw invalid(`${inputs.length} weights, not all of them 0,`, 'option "weights" of sample()', weights);
+  }
+  return { op: 'sample', inputs, args: { weights, seed, stopOnEmpty } };
+}
 
 /** An input that has ended has no checkpoint. */
 type State = [draws: number, inputs: (Checkpoint | null)[]];
 
-const MAX_PARTS = 256;
+/** Resuming makes a block's earlier elements again. */
+const MAX_DRAWS = 1024;
 
 /** Two inputs may have the same source positions, and later operators must still draw differently for them. */
 function fromSide(key: OperatorKey, block: Block, side: number): Block {
@@ -18,53 +58,64 @@ function fromSide(key: OperatorKey, block: Block, side: number): Block {
     : block.withPositions({ index: block.index, pass: block.pass.map((pass) => key.vary(pass, side)) });
 }
 
-function choose(weights: number[], draw: number): number {
-  let left = draw * weights.reduce((sum, weight) => sum + weight, 0);
-  const chosen = weights.findIndex((weight) => (left -= weight) < 0);
-  return chosen >= 0 ? chosen : weights.findLastIndex((weight) => weight > 0);
+const sumOf = (weights: number[]): number => weights.reduce((sum, weight) => sum + weight, 0);
+
+/** `point` lies between 0 and the weights' sum. */
+function choose(weights: number[], point: number): number {
+  for (let side = 0, left = point; side < weights.length; side++) if ((left -= weights[side]) < 0) return side;
+  return weights.findLastIndex((weight) => weight > 0);
 }
 
 function cardinalityOf(counts: Cardinality[], stopOnEmpty: boolean): Cardinality {
   if (stopOnEmpty) return counts.every((count) => count === Infinity) ? Infinity : null;
   if (counts.includes(Infinity)) return Infinity;
-  return counts.includes(null) ? null : (counts as number[]).reduce((sum, count) => sum + count, 0);
+  return counts.includes(null) ? null : sumOf(counts as number[]);
 }
 
-export const sample: Operator<'sample'> = (node, inputs) => {
-  const { weights, seed, stopOnEmpty } = node.args;
-  const key = new OperatorKey(node, seed);
-  const cardinality = cardinalityOf(
-    inputs.filter((_, at) => weights[at] > 0).map((input) => input.cardinality),
-    stopOnEmpty,
-  );
-
-  return gathered<State>(cardinality, [0, inputs.map(() => START)], (run, [firstDraw, checkpoints]) => {
-    const drawKey = mix(key.ofEpoch(run.keys), run.keys.pass);
-    const live = weights.map((weight, at) => (checkpoints[at] ? weight : 0));
-    const readers = inputs.map(
-      (input, at) =>
-        new BlockReader(openStage(input, branchRun(key, run, at), checkpoints[at] ?? START), checkpoints[at] ?? START),
-    );
-
-    return reading(readers, async function* () {
-      for (let draws = firstDraw; live.some((weight) => weight > 0);) {
-        let side = choose(live, uniform(drawKey, draws));
-        if (!(await readers[side].fill())) {
-          if (stopOnEmpty) return;
-          live[side] = 0;
-          draws++;
-          continue;
-        }
-        const state: State = [draws, readers.map((reader, at) => (live[at] > 0 ? reader.checkpoint : null))];
-        const parts: Block[] = [];
-        for (let bytes = 0; readers[side].run > 0 && bytes < BLOCK_BYTES && parts.length < MAX_PARTS;) {
-          const part = fromSide(key, readers[side].takeBuffered(1), side);
-          parts.push(part);
-          bytes += part.bytes;
-          side = choose(live, uniform(drawKey, ++draws));
-        }
-        yield Block.concat(parts).withCheckpoint([state, 0]);
-      }
-    });
+function readDraws(node: NodeOf<'sample'>, inputs: Stage[], run: Run, [firstDraw, checkpoints]: State): Blocks {
+  const key = new OperatorKey(node, node.args.seed);
+  const drawKey = mix(key.ofEpoch(run.keys), run.keys.pass);
+  const live = node.args.weights.map((weight, at) => (checkpoints[at] ? weight : 0));
+  let total = sumOf(live);
+  const readers = inputs.map((input, at) => {
+    const [inner, from] = [withShare(run, () => live[at] / total || 0), checkpoints[at] ?? START];
+    return new BlockReader(openStage(input, branchRun(key, inner, at), from), from);
   });
-};
+  const mark = (block: Block, side: number): Block =>
+    run.holders ? deferred(node, [block], run, { detail: side }) : fromSide(key, block, side);
+
+  return reading(readers, async function* () {
+    for (let draws = firstDraw; total > 0;) {
+      let side = choose(live, uniform(drawKey, draws) * total);
+      if (!(await readers[side].fill())) {
+        if (node.args.stopOnEmpty) return;
+        live[side] = 0;
+        total = sumOf(live);
+        draws++;
+        continue;
+      }
+      const state: State = [draws, readers.map((reader, at) => (live[at] > 0 ? reader.checkpoint : null))];
+      const [sides, left] = [[] as number[], readers.map((reader) => reader.run)];
+      for (let bytes = 0; left[side]-- > 0 && bytes < BLOCK_BYTES && sides.length < MAX_DRAWS;) {
+        sides.push(side);
+        bytes += readers[side].bytesPerRow;
+        side = choose(live, uniform(drawKey, ++draws) * total);
+      }
+      yield weave(readers, sides, mark).withCheckpoint([state, 0]);
+    }
+  });
+}
+
+defineOperator('sample', {
+  elements: 'mixes',
+  kernel(node) {
+    const key = new OperatorKey(node, node.args.seed);
+    return ([blocks], _run, side) => changeBlocks(blocks, (block) => fromSide(key, block, side as number));
+  },
+  plan(node, inputs) {
+    const { weights, stopOnEmpty } = node.args;
+    const counts = inputs.filter((_, at) => weights[at] > 0).map((input) => input.cardinality);
+    const first: State = [0, inputs.map(() => START)];
+    return gathered(cardinalityOf(counts, stopOnEmpty), first, (run, state) => readDraws(node, inputs, run, state));
+  },
+});

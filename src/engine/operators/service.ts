@@ -1,13 +1,18 @@
 import type { ServiceNode } from '../../graph/node';
-import type { Cardinality, Gathered, Operator } from '../plan/stage';
+import { defineOperator } from '../plan/operator';
+import type { Cardinality, Gathered } from '../plan/stage';
 
 function service(node: ServiceNode, cardinality: Cardinality): Gathered {
   return { kind: 'gathered', cardinality, open: (run, checkpoint) => run.host.readService(node, run, checkpoint) };
 }
 
-export const distribute: Operator<'distribute'> = (node, [{ cardinality }]) => {
-  const getsOneEpoch = node.args.processingMode === 'distributed_epoch' && node.args.jobName === undefined;
-  return service(node, getsOneEpoch || cardinality === 0 || cardinality === Infinity ? cardinality : null);
-};
+defineOperator('distribute', {
+  elements: 'one-to-one',
+  transparent: true,
+  plan(node, [{ cardinality }]) {
+    const getsOneEpoch = node.args.processingMode === 'distributed_epoch' && node.args.jobName === undefined;
+    return service(node, getsOneEpoch || cardinality === 0 || cardinality === Infinity ? cardinality : null);
+  },
+});
 
-export const registered: Operator<'registered'> = (node) => service(node, null);
+defineOperator('registered', { elements: 'hides', name: () => 'fromDatasetId', plan: (node) => service(node, null) });

@@ -1,13 +1,43 @@
 import { FeedError } from '../../errors';
-import type { NodeOf } from '../../graph/node';
+import type { GraphNode, NodeOf } from '../../graph/node';
+import { aBoolean, anInteger, aSize, checkOptions } from '../../util/checks';
 import { type Blocks, countFrom, type Checkpoint, rowsPerBlock, START } from '../blocks/block';
 import { BlockReader, reading } from '../blocks/block-reader';
 import { changeBlocks, withoutSilentHoles } from '../blocks/streams';
 import { gathered, reindex } from '../plan/compose';
-import type { Indexed, Operator, Run, StageBody, Streamed } from '../plan/stage';
+import { defineOperator } from '../plan/operator';
+import type { Indexed, Run, Stage, StageBody, Streamed } from '../plan/stage';
 import { mix, OperatorKey } from '../random/keys';
 import { type Permutation, permutation, windowAt, windowedPermutation } from '../random/permutation';
 import { openStage } from '../run/open';
+
+export interface ShuffleOptions {
+  /** Default: the pipeline's seed, or else one that is drawn. */
+  seed?: number;
+  /** Bounds how far elements move. Default: a full shuffle. */
+  bufferSize?: number;
+  /** False gives the same order in every epoch and repetition. Default: true. */
+  reshuffleEachIteration?: boolean;
+}
+
+declare module '../../graph/node' {
+  interface Operators {
+    shuffle: { args: { seed?: number; bufferSize?: number; reshuffleEachIteration: boolean } };
+  }
+}
+
+export function shuffleNode(input: GraphNode, options?: unknown, ...more: unknown[]): GraphNode {
+  // tf.data takes the seed here, and to drop it would leave the order to chance.
+  if (more.some((argument) => argument !== undefined))
+    throw new FeedError('INVALID_ARGUMENT', 'shuffle() takes one argument. Write shuffle({ bufferSize, seed })');
+  const checks = { seed: anInteger, bufferSize: aSize, reshuffleEachIteration: aBoolean };
+  const { reshuffleEachIteration = true, ...rest } = checkOptions(
+    typeof options === 'number' ? { bufferSize: options } : options,
+    'shuffle()',
+    checks,
+  );
+  return { op: 'shuffle', inputs: [input], args: { ...rest, reshuffleEachIteration } };
+}
 
 /** A shuffled streamed stage has at most this many splits, and reads this many at once. Orders depend on both. */
 const MAX_SPLITS = 256;
@@ -29,8 +59,14 @@ function shuffleStream(blocks: Blocks, width: number, key: number, first = 0): B
       const order = permutation(window.length, whole ? key : mix(key, position));
       const state: State = [window.checkpoint, position];
       const step = rowsPerBlock(window.bytes / window.length);
-      for (let at = 0; at < window.length; at += step) {
-        yield window.select(countFrom(at, Math.min(step, window.length - at)).map(order)).withCheckpoint([state, at]);
+      try {
+        for (let at = 0; at < window.length; at += step) {
+          const part = window.select(countFrom(at, Math.min(step, window.length - at)).map(order));
+          part.keep();
+          yield part.withCheckpoint([state, at]);
+        }
+      } finally {
+        window.drop();
       }
       position += window.length;
     }
@@ -97,7 +133,7 @@ function shuffleSplits(input: Streamed, bufferSize: number, keyOf: KeyOf): Strea
     for (const [start, end] of ranges) {
       yield* changeBlocks(input.read(start, end, run), (block) => {
         const gaps = block.gaps?.map((gap) => (gap?.kind === 'vacant' ? ({ ...gap, kind: 'hole' } as const) : gap));
-        return withoutSilentHoles(block.withContent(block.content, gaps));
+        return gaps ? withoutSilentHoles(block.withContent(block.content, gaps)) : block;
       });
     }
   }
@@ -126,7 +162,7 @@ function keysOf(node: NodeOf<'shuffle'>): KeyOf {
     : (run) => key.fixed(run.keys);
 }
 
-export const shuffle: Operator<'shuffle'> = (node, [input]): StageBody => {
+function plan(node: NodeOf<'shuffle'>, [input]: Stage[]): StageBody {
   const width = node.args.bufferSize ?? Infinity;
   const endless = input.cardinality === Infinity || (input.kind !== 'gathered' && input.units === Infinity);
   if (endless && width === Infinity) {
@@ -148,4 +184,6 @@ export const shuffle: Operator<'shuffle'> = (node, [input]): StageBody => {
   return gathered<State>(input.cardinality, [START, 0], (run, [from, position]) =>
     shuffleStream(openStage(input, run, from), width, keyOf(run, run.keys.pass), position),
   );
-};
+}
+
+defineOperator('shuffle', { elements: 'moves', blursPasses: true, plan });

@@ -6,15 +6,19 @@ import { stampAnewFor } from '../../sources/frozen';
 import { imageFolderSource } from '../../sources/image-folder';
 import { rangeSource } from '../../sources/range';
 import { checkIndex, mayOutliveIndex } from '../../sources/records/check-index';
-import { indexedRecords, streamedRecords } from '../../sources/records/source';
+import { indexedRecords, recordDecoder, streamedRecords, undecodedRecords } from '../../sources/records/source';
 import { slicesSource } from '../../sources/slices';
 import type { OpenSource, Rows, Source, SplitSource } from '../../sources/source';
 import { Block, type Positions, rowsPerBlock } from '../blocks/block';
-import { PackedBlock } from '../blocks/packed-block';
+import { PackedBlock, recordsOf } from '../blocks/packed-block';
 import { namePlaces } from '../blocks/places';
 import { stampSources } from '../cache/source-stamps';
 import { freshPartOf, oncePerIteration, spaceOf } from '../cache/spaces';
-import { breathe, type Host, type Indexed, type Operator, type Streamed } from '../plan/stage';
+import { defineOperator } from '../plan/operator';
+import { breathe, type Host, type Indexed, type Kernel, type StageBody, type Streamed } from '../plan/stage';
+
+/** The objects of so few records die young, which costs the collector little. */
+const DECODED_ROWS = 1024;
 
 function blockOf({ content, shared, errors }: Rows, positions: Positions): Block {
   if ('records' in content) return new PackedBlock(content.records, positions, content.owned);
@@ -66,9 +70,13 @@ function fromSplits(node: GraphNode, source: SplitSource): Streamed {
   };
 }
 
-export const range: Operator<'range'> = (node) => fromSource(node, rangeSource(node.args));
-export const slices: Operator<'slices'> = (node) => fromSource(node, slicesSource(node));
-export const imageFolder: Operator<'imageFolder'> = (node) => fromSource(node, imageFolderSource(node));
+defineOperator('range', { elements: 'reads', plan: (node) => fromSource(node, rangeSource(node.args)) });
+defineOperator('imageFolder', { elements: 'reads', plan: (node) => fromSource(node, imageFolderSource(node)) });
+defineOperator('slices', {
+  elements: 'reads',
+  name: () => 'fromTensorSlices',
+  plan: (node) => fromSource(node, slicesSource(node)),
+});
 
 /** Arrays that allow no seeking are held in memory. A worker holds them past its job, while their files are unchanged. */
 function fromArraySlices(node: NodeOf<'arrays'>): Indexed {
@@ -88,10 +96,14 @@ function fromArraySlices(node: NodeOf<'arrays'>): Indexed {
   });
 }
 
-export const arrays: Operator<'arrays'> = (node) => {
-  if (!node.args.indexed) return fromSplits(node, streamedSlices(node));
-  return node.args.slices ? fromArraySlices(node) : fromSource(node, wholeArrays(node));
-};
+defineOperator('arrays', {
+  elements: 'reads',
+  name: ({ args }) => args.format,
+  plan(node) {
+    if (!node.args.indexed) return fromSplits(node, streamedSlices(node));
+    return node.args.slices ? fromArraySlices(node) : fromSource(node, wholeArrays(node));
+  },
+});
 
 /** A registered dataset may be read long after it was indexed. A worker checks that again whenever the files change. */
 function checkIndexOnce(node: NodeOf<'records'>, host: Host): Promise<string> {
@@ -103,7 +115,7 @@ function checkIndexOnce(node: NodeOf<'records'>, host: Host): Promise<string> {
   });
 }
 
-export const records: Operator<'records'> = (node) => {
+function fromRecords(node: NodeOf<'records'>): StageBody {
   const { args, files, data } = node;
   if (args.count === undefined) return fromSplits(node, streamedRecords(args, files));
   const source = indexedRecords(args, files, data as NonNullable<typeof data>);
@@ -111,4 +123,29 @@ export const records: Operator<'records'> = (node) => {
     if (host.byId && mayOutliveIndex(node)) await checkIndexOnce(node, host);
     return source.open(() => spaceOf(node, host));
   });
-};
+}
+
+/** Decodes what `undecodedRecords` gives, in any order. */
+function decoding({ args, files }: NodeOf<'records'>): Kernel {
+  let decode: ReturnType<typeof recordDecoder> | undefined;
+  return async function* ([blocks], run) {
+    decode ??= recordDecoder(args, files);
+    for await (const block of blocks) {
+      const step = block.gaps ? 1 : Math.min(DECODED_ROWS, rowsPerBlock(block.bytes / block.length));
+      for (let at = 0; at < block.length; at += step) {
+        const part = block.slice(at, Math.min(block.length, at + step));
+        yield part.gaps ? part : blockOf(decode(recordsOf(part), part.index), part).withCheckpoint(part.checkpoint);
+        await breathe(run);
+      }
+    }
+  };
+}
+
+defineOperator('records', {
+  elements: 'reads',
+  name: ({ args }) => args.format,
+  plan: fromRecords,
+  kernel: decoding,
+  undecoded: (node) =>
+    node.args.count === undefined ? fromSplits(node, undecodedRecords(node.args, node.files)) : undefined,
+});

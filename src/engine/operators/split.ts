@@ -1,11 +1,23 @@
+import type { NDArray } from '../../element/ndarray';
+import type { Constant } from '../../graph/constant';
 import { attachmentsOf, type GraphNode, type NodeOf } from '../../graph/node';
 import { countBefore } from '../../graph/walk';
 import type { Block } from '../blocks/block';
 import { failureOf, FILTERED, type Gap } from '../blocks/gap';
-import type { Indexed, Operator } from '../plan/stage';
+import { defineOperator } from '../plan/operator';
+import type { Indexed, Kernel } from '../plan/stage';
 import { hashText, mix, uniform } from '../random/keys';
 import { keyHashOf, placeHashOf, sourceOf } from '../random/split-draws';
-import { thinning } from './filter';
+
+declare module '../../graph/node' {
+  interface Operators {
+    /** The elements whose draw is in [from, to). `data` lists their `count` positions, where those can be known ahead. */
+    split: {
+      args: { from: number; to: number; seed: number; key?: string; names?: string; count?: number };
+      data?: Constant<NDArray<'uint32'>>;
+    };
+  }
+}
 
 /** Gives each hash its place in [0, 1). A split of a part draws anew, or its shares would be off. */
 export function splitDraw(input: GraphNode, seed: number): (hash: number) => number {
@@ -27,16 +39,14 @@ function listedPart(input: Indexed, members: NonNullable<NodeOf<'split'>['data']
   };
 }
 
-export const split: Operator<'split'> = (node, [input]) => {
-  const { from, to, seed, key, count } = node.args;
-  if (node.data && input.kind === 'indexed') return listedPart(input, node.data, count ?? 0);
-
-  const draw = splitDraw(input.node, seed);
+function kernel(node: NodeOf<'split'>): Kernel {
+  const [{ from, to, seed, key }, [input]] = [node.args, node.inputs];
+  const draw = splitDraw(input, seed);
   const gapFor = (hash: number): Gap | undefined => {
     const drawn = draw(hash);
     return drawn >= from && drawn < to ? undefined : FILTERED;
   };
-  const source = key === undefined ? sourceOf(input.node) : undefined;
+  const source = key === undefined ? sourceOf(input) : undefined;
   let placeHash: ((position: number) => number) | undefined;
 
   async function gapsOf(block: Block): Promise<(Gap | undefined)[]> {
@@ -54,8 +64,18 @@ export const split: Operator<'split'> = (node, [input]) => {
     });
   }
 
-  return thinning(input, async function* (block) {
-    const gaps = await gapsOf(block);
-    yield gaps.some(Boolean) ? block.withContent(block.content, gaps) : block;
-  });
-};
+  return async function* ([blocks]) {
+    for await (const block of blocks) {
+      const gaps = await gapsOf(block);
+      yield gaps.some(Boolean) ? block.withContent(block.content, gaps) : block;
+    }
+  };
+}
+
+defineOperator('split', {
+  elements: 'filters',
+  holes: 'silent',
+  kernel,
+  plan: ({ args, data }, [input]) =>
+    data && input.kind === 'indexed' ? listedPart(input, data, args.count ?? 0) : undefined,
+});

@@ -4,10 +4,20 @@ import { NDArray } from '../../element/ndarray';
 import { mapLeaves } from '../../element/nest';
 import type { Element } from '../../element/types';
 import { describe, FeedError } from '../../errors';
-import { Block } from '../blocks/block';
+import type { GraphNode, NoArgs } from '../../graph/node';
+import { Block, type Blocks } from '../blocks/block';
 import { failureOf } from '../blocks/gap';
-import { breathe, type Operator } from '../plan/stage';
+import { defineOperator } from '../plan/operator';
+import { breathe, type Run } from '../plan/stage';
 import { asChildren, flattening, gapAt } from './flat-map';
+
+declare module '../../graph/node' {
+  interface Operators {
+    unbatch: { args: NoArgs };
+  }
+}
+
+export const unbatchNode = (input: GraphNode): GraphNode => ({ op: 'unbatch', inputs: [input], args: {} });
 
 function columnsOf(batch: Element): Columns {
   const arrays: NDArray[] = [];
@@ -28,8 +38,8 @@ function columnsOf(batch: Element): Columns {
   return { layout, arrays, primitive };
 }
 
-export const unbatch: Operator<'unbatch'> = (node, [input]) =>
-  flattening(input, async function* (block, run) {
+async function* unbatched(node: GraphNode, blocks: Blocks, run: Run): Blocks {
+  for await (const block of blocks) {
     for (const [at, batch] of block.views().entries()) {
       let gap = block.gaps?.[at];
       let columns: Columns | undefined;
@@ -44,4 +54,13 @@ export const unbatch: Operator<'unbatch'> = (node, [input]) =>
         yield asChildren(new Block(columns, { index: places, pass: places }, undefined, true), block, at, 0);
     }
     await breathe(run);
-  });
+  }
+}
+
+defineOperator('unbatch', {
+  elements: 'expands',
+  kernel(node) {
+    return ([blocks], run) => unbatched(node, blocks, run);
+  },
+  plan: (node, [input], { kernel }) => flattening(node, input, kernel),
+});

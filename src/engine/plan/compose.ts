@@ -1,21 +1,11 @@
-import { type Block, type Blocks, type Checkpoint, type Positions, START } from '../blocks/block';
+import type { GraphNode } from '../../graph/node';
+import { type Blocks, type Checkpoint, type Positions, START } from '../blocks/block';
 import { skipRows } from '../blocks/streams';
+import { childrenOf, expansionsOf } from '../run/expansions';
 import { openStage } from '../run/open';
-import type { Cardinality, Gathered, Indexed, Run, Stage, StageBody } from './stage';
+import type { Cardinality, Gathered, Indexed, Kernel, Run, Stage } from './stage';
 
 // The shapes that operators have in common.
-
-/** A stage of the input's kind, whose every way of reading goes through `around`. */
-export function wrap(input: Stage, around: (read: (run: Run) => Blocks, run: Run) => Blocks): StageBody {
-  switch (input.kind) {
-    case 'indexed':
-      return { ...input, gather: (positions, run) => around((inner) => input.gather(positions, inner), run) };
-    case 'streamed':
-      return { ...input, read: (start, end, run) => around((inner) => input.read(start, end, inner), run) };
-    case 'gathered':
-      return { ...input, open: (run, checkpoint) => around((inner) => input.open(inner, checkpoint), run) };
-  }
-}
 
 /** An indexed stage whose elements are those of its input at other positions. */
 export function reindex(input: Indexed, units: number, locate: (positions: Positions, run: Run) => Positions): Indexed {
@@ -43,16 +33,14 @@ export function gathered<State>(
   };
 }
 
+/** A place in an input, with the number of elements before it where workers have needed that. */
+type Parent = readonly [...Checkpoint, position?: number];
+
 /** A gathered stage that makes any number of elements of each input element, and remembers nothing between them. */
-export function expanding(input: Stage, expand: (block: Block, run: Run) => Blocks): Gathered {
-  return gathered<Checkpoint>(null, START, async function* (run, from) {
-    for await (const block of openStage(input, run, from)) {
-      const { checkpoint } = block;
-      let count = 0;
-      for await (const part of expand(block, run)) {
-        yield part.withCheckpoint([checkpoint, count]);
-        count += part.length;
-      }
-    }
+export function expanding(node: GraphNode, input: Stage, kernel: Kernel): Gathered {
+  return gathered<Parent>(null, START, (run, [state, skip, position = 0]) => {
+    const read = (inner: Run): Blocks => openStage(input, inner, [state, skip]);
+    const expansions = expansionsOf(read, kernel, run, { node, position });
+    return childrenOf(expansions, run, (parent, at): Parent => (run.holders ? [...parent, at] : parent));
   });
 }

@@ -1,9 +1,9 @@
 import { type GraphNode, nameOf } from '../../graph/node';
 import { isService } from '../../graph/walk';
 import { plan } from './plan';
-import { isDense } from './stage';
+import { Widening } from './widening';
 
-type Placement = 'local' | 'splits' | 'tasks';
+const READER = 'reader';
 
 function argumentsOf(node: GraphNode): string {
   const shown = (value: unknown): string => {
@@ -14,27 +14,27 @@ function argumentsOf(node: GraphNode): string {
   return given.map(([name, value]) => `${name}: ${shown(value)}`).join(', ');
 }
 
-function linesOf(node: GraphNode, placement: Placement, depth: number): string[][] {
-  let before = placement;
-  if (isService(node) && placement === 'local')
-    before = node.args.processingMode === 'distributed_epoch' ? 'splits' : 'tasks';
-  const stage = plan(node);
-  const gathered = stage.kind === 'gathered';
-  const place = placement === 'tasks' || (placement === 'splits' && !gathered) ? 'workers' : 'reader';
+/** `widened` is the map that the reader may run in the workers' place. */
+function linesOf(node: GraphNode, place: string, depth: number, widened?: GraphNode): string[][] {
+  const sends = isService(node) && place === READER;
+  const splits = sends && node.op === 'distribute' && node.args.processingMode === 'distributed_epoch';
+  const last = splits ? Widening.of(plan(node.inputs[0]))?.node : widened;
+  const { cardinality } = plan(node);
   return [
-    ...node.inputs.flatMap((input) => linesOf(input, before, depth + (node.inputs.length > 1 ? 1 : 0))),
+    ...node.inputs.flatMap((input) =>
+      linesOf(input, sends ? 'workers' : place, depth + (node.inputs.length > 1 ? 1 : 0), last),
+    ),
     [
-      isDense(stage) ? 'indexed' : gathered ? 'gathered' : 'streamed',
-      place,
-      stage.cardinality === Infinity ? 'infinite' : String(stage.cardinality ?? 'unknown'),
+      node === widened ? 'reader if it widens' : place,
+      cardinality === Infinity ? 'infinite' : String(cardinality ?? 'unknown'),
       `${'  '.repeat(depth)}${nameOf(node)}(${argumentsOf(node)})`,
     ],
   ];
 }
 
-/** A table with a line for each operator: its stage, where it runs, and how many elements it gives. */
+/** A table with a line for each operator: where it runs, and how many elements it gives. */
 export function explain(root: GraphNode): string {
-  const lines = [['stage', 'runs on', 'elements', 'operator'], ...linesOf(root, 'local', 0)];
+  const lines = [['runs on', 'elements', 'operator'], ...linesOf(root, READER, 0)];
   const widths = lines[0].map((_, column) => Math.max(...lines.map((line) => line[column].length)));
   return lines
     .map((line) =>

@@ -1,5 +1,5 @@
 import type { FeedError } from '../../errors';
-import type { GraphNode, NodeOf, Op, ServiceNode } from '../../graph/node';
+import type { GraphNode, ServiceNode } from '../../graph/node';
 import type { Keys, Split } from '../../rpc/protocol';
 import type { Clock } from '../../util/clock';
 import { throwIfCancelled } from '../../util/signals';
@@ -41,7 +41,7 @@ export interface Cycle {
   period: number;
 }
 
-/** One stream, which sees across splits. */
+/** One stream, which sees across splits. With a service, it runs on references. */
 export interface Gathered {
   kind: 'gathered';
   cardinality: Cardinality;
@@ -54,6 +54,36 @@ interface Planned {
   node: GraphNode;
   /** How many elements to make ahead of their use, where the stage's splits run on the thread that reads it. */
   ahead: number;
+  kernel?: Kernel;
+  late(): Late;
+}
+
+/** What an operator tells its kernel beside the elements. It is JSON. */
+export type Detail = number | readonly number[] | undefined;
+
+/** The part of an operator that touches the elements. It runs wherever they are, on any choice of them. */
+export type Kernel = (inputs: Blocks[], run: Run, detail?: Detail) => Blocks;
+
+export type Around = (read: (run: Run) => Blocks, run: Run) => Blocks;
+
+/** An operator that works on each element alone, and leaves it or a hole in its place. */
+export interface Step {
+  node: GraphNode;
+  around: Around;
+  /** It changes elements. */
+  maps: boolean;
+  /** It may make them many times larger. */
+  grows: boolean;
+  /** It makes holes. Those with an error to report count as rows of a split, and silent ones do not. */
+  holes?: 'silent' | 'reported';
+}
+
+/** A stage as steps that can wait until it is known which elements of `base` are wanted, and where. */
+export interface Late {
+  base: Stage;
+  steps: readonly Step[];
+  /** The base gives undecoded records, which cost next to nothing to hold and to move. */
+  raw: boolean;
 }
 
 /** How to run a pipeline up to and including `node`. */
@@ -61,7 +91,6 @@ export type Stage = StageBody & Planned;
 export type SplitStage = (Indexed | Streamed) & Planned;
 
 export type Planner = (node: GraphNode) => Stage;
-export type Operator<O extends Op> = (node: NodeOf<O>, inputs: Stage[], plan: Planner) => StageBody;
 
 export const isDense = (stage: StageBody): stage is Indexed & { sparse: false } =>
   stage.kind === 'indexed' && !stage.sparse;
@@ -91,6 +120,40 @@ export interface Feed {
   /** Resolves when something may have changed. */
   wait(): Promise<void>;
   close(): void;
+}
+
+/** What some consecutive elements of an input have become. */
+export interface Expansion {
+  /** The place of the first of them, and how many came before it. */
+  parent: Checkpoint;
+  position: number;
+  children: Blocks;
+}
+
+export interface Expansions {
+  next(): Promise<Expansion | undefined>;
+  /** Also ends the children that it has given. */
+  close(): Promise<void>;
+}
+
+export interface HoldOptions {
+  node: GraphNode;
+  /** How many elements came before the first. */
+  position: number;
+  /** Each element has an expansion of its own. */
+  singly?: boolean;
+  /** The node gives each element a label. */
+  labelled?: boolean;
+}
+
+/** Has workers make elements and hold them, and gives references to those. */
+export interface Holders {
+  /** The splits of a stage, with only the first `steps` of its late steps. */
+  openFeed(stage: SplitStage, steps: number, run: Run, first: number): Feed;
+  /** Makes the elements that `read` refers to, however many they turn out to be. */
+  holdEach(read: (run: Run) => Blocks, run: Run, options: HoldOptions): Expansions;
+  /** Runs a gathered stage on one worker. */
+  holdWhole(node: GraphNode, run: Run, skip: number): Blocks;
 }
 
 /** What a pipeline needs from the place where it runs. */
@@ -134,6 +197,16 @@ export interface Run {
   readonly deterministic?: boolean;
   /** Runs the splits of a stage, from unit `first` on. Without it they run on this thread. */
   readonly openFeed?: (stage: SplitStage, run: Run, first: number) => Feed;
+  /** Set while blocks hold references in place of elements. */
+  readonly holders?: Holders;
+  /** For a stage that runs whole on a worker: has all workers make its input. */
+  readonly openRemotely?: (stage: Stage, run: Run) => Blocks;
+  /** How many trainers divide these elements among them, by a later `shard`. */
+  readonly sharers?: number;
+  /** How many consecutive elements a later operator joins, so that they had best lie on one worker. */
+  readonly together?: number;
+  /** The part of the iteration's memory budget that this input may fill. Default: all. */
+  readonly share?: () => number;
   /** Under coordinated reads, how many consecutive elements make one round. */
   readonly roundSize?: number;
   /** That of the operator that is reading. */
@@ -143,6 +216,12 @@ export interface Run {
 }
 
 export const withKeys = (run: Run, keys: Partial<Keys>): Run => ({ ...run, keys: { ...run.keys, ...keys } });
+
+/** The run for an input that gives `share` of an operator's elements. */
+export const withShare = (run: Run, share: () => number): Run => ({
+  ...run,
+  share: () => share() * (run.share?.() ?? 1),
+});
 
 /** Every loop that may run for long awaits this between blocks. */
 export async function breathe({ host, signal }: Run): Promise<void> {

@@ -1,22 +1,9 @@
 import { FeedError } from '../../errors';
-import { type GraphNode, nameOf, type Op, type ServiceArgs } from '../../graph/node';
+import type { GraphNode, ServiceArgs } from '../../graph/node';
 import { isService, nodesOf } from '../../graph/walk';
 import { plan } from './plan';
 
-/** In a gathered stage these count or combine the whole stream, of which a reader of a shared job sees only a part. */
-const NEED_THE_WHOLE_STREAM = new Set<Op>([
-  'take',
-  'skip',
-  'shard',
-  'enumerate',
-  'zip',
-  'concatenate',
-  'sample',
-  'repeat',
-  'cache',
-]);
-
-function checkSplittable(node: GraphNode, shared: boolean): void {
+function checkSplittable(node: GraphNode): void {
   if (isService(node)) {
     throw new FeedError(
       'UNIMPLEMENTED',
@@ -31,19 +18,12 @@ function checkSplittable(node: GraphNode, shared: boolean): void {
         "Dataset.range(n).flatMap(...) to make the elements in pieces, or processingMode: 'parallel_epochs'",
     );
   }
-  if (shared && NEED_THE_WHOLE_STREAM.has(node.op) && plan(node).kind === 'gathered') {
-    throw new FeedError(
-      'INVALID_ARGUMENT',
-      `${nameOf(node)}() here needs to see every element, but each reader of a shared job sees only some. Move it ` +
-        'after distribute(), or before the first filter, flatMap, interleave or unbatch. explain() shows the stages',
-    );
-  }
 }
 
 /** Refuses a pipeline that a service cannot run as `args` ask. */
-export function checkDistributable(root: GraphNode, { processingMode, jobName, numConsumers }: ServiceArgs): void {
+export function checkDistributable(root: GraphNode, { processingMode, numConsumers }: ServiceArgs): void {
   if (processingMode === 'distributed_epoch') {
-    for (const node of nodesOf(root)) checkSplittable(node, jobName !== undefined);
+    for (const node of nodesOf(root)) checkSplittable(node);
   }
   const { cardinality } = plan(root);
   if (numConsumers !== undefined && cardinality !== null && cardinality < Infinity)

@@ -4,9 +4,9 @@ import type { Block } from '../blocks/block';
 import { OWN_BUFFER_BYTES } from '../blocks/block-wire';
 import { Builtins } from '../operators/builtin';
 import { plan } from './plan';
-import type { Run, SplitStage } from './stage';
+import type { Run, Stage } from './stage';
 
-const wideningsByStage = new WeakMap<SplitStage, Widening>();
+const wideningsByStage = new WeakMap<Stage, Widening>();
 
 /**
  * A stage's last map, where it only casts, scales and normalizes. If it makes elements much larger, as from uint8 to
@@ -14,17 +14,17 @@ const wideningsByStage = new WeakMap<SplitStage, Widening>();
  */
 export class Widening {
   /** The stage without the map. It has the same units and rows. */
-  readonly input: SplitStage;
+  readonly input: Stage;
   /** Undefined until some elements have shown. */
   pays: boolean | undefined;
   readonly #builtins: Builtins;
 
-  private constructor(private readonly node: NodeOf<'builtin'>) {
-    this.input = plan(node.inputs[0]) as SplitStage;
+  private constructor(readonly node: NodeOf<'builtin'>) {
+    this.input = plan(node.inputs[0]);
     this.#builtins = new Builtins(node);
   }
 
-  static of(stage: SplitStage): Widening | undefined {
+  static of(stage: Stage): Widening | undefined {
     const known = wideningsByStage.get(stage);
     if (known) return known;
     let { node } = stage;

@@ -4,7 +4,7 @@ import { leavesByPath } from '../../element/nest';
 import type { Element, Leaf } from '../../element/types';
 import { describe, FeedError } from '../../errors';
 import type { ArrayFile, ImageList, RecordIndex } from '../../graph/file-args';
-import { type GraphNode, listedPaths, nameOf, type Op, type Table } from '../../graph/node';
+import { type GraphNode, listedPaths, nameOf, type Op, type Table, traitsOf } from '../../graph/node';
 import { nodesOf } from '../../graph/walk';
 import { native } from '../../native/addon';
 import { sliceCount } from '../../sources/arrays/describe';
@@ -16,17 +16,8 @@ import { hashText, mix } from './keys';
 // What decides an element's part in a split(). Users' trained models depend on every value that this file computes.
 
 /** After these, a source position stands for no one element of the source. */
-const LOSE_PLACES = new Set<Op>([
-  'batch',
-  'bucketByLength',
-  'unbatch',
-  'flatMap',
-  'interleave',
-  'concatenate',
-  'sample',
-  'registered',
-  'generator',
-]);
+const losesPlaces = (node: GraphNode): boolean =>
+  ['groups', 'expands', 'mixes', 'hides'].includes(traitsOf(node).elements);
 
 const FIXES: Partial<Record<Op, string>> = {
   registered: 'Split the dataset before it is registered',
@@ -39,7 +30,7 @@ export function sourceOf(node: GraphNode): GraphNode {
   // The other parts of a zip may pair up otherwise in each epoch.
   const isShuffled = (input: GraphNode): boolean =>
     nodesOf(input).some(({ op }) => op === 'shuffle' || op === 'sample');
-  if (!LOSE_PLACES.has(node.op) && !node.inputs.slice(1).some(isShuffled))
+  if (!losesPlaces(node) && !node.inputs.slice(1).some(isShuffled))
     return node.inputs.length > 0 ? sourceOf(node.inputs[0]) : node;
   const fix = FIXES[node.op] ?? 'Call split() before it';
   throw new FeedError(

@@ -4,7 +4,7 @@ import { isService, nodesOf } from '../../graph/walk';
 import type { Blocks } from '../blocks/block';
 import { plan } from '../plan/plan';
 import { hearingIgnored, type Run } from '../plan/stage';
-import { BARREN_REPEAT } from './open';
+import { BARREN_REPEAT } from './merged-splits';
 
 /** A reader of a shared job may by chance get only a few elements, and those bad. */
 const MIN_SHARED_ERRORS = 100;

@@ -30,6 +30,7 @@ export class OrderedMerger implements Merger {
     private readonly units: number,
     [nextUnit, turn, takenInTurn, cursors]: MergeState,
     private readonly cycle = ONE_AT_A_TIME,
+    private readonly mostRows = BLOCK_ROWS,
   ) {
     this.#cursors = cursors.map((cursor) =>
       cursor ? feed.reopen({ start: cursor[0], end: cursor[1], skip: cursor[2] }) : undefined,
@@ -58,7 +59,7 @@ export class OrderedMerger implements Merger {
     if (blockLength !== 1 || this.#open < length) return 0;
     return this.#cursors.reduce(
       (least, cursor) => Math.min(least, cursor?.ready ?? 0),
-      Math.floor(BLOCK_ROWS / length),
+      Math.floor(this.mostRows / length),
     );
   }
 

@@ -60,6 +60,7 @@ export class Pump {
   /** Resolves when the stream has stopped, which is never if it is inside a function that never returns. */
   async close(): Promise<void> {
     this.#state = 'ended';
+    for (const block of this.queue.takeAll()) block.drop();
     await this.blocks.return().catch(() => undefined);
   }
 }

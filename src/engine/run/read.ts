@@ -2,6 +2,7 @@ import type { Split } from '../../rpc/protocol';
 import { BLOCK_ROWS, type Blocks, countFrom } from '../blocks/block';
 import { changeBlocks, skipRows, withoutSilentHoles } from '../blocks/streams';
 import { cycleOf, type Indexed, isDense, type Run, type SplitStage, type Streamed } from '../plan/stage';
+import { countThrough, stageAfter, through } from '../plan/steps';
 
 /** Steps grow from `firstStep`, so that a reader who wants little causes little work. */
 export async function* readIndexed(
@@ -22,13 +23,7 @@ export function readUnits(stage: Indexed | Streamed, start: number, end: number,
   return stage.kind === 'indexed' ? readIndexed(stage, start, end, run) : stage.read(start, end, run);
 }
 
-/** A split's elements, which are the same wherever it runs. `onRows` hears of all of them, the skipped ones too. */
-export function readSplit(
-  stage: SplitStage,
-  { start, end, skip }: Split,
-  run: Run,
-  onRows?: (count: number) => void,
-): Blocks {
+function readRows(stage: SplitStage, { start, end, skip }: Split, run: Run, onRows?: (count: number) => void): Blocks {
   const jump = isDense(stage) ? Math.min(skip, end - start) : 0;
   onRows?.(jump);
   // In a cycle, a hole still takes its turn.
@@ -39,6 +34,16 @@ export function readSplit(
     return kept;
   });
   return skip > jump ? skipRows(blocks, skip - jump) : blocks;
+}
+
+/** A split's elements, which are the same wherever it runs. `onRows` hears of all of them, the skipped ones too. */
+export function readSplit(stage: SplitStage, split: Split, run: Run, onRows?: (count: number) => void): Blocks {
+  if (split.skip === 0) return readRows(stage, split, run, onRows);
+  // Steps that change no count need not run on what is skipped.
+  const late = stage.late();
+  const counting = cycleOf(stage) ? 0 : countThrough(late.steps, ({ holes }) => holes === 'silent');
+  const counted = stageAfter(late, counting) as SplitStage;
+  return through(late.steps.slice(counting), (inner) => readRows(counted, split, inner, onRows), run);
 }
 
 class Probed extends Error {

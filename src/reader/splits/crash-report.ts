@@ -2,13 +2,13 @@ import { FeedError } from '../../errors';
 import type { WorkerFrame } from '../../rpc/protocol';
 import { unlessCancelled } from '../../util/signals';
 import type { Peer } from '../roster';
-import type { SplitStream } from './remote-cursor';
+import type { SplitCall } from './workload';
 
 const MAX_POSITIONS_SHOWN = 8;
 
 /** Clears a worker's losses if it answers `probe`. A successor at its address answers that it is not ready. */
-export async function confirmLoss(peer: Peer, probe: SplitStream, signal: AbortSignal): Promise<void> {
-  const frame: WorkerFrame | null = await unlessCancelled(probe.read(), signal).catch(() => null);
+export async function confirmLoss(peer: Peer, probe: SplitCall, signal: AbortSignal): Promise<void> {
+  const frame: WorkerFrame | null = await unlessCancelled(probe.stream.read(), signal).catch(() => null);
   probe.close();
   if (frame && frame.notReady === undefined) peer.losses = 0;
 }

@@ -1,5 +1,5 @@
 import { plan } from '../../engine/plan/plan';
-import type { GraphNode } from '../../graph/node';
+import { type GraphNode, traitsOf } from '../../graph/node';
 import { nodesOf } from '../../graph/walk';
 
 /** After so many passes, an element that is drawn at random has almost surely come up. */
@@ -25,7 +25,7 @@ function repetitionAt(node: GraphNode, inner: Repetition | undefined): Repetitio
   let scale = 1;
   if (node.op === 'batch') scale = 1 / node.args.size;
   else if (node.op === 'shuffle' && inputUnits < Infinity && inputUnits > 0) scale = stage.units / inputUnits;
-  const mixes = node.inputs.length > 1 || ['shuffle', 'shard', 'skip'].includes(node.op);
+  const mixes = node.inputs.length > 1 || traitsOf(node).blursPasses === true;
   return { passUnits: Math.max(1, Math.ceil(inner.passUnits * scale)), mixed: inner.mixed || mixes };
 }
 

@@ -15,6 +15,15 @@ interface Lease {
   cursor?: RemoteCursor;
 }
 
+/** What a job's units are. */
+export interface Leased {
+  /** Infinity until that is known. */
+  readonly units: number;
+  readonly dense: boolean;
+  /** For a pipeline's outputs: the latest place that this reader knows, which spares others the planning up to there. */
+  mark?(): { mark: string; markAt: number };
+}
+
 /** The splits of a shared job, which the dispatcher hands out. */
 export class Leases implements SplitAssigner {
   readonly shared = true;
@@ -30,20 +39,21 @@ export class Leases implements SplitAssigner {
 
   constructor(
     private readonly connection: JobConnection,
-    private readonly units: number,
-    private readonly dense: boolean,
+    private readonly leased: Leased,
   ) {}
 
+  /** `open` may shorten the split, and gives nothing until it can run it. */
   next(
     wantedUnits: number,
-    open: (split: Split) => RemoteCursor,
+    open: (split: Split) => RemoteCursor | undefined,
     onChange: () => void,
   ): RemoteCursor | undefined | null {
     if (this.#state === 'exhausted') return null;
     const lease = this.#waiting;
     if (lease) {
-      this.#waiting = undefined;
-      return (lease.cursor = open(lease.split));
+      lease.cursor = open(lease.split);
+      if (lease.cursor) this.#waiting = undefined;
+      return lease.cursor;
     }
     if (this.#state === 'idle' && !this.connection.dispatcherAway) {
       const room = this.#room();
@@ -66,14 +76,14 @@ export class Leases implements SplitAssigner {
   unread(): { sequence: number; unread: Split[] } {
     const unread = [...this.#held.values()].flatMap(({ split, cursor }) => {
       const rest = { ...split, skip: cursor?.offset ?? split.skip };
-      return cursor?.state === 'consumed' || (this.dense && rest.start + rest.skip >= rest.end) ? [] : [rest];
+      return cursor?.state === 'consumed' || (this.leased.dense && rest.start + rest.skip >= rest.end) ? [] : [rest];
     });
     return { sequence: this.#sequence, unread };
   }
 
   /** A reader holds little beyond what it has shown that it uses, so that an idle one keeps little from the others. */
   #allowance(): number {
-    const toFillWorkers = Math.min(SPLITS_PER_THREAD * this.connection.roster.threads, this.units / 16);
+    const toFillWorkers = Math.min(SPLITS_PER_THREAD * this.connection.roster.threads, this.leased.units / 16);
     return Math.floor(Math.max(1, toFillWorkers, this.#consumedUnits / 4));
   }
 
@@ -97,7 +107,9 @@ export class Leases implements SplitAssigner {
       readerId,
       sequence: this.#sequence + 1,
       wantedUnits,
-      totalUnits: this.units,
+      totalUnits: this.leased.units,
+      ofOutputs: this.leased.mark !== undefined,
+      ...this.leased.mark?.(),
       held,
     };
     this.#state = 'asking';

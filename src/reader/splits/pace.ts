@@ -41,12 +41,13 @@ export class Pace {
   }
 
   /** A split that `flows` is used as it arrives, so no buffer need hold all of it. */
-  splitUnits(budgetBytes: number, flows: boolean): number {
+  splitUnits(budgetBytes: number, flows: boolean, least = 0): number {
     const byTime = SPLIT_MS / (this.#msPerUnit ?? Infinity);
     const byBytes = Math.min(SPLIT_BYTES, budgetBytes / 4) / this.#bytesPerUnit;
     const { units, waitedMs } = this.#recent;
     const byLink = flows && this.#bytesPerUnit <= SPLIT_BYTES ? (SPLIT_MS * units) / waitedMs : 0;
-    return Math.max(1, Math.floor(Math.min(byTime, Math.max(byBytes, byLink), MAX_GROWTH * this.#largestUnits)));
+    const wanted = Math.max(least, Math.min(byTime, Math.max(byBytes, byLink)));
+    return Math.max(1, Math.floor(Math.min(wanted, MAX_GROWTH * this.#largestUnits)));
   }
 
   bytesOf(units: number): number {

@@ -1,9 +1,12 @@
 import type { Job } from '../job';
 import type { Peer } from '../roster';
 import type { Attempt, RemoteCursor } from './remote-cursor';
+import type { Rank, Workload } from './workload';
 
 /** One split runs on a thread while the next is on its way. */
 export const SPLITS_PER_THREAD = 2;
+
+export const byLoad: Rank = (_peer, load) => load / (load + 1);
 
 enum Standing {
   Well,
@@ -18,7 +21,10 @@ export class Placement {
   /** Suspects run one to a worker, so that a crash accuses only its cause. A late split may be about to become one. */
   readonly #suspects = new Map<Attempt, RemoteCursor>();
 
-  constructor(private readonly job: Job) {}
+  constructor(
+    private readonly job: Job,
+    private readonly workload: Workload,
+  ) {}
 
   assign(cursor: RemoteCursor, peer: Peer): void {
     const attempt = cursor.ask(peer);
@@ -42,6 +48,17 @@ export class Placement {
     });
   }
 
+  /** The worker that a new split should have, if its workload cares. One that has failed is tried as by `free`. */
+  preferred(cursor: RemoteCursor): Peer | undefined {
+    const rank = this.workload.rank?.(cursor.whole);
+    if (!rank) return undefined;
+    const now = this.job.env.clock.now();
+    const mayBeBack = (peer: Peer): boolean => now >= peer.benchedUntil && this.#loadOf(peer) === 0;
+    const suits = (peer: Peer, standing: Standing): boolean =>
+      standing === Standing.Well || (standing === Standing.Doubtful && mayBeBack(peer));
+    return this.#best(suits, rank, 0);
+  }
+
   /** The best worker for a split that has none, however busy. */
   rescuer(cursor: RemoteCursor): Peer | undefined {
     const taken = new Set<Peer>();
@@ -50,18 +67,21 @@ export class Placement {
     return this.#best((peer, standing) => {
       if (taken.has(peer) || (anyWell && standing !== Standing.Well)) return false;
       return peer.failures === 0 || this.#loadOf(peer) === 0 || cursor.awaited;
-    });
+    }, this.workload.rank?.(cursor.whole));
   }
 
   /** A second worker for a split that is late, or whose worker is known to be in trouble. */
   hedge(cursor: RemoteCursor, late: boolean): Peer | undefined {
-    if (cursor.attempts.length !== 1) return undefined;
+    if (cursor.attempts.length !== 1 || cursor.suspended) return undefined;
     const [{ peer: first, careful, started }] = cursor.attempts;
     const standing = this.#standingOf(first);
     const troubled = standing === Standing.Slow || (!started && first.failures > 0);
     if (careful || !(late || troubled)) return undefined;
     const taken = new Set([...this.#suspects.keys()].filter((other) => other.careful).map(({ peer }) => peer));
-    return this.#best((peer, other) => peer !== first && other === Standing.Well && !taken.has(peer));
+    return this.#best(
+      (peer, other) => peer !== first && other === Standing.Well && !taken.has(peer),
+      this.workload.rank?.(cursor.whole),
+    );
   }
 
   #loadOf(peer: Peer): number {
@@ -74,13 +94,12 @@ export class Placement {
     return peer.benchedUntil > 0 && this.job.env.clock.now() < peer.benchedUntil ? Standing.Slow : Standing.Well;
   }
 
-  #best(suits: (peer: Peer, standing: Standing) => boolean): Peer | undefined {
+  #best(suits: (peer: Peer, standing: Standing) => boolean, rank = byLoad, standingWeight = 1): Peer | undefined {
     let best: Peer | undefined;
     let bestScore = Infinity;
     for (const peer of this.job.roster.peers.values()) {
       const standing = this.#standingOf(peer);
-      const share = this.#loadOf(peer) / peer.threads;
-      const score = standing + share / (share + 1);
+      const score = standingWeight * standing + rank(peer, this.#loadOf(peer) / (SPLITS_PER_THREAD * peer.threads));
       if (score < bestScore && this.job.roster.mayCall(peer) && suits(peer, standing))
         [best, bestScore] = [peer, score];
       if (bestScore === 0) break;

@@ -6,15 +6,19 @@ import type { NumberedGraph } from '../../graph/manifest';
 import { dispatcherMethods } from '../../rpc/protocol';
 import { onAbort } from '../../util/signals';
 import type { JobConnection } from '../job-connection';
-import { Leases } from './leases';
+import { shardsOf } from '../tickets/membership';
+import { readTickets } from '../tickets/read-tickets';
+import { type Leased, Leases } from './leases';
 import { localAssigner } from './split-assigner';
 import { SplitFeed } from './split-feed';
+import { StageSplits } from './stage-splits';
 
-/** distributed_epoch: runs the same plan as local iteration, with its splits on workers. */
+/** distributed_epoch: runs the same plan as local iteration, with all work on elements done by workers. */
 export function readSplits(connection: JobConnection, graph: NumberedGraph, run: Run, checkpoint: Checkpoint): Blocks {
   const { args, readerId } = connection;
   let leases: Leases | undefined;
-  if (args.jobName !== undefined) {
+  const lease = args.jobName === undefined ? undefined : (leased: Leased) => (leases = new Leases(connection, leased));
+  if (lease) {
     onAbort(run.signal, () =>
       connection.sendLast(connection.address, dispatcherMethods.leaveJob, {
         jobId: connection.work.jobId,
@@ -23,12 +27,15 @@ export function readSplits(connection: JobConnection, graph: NumberedGraph, run:
       }),
     );
   }
+  const root = plan(graph.root);
+  // An epoch that a work directory of version 1 holds is finished in the units in which it was begun.
+  if (root.kind === 'gathered' && !connection.joined?.leasesInputs) {
+    connection.sharded = shardsOf(root.node).length > 0;
+    return readTickets(connection, graph, root, run, checkpoint, lease);
+  }
   const openFeed: Run['openFeed'] = (stage, inner, first) => {
-    const source =
-      args.jobName === undefined
-        ? localAssigner(first, stage.units)
-        : (leases = new Leases(connection, stage.units, isDense(stage)));
-    return new SplitFeed(connection, stage, graph.placeOf.get(stage.node) ?? 0, inner, source);
+    const source = lease?.({ units: stage.units, dense: isDense(stage) }) ?? localAssigner(first, stage.units);
+    return new SplitFeed(connection, new StageSplits(connection, graph, stage, inner), inner, source);
   };
-  return openStage(plan(graph.root), { ...run, openFeed }, checkpoint);
+  return openStage(root, { ...run, openFeed }, checkpoint);
 }

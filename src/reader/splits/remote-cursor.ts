@@ -1,20 +1,18 @@
 import { type Block, BLOCK_BYTES } from '../../engine/blocks/block';
 import type { SplitCursor } from '../../engine/plan/stage';
 import { type FeedError, toFeedError } from '../../errors';
-import type { ClientStream } from '../../rpc/calls';
-import type { Split, WorkerFrame, workerMethods } from '../../rpc/protocol';
+import type { Missing, Split, WorkerFrame } from '../../rpc/protocol';
 import { type Arrival, Arrivals, CONTENT_PATH, opened } from '../arrivals';
 import { endedEarly, type FrameListener, isWorkerLoss, type Job, unpackFrame } from '../job';
 import { NotReady, type Peer } from '../roster';
 import { CrashBisection, type Verdicts } from './crash-bisection';
 import type { Pace } from './pace';
-
-export type SplitStream = ClientStream<typeof workerMethods.readSplit>;
+import type { SplitCall, Workload } from './workload';
 
 /** One worker's try at some of a cursor's units. */
 export interface Attempt {
   readonly peer: Peer;
-  readonly stream: SplitStream;
+  readonly call: SplitCall;
   readonly split: Split;
   /** It runs under suspicion of crashing workers. */
   readonly careful: boolean;
@@ -36,6 +34,7 @@ export interface Attempt {
 /** A cursor's view of its feed. */
 export interface CursorOwner extends Verdicts, FrameListener {
   readonly job: Job;
+  readonly workload: Workload;
   readonly pace: Pace;
   /** Whether each unit is exactly one element. */
   readonly dense: boolean;
@@ -47,12 +46,11 @@ export interface CursorOwner extends Verdicts, FrameListener {
   holdsBack(cursor: RemoteCursor): boolean;
   /** Runs the map that a worker has left to this side. */
   widen(block: Block): Block;
-  open(peer: Peer, split: Split, handshake: boolean): SplitStream;
   onAttemptEnded(attempt: Attempt): void;
   /** The cursor has moved on: it has new elements, fewer, or another state. */
   onCursorChanged(cursor: RemoteCursor): void;
   /** Gives the iteration's error, unless some of the workers turn out to be alive. */
-  judge(bisection: CrashBisection): Promise<FeedError | undefined>;
+  judge(cursor: RemoteCursor): Promise<FeedError | undefined>;
 }
 
 /**
@@ -71,8 +69,8 @@ export class RemoteCursor implements SplitCursor {
   awaited = false;
   /** It reads nothing, for want of room. */
   paused = false;
-  /** It is given no worker while it is being judged. */
-  onTrial = false;
+  /** It is given no worker while it is being judged, or while its input is held again. */
+  #suspensions = 0;
   waitedMs = 0;
   readonly #queue = new Arrivals();
   #received: number;
@@ -83,8 +81,9 @@ export class RemoteCursor implements SplitCursor {
 
   constructor(
     private readonly owner: CursorOwner,
-    { start, end, skip }: Split,
+    readonly whole: Split,
   ) {
+    const { start, end, skip } = whole;
     [this.start, this.end, this.offset, this.#received, this.#unit] = [start, end, skip, skip, start];
     this.bisection = new CrashBisection(owner);
     this.#advance();
@@ -92,6 +91,10 @@ export class RemoteCursor implements SplitCursor {
 
   get failed(): boolean {
     return this.#failure !== undefined;
+  }
+
+  get suspended(): boolean {
+    return this.#suspensions > 0;
   }
 
   get ready(): number {
@@ -135,7 +138,7 @@ export class RemoteCursor implements SplitCursor {
     };
     const attempt: Attempt = {
       peer,
-      stream: this.owner.open(peer, split, handshake),
+      call: this.owner.workload.call(peer, split, this.whole, { handshake, windowBytes: this.owner.windowBytes }),
       heldBack: !this.awaited && this.owner.holdsBack(this),
       split,
       careful,
@@ -149,7 +152,7 @@ export class RemoteCursor implements SplitCursor {
       watching: false,
     };
     // A call opens with its whole window, since that is also the most that it is ever offered of shared memory.
-    if (attempt.heldBack) attempt.stream.readAhead(0);
+    if (attempt.heldBack) attempt.call.stream.readAhead(0);
     if (this.attempts.push(attempt) === 1) this.waitedMs = 0;
     this.#watch(attempt);
     return attempt;
@@ -173,9 +176,9 @@ export class RemoteCursor implements SplitCursor {
       this.paused = true;
       return false;
     }
-    if (attempt.heldBack) attempt.stream.readAhead(this.owner.windowBytes);
+    if (attempt.heldBack) attempt.call.stream.readAhead(this.owner.windowBytes);
     attempt.heldBack = false;
-    const frame: WorkerFrame | undefined | null = attempt.stream.poll(CONTENT_PATH);
+    const frame: WorkerFrame | undefined | null = attempt.call.stream.poll(CONTENT_PATH);
     if (frame === null) throw endedEarly();
     if (frame) this.#accept(attempt, frame);
     else this.#watch(attempt);
@@ -185,7 +188,7 @@ export class RemoteCursor implements SplitCursor {
   #watch(attempt: Attempt): void {
     if (attempt.watching) return;
     attempt.watching = true;
-    attempt.stream.call.watch('readable', () => {
+    attempt.call.stream.call.watch('readable', () => {
       attempt.watching = false;
       if (!this.attempts.includes(attempt)) return;
       this.pump();
@@ -195,15 +198,16 @@ export class RemoteCursor implements SplitCursor {
 
   #accept(attempt: Attempt, frame: WorkerFrame): void {
     const { job, pace } = this.owner;
-    const { arrival, error } = unpackFrame(frame, job, this.owner, attempt);
+    const { arrival = attempt.call.arrivalOf?.(frame), error } = unpackFrame(frame, job, this.owner, attempt);
     if (frame.started) {
       // A paused cursor may get to this frame only after the worker has died, still waiting for its go-ahead.
-      attempt.started = !attempt.handshake || attempt.stream.call.outcome() === undefined;
-      if (attempt.handshake) attempt.stream.call.finish();
+      attempt.started = !attempt.handshake || attempt.call.stream.call.outcome() === undefined;
+      if (attempt.handshake) attempt.call.goAhead();
     }
     if (arrival)
       this.#receive(attempt, frame.narrow ? { ...arrival, open: () => this.owner.widen(arrival.open()) } : arrival);
     if (error) this.#settle(error);
+    else if (frame.missing) this.#recover(attempt, frame.missing);
     else if (frame.stopping) {
       job.roster.failed(attempt.peer, new NotReady('it is stopping'), job.dispatcherAway);
       this.#endAttempt(attempt);
@@ -227,7 +231,12 @@ export class RemoteCursor implements SplitCursor {
       arrival.discard();
       return;
     }
-    const fresh = known === 0 ? arrival : opened(arrival.open().slice(known));
+    let fresh = arrival;
+    if (known > 0) {
+      const block = arrival.open();
+      block.slice(0, known).drop();
+      fresh = opened(block.slice(known));
+    }
     this.#queue.push(fresh);
     this.owner.bufferedBytes += fresh.bytes;
     this.#received = attempt.offset;
@@ -254,9 +263,19 @@ export class RemoteCursor implements SplitCursor {
     this.bisection.accuse(attempt.peer, this.#unit, attempt.split.end, attempt.careful);
     if (!this.bisection.convicted) return;
     this.#endAttempts();
-    this.onTrial = true;
-    void this.owner.judge(this.bisection).then((failure) => {
-      this.onTrial = false;
+    this.#suspend(this.owner.judge(this));
+  }
+
+  #recover(attempt: Attempt, missing: Missing): void {
+    this.#endAttempt(attempt);
+    const recovery = this.owner.workload.recover?.(this.whole, attempt.peer, missing) ?? Promise.resolve();
+    this.#suspend(recovery.then(() => undefined, toFeedError));
+  }
+
+  #suspend(outcome: Promise<FeedError | undefined>): void {
+    this.#suspensions++;
+    void outcome.then((failure) => {
+      this.#suspensions--;
       if (failure && this.state === 'running') this.#settle(failure);
       this.owner.onCursorChanged(this);
     });
@@ -270,7 +289,7 @@ export class RemoteCursor implements SplitCursor {
 
   #endAttempt(attempt: Attempt): void {
     this.attempts.splice(this.attempts.indexOf(attempt), 1);
-    attempt.stream.close();
+    attempt.call.close();
     this.owner.onAttemptEnded(attempt);
   }
 

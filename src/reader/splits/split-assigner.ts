@@ -12,7 +12,7 @@ export interface SplitAssigner {
     onChange: () => void,
   ): RemoteCursor | undefined | null;
   /** What it waits for, if it has nothing to give. */
-  diagnose?(): Diagnosis;
+  diagnose?(): Diagnosis | undefined;
 }
 
 /** A lone reader takes the units in order, and asks no one. */

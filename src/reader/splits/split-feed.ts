@@ -1,39 +1,22 @@
 import type { Block } from '../../engine/blocks/block';
-import {
-  cycleOf,
-  type Feed,
-  type Host,
-  isDense,
-  type SplitCursor,
-  type Run,
-  type SplitStage,
-} from '../../engine/plan/stage';
-import { Widening } from '../../engine/plan/widening';
-import { sourcePositions } from '../../engine/run/read';
+import type { Feed, Host, Run } from '../../engine/plan/stage';
 import { FeedError } from '../../errors';
-import { hasFunctions } from '../../graph/walk';
-import { openStream } from '../../rpc/calls';
-import { type Split, workerMethods } from '../../rpc/protocol';
+import type { Split } from '../../rpc/protocol';
 import { type Diagnosis, WaitMonitor } from '../../rpc/wait-monitor';
 import { currentTrace } from '../../util/files/trace';
 import { onAbort, Scope } from '../../util/signals';
 import { bufferBudget, type Job } from '../job';
 import type { Peer } from '../roster';
-import { MAX_TRACEABLE_UNITS, type CrashBisection } from './crash-bisection';
 import { confirmLoss, crashError } from './crash-report';
 import { FirstPass } from './first-pass';
-import { Pace, SPLIT_BYTES } from './pace';
+import { type Pace, SPLIT_BYTES } from './pace';
 import { Placement, SPLITS_PER_THREAD } from './placement';
-import { type Attempt, type CursorOwner, RemoteCursor, type SplitStream } from './remote-cursor';
+import { type Attempt, type CursorOwner, RemoteCursor } from './remote-cursor';
 import type { SplitAssigner } from './split-assigner';
+import type { SplitCall, Workload } from './workload';
 
 /** How far fast workers may run ahead of a slow split, in splits for each that can run at once. */
 const LOOKAHEAD = 4;
-
-function describeUnits(dense: boolean, start: number, end: number): string {
-  const noun = dense ? 'element' : 'input';
-  return end - start === 1 ? `${noun} ${start}` : `${noun}s ${start} to ${end - 1}`;
-}
 
 /** Runs a stage's splits on workers, ahead of the consumer and within a budget of bytes. */
 export class SplitFeed implements Feed, CursorOwner {
@@ -41,16 +24,14 @@ export class SplitFeed implements Feed, CursorOwner {
   readonly host: Host;
   readonly trace = currentTrace();
   readonly dense: boolean;
-  readonly pace = new Pace();
+  readonly pace: Pace;
   bufferedBytes = 0;
   falseAlarms = 0;
 
   readonly #scope: Scope;
   readonly #placement: Placement;
   readonly #waitMonitor: WaitMonitor;
-  readonly #maxUnits: number;
   readonly #firstPass: FirstPass;
-  readonly #widening: Widening | undefined;
   readonly #cursors = new Set<RemoteCursor>();
   /** Cursors that the consumer has not taken yet, in order. */
   readonly #ahead: RemoteCursor[] = [];
@@ -65,25 +46,23 @@ export class SplitFeed implements Feed, CursorOwner {
   /** The last that the consumer took. */
   #latest: RemoteCursor | undefined;
 
-  /** `place` is that of the stage's node in the graph's manifest. */
   constructor(
     readonly job: Job,
-    private readonly stage: SplitStage,
-    private readonly place: number,
+    readonly workload: Workload,
     private readonly run: Run,
     private readonly source: SplitAssigner,
   ) {
-    [this.shared, this.host, this.dense] = [source.shared, run.host, isDense(stage)];
-    this.#maxUnits = cycleOf(stage) ? 1 : hasFunctions(stage.node) ? MAX_TRACEABLE_UNITS : Infinity;
-    // A task has one worker, and the other readers of a shared job run ahead anyway.
-    const spreads = hasFunctions(stage.node) && !job.work.forTask && !source.shared;
-    this.#firstPass = new FirstPass(spreads ? stage.node : undefined);
-    // A task's thread must stay free to answer its readers.
-    this.#widening = job.work.forTask ? undefined : Widening.of(stage);
+    const { dense, pace, units } = workload;
+    [this.shared, this.host, this.dense, this.pace] = [source.shared, run.host, dense, pace];
+    this.#firstPass = new FirstPass(workload.repeating);
     this.#scope = new Scope(run.signal);
-    this.#placement = new Placement(job);
-    this.#waitMonitor = new WaitMonitor({ ...job.waitOptions, signal: this.#scope.signal }, () => this.#diagnose());
-    if (job.watch && stage.units < Infinity) job.watch.progress = () => this.#unitsRead() / stage.units;
+    this.#placement = new Placement(job, workload);
+    // Planning waits for held elements whether or not the trainer does. The wait for tickets speaks for it.
+    const quiet = workload.heldBudget && { connectTimeoutMs: Infinity, onNotice: () => undefined };
+    this.#waitMonitor = new WaitMonitor({ ...job.waitOptions, ...quiet, signal: this.#scope.signal }, () =>
+      this.#diagnose(),
+    );
+    if (job.watch && units < Infinity) job.watch.progress = () => this.#unitsRead() / units;
     const stopListening = job.onChange(this.#advance);
     onAbort(this.#scope.signal, () => {
       stopListening();
@@ -91,13 +70,13 @@ export class SplitFeed implements Feed, CursorOwner {
     });
   }
 
-  reopen(split: Split): SplitCursor {
+  reopen(split: Split): RemoteCursor {
     const cursor = this.#open(split);
     this.#track(cursor);
     return (this.#latest = cursor);
   }
 
-  next(needed: boolean): SplitCursor | undefined | null {
+  next(needed: boolean): RemoteCursor | undefined | null {
     const cursor = this.#next(needed);
     this.#latest = cursor ?? this.#latest;
     return cursor;
@@ -137,11 +116,11 @@ export class SplitFeed implements Feed, CursorOwner {
   }
 
   get windowBytes(): number {
-    return Math.min(SPLIT_BYTES, bufferBudget(this.job) / 4);
+    return Math.ceil(Math.min(SPLIT_BYTES, this.#budget / (this.workload.heldBudget ? 16 : 4)));
   }
 
   hasRoomFor(cursor: RemoteCursor): boolean {
-    return this.bufferedBytes < bufferBudget(this.job) && !this.holdsBack(cursor);
+    return this.bufferedBytes < this.#budget && !this.holdsBack(cursor);
   }
 
   holdsBack(cursor: RemoteCursor): boolean {
@@ -151,25 +130,11 @@ export class SplitFeed implements Feed, CursorOwner {
   }
 
   widen(block: Block): Block {
-    if (this.#widening) return this.#widening.apply(block, this.run);
+    if (this.workload.widen) return this.workload.widen(block);
     throw new FeedError(
       'FAILED_PRECONDITION',
       'A worker has planned this pipeline otherwise. Run one version everywhere',
     );
-  }
-
-  open(peer: Peer, split: Split, handshake: boolean): SplitStream {
-    const { env, work } = this.job;
-    const stream = openStream(env.network, peer.address, workerMethods.readSplit, this.windowBytes);
-    stream.send({
-      work: { ...work, workerId: peer.id, keys: this.run.keys, traceFiles: this.trace !== undefined },
-      node: this.place,
-      split,
-      handshake,
-      widens: this.#widening !== undefined,
-    });
-    if (!handshake) stream.call.finish();
-    return stream;
   }
 
   onAttemptEnded(attempt: Attempt): void {
@@ -183,15 +148,38 @@ export class SplitFeed implements Feed, CursorOwner {
     this.#advance();
   }
 
-  async judge(bisection: CrashBisection): Promise<FeedError | undefined> {
-    const { start, end } = bisection;
+  async judge({ bisection, whole }: RemoteCursor): Promise<FeedError | undefined> {
+    const [{ start, end }, { workload, windowBytes }] = [bisection, this];
     // A broken connection looks like a crash, so each worker is first asked for a split with nothing in it.
-    const ask = (peer: Peer): SplitStream => this.open(peer, { start, end: start, skip: 0 }, false);
+    const ask = (peer: Peer): SplitCall =>
+      workload.call(peer, { start, end: start, skip: 0 }, whole, { handshake: false, windowBytes });
     await Promise.all(bisection.crashed.map((peer) => confirmLoss(peer, ask(peer), this.#scope.signal)));
     if (!bisection.convicted || this.#scope.signal.aborted) return undefined;
     const { crashed } = bisection;
-    const positions = await sourcePositions(this.stage, start, end, this.run);
-    return crashError(describeUnits(this.dense, start, end), positions, crashed);
+    return crashError(workload.describe(start, end), await workload.positionsOf(start, end, whole), crashed);
+  }
+
+  /** Names the workers that the consumer waits for, if they are at work. */
+  slowWorkers(): Diagnosis | undefined {
+    const absence = this.job.absence();
+    const cursor = [...this.#awaited].find(({ attempts }) =>
+      attempts.some(({ started, peer }) => started || (!absence && peer.failures === 0)),
+    );
+    if (!cursor) return undefined;
+    const workers = cursor.attempts.map(({ peer }) => peer.address).join(' or ');
+    return {
+      subject: `the worker at ${workers}, which is alive, to make ${this.workload.describe(cursor.start, cursor.end)}`,
+      absent: false,
+    };
+  }
+
+  get #share(): number {
+    return this.run.share?.() ?? 1;
+  }
+
+  get #budget(): number {
+    const bytes = bufferBudget(this.job);
+    return this.#share * (this.workload.heldBudget?.(bytes) ?? bytes);
   }
 
   #unitsRead(): number {
@@ -210,7 +198,8 @@ export class SplitFeed implements Feed, CursorOwner {
   }
 
   #wantedUnits(): number {
-    return Math.min(this.#maxUnits, this.pace.splitUnits(bufferBudget(this.job), this.#flows()));
+    const [{ workload }, budget] = [this, this.#budget];
+    return Math.min(workload.maxUnits, this.pace.splitUnits(budget, this.#flows(), workload.leastUnits?.(budget)));
   }
 
   /**
@@ -219,6 +208,7 @@ export class SplitFeed implements Feed, CursorOwner {
    */
   #flows(): boolean {
     const { args, roster } = this.job;
+    if (this.workload.heldBudget) return false;
     return this.pace.linkBound && roster.peers.size === 1 && !this.shared && args.maxBufferedBytes === undefined;
   }
 
@@ -233,11 +223,12 @@ export class SplitFeed implements Feed, CursorOwner {
     const running = cursor.state === 'running';
     const file = (set: Set<RemoteCursor>, belongs: boolean): unknown =>
       belongs ? set.add(cursor) : set.delete(cursor);
-    file(this.#orphans, running && cursor.attempts.length === 0 && !cursor.onTrial);
+    file(this.#orphans, running && cursor.attempts.length === 0 && !cursor.suspended);
     file(this.#paused, running && cursor.paused);
     file(this.#awaited, cursor.awaited);
     file(this.#failing, cursor.failed || (running && cursor.bisection.lostAlone));
     if (running) return;
+    if (this.#promised.has(cursor)) this.workload.onSettled?.(cursor.whole);
     this.#promisedBytes -= this.#promised.get(cursor) ?? 0;
     this.#promised.delete(cursor);
     if (cursor.state !== 'settled') this.#cursors.delete(cursor);
@@ -247,16 +238,18 @@ export class SplitFeed implements Feed, CursorOwner {
     const { args, roster } = this.job;
     const open = this.#cursors.size;
     if (this.#failing.size > 0 || (this.#firstPass.atBound && this.#promised.size > 0)) return false;
-    if (open >= (args.maxOutstandingRequests ?? LOOKAHEAD * SPLITS_PER_THREAD * roster.threads)) return false;
+    const mostOpen =
+      args.maxOutstandingRequests ?? Math.max(2, this.#share * LOOKAHEAD * SPLITS_PER_THREAD * roster.threads);
+    if (open >= mostOpen) return false;
     // The first elements may be of any size, so each thread makes only one.
-    if (!this.pace.known && this.#promised.size >= Math.max(2, roster.threads)) return false;
+    if (!this.pace.known && this.#promised.size >= Math.max(2, this.#share * roster.threads)) return false;
     // However large the elements, the next is on its way while one is used, unless the user has set the budget.
-    if (open < 2 && args.maxBufferedBytes === undefined) return true;
+    if (open < (this.#share < 1 ? 1 : 2) && args.maxBufferedBytes === undefined) return true;
     const units = this.#wantedUnits();
     const nextBytes = open === 0 ? 0 : this.pace.bytesOf(units);
     // Splits of one element cannot shrink to fit, and threads would wait for want of them.
     const leeway = units === 1 && args.maxBufferedBytes === undefined ? 1.5 : 1;
-    return this.bufferedBytes + this.#promisedBytes + nextBytes <= leeway * bufferBudget(this.job);
+    return this.bufferedBytes + this.#promisedBytes + nextBytes <= leeway * this.#budget;
   }
 
   /** If an earlier split fails the iteration, trying this suspect would cost more workers for nothing. */
@@ -282,7 +275,7 @@ export class SplitFeed implements Feed, CursorOwner {
       const peer = this.#placement.free();
       const cursor = peer && this.#draw();
       if (!cursor) break;
-      if (cursor.state === 'running') this.#placement.assign(cursor, peer);
+      if (cursor.state === 'running') this.#placement.assign(cursor, this.#placement.preferred(cursor) ?? peer);
       this.#track(cursor);
       this.#ahead.push(cursor);
     }
@@ -290,17 +283,7 @@ export class SplitFeed implements Feed, CursorOwner {
   };
 
   #diagnose(): Diagnosis {
-    const absence = this.job.absence();
-    const cursor = [...this.#awaited].find(({ attempts }) =>
-      attempts.some(({ started, peer }) => started || (!absence && peer.failures === 0)),
-    );
-    if (cursor) {
-      const workers = cursor.attempts.map(({ peer }) => peer.address).join(' or ');
-      return {
-        subject: `the worker at ${workers}, which is alive, to make ${describeUnits(this.dense, cursor.start, cursor.end)}`,
-        absent: false,
-      };
-    }
-    return absence ?? this.source.diagnose?.() ?? { subject: 'a worker with time for the next split', absent: false };
+    const idle = { subject: 'a worker with time for the next split', absent: false };
+    return this.slowWorkers() ?? this.job.absence() ?? this.source.diagnose?.() ?? idle;
   }
 }

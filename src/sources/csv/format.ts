@@ -51,16 +51,21 @@ export function csvFormat(source: RecordFiles, settings: CsvSettings): RecordFor
   const short = columns.map((column) => takesShortNumbers(column, missing));
   const checkQuotes = settings.multiline ? undefined : strayQuoteCheck(source, layouts);
 
+  // A shuffle mixes the rows of several files, which are mostly written alike.
+  const dialects = layouts.map(({ delimiter, width, trim, places, decimals }) =>
+    JSON.stringify([delimiter, width, trim, places, decimals]),
+  );
+
   /** Undefined where anything is amiss, which is for `readAny` to explain. */
   const readPlain = (pieces: Pieces): Table | undefined => {
     const [file] = pieces.files;
     const { delimiter, width, trim, places, decimals } = layouts[file];
-    if (trim || pieces.files.some((other) => other !== file)) return undefined;
+    if (trim || pieces.files.some((other) => dialects[other] !== dialects[file])) return undefined;
     const rows = PlainRows.of(pieces, { delimiter, quote }, width);
     if (!rows) return undefined;
     for (const row of rows.multiline)
-      if (mayBeRows(pieces.bytes, pieces.starts[row], pieces.ends[row], layouts[file]))
-        checkQuotes?.(rows.cells(row), file, pieces.offsets[row]);
+      if (mayBeRows(pieces.bytes, pieces.starts[row], pieces.ends[row], layouts[pieces.files[row]]))
+        checkQuotes?.(rows.cells(row), pieces.files[row], pieces.offsets[row]);
     try {
       const values = places.map((place, column): Values => {
         const read = readers[column][decimals[column] as Decimal];

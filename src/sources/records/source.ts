@@ -2,11 +2,12 @@ import { FeedError, hasCode } from '../../errors';
 import type { Constant } from '../../graph/constant';
 import type { RecordArgs, RecordFormatArgs, RecordIndex } from '../../graph/file-args';
 import type { FrozenFile } from '../../graph/node';
+import type { PackedRecords } from '../../native/kernel-types';
 import { csvFormat } from '../csv/format';
-import { lastAtMost, type PlacedRows, runStarts, type Source, type SplitSource } from '../source';
+import { lastAtMost, type PlacedRows, type Rows, runStarts, type Source, type SplitSource } from '../source';
 import { jsonLinesFormat } from '../text/json-lines';
 import { linesFormat } from '../text/lines';
-import { type Framing, placeOf, type RecordFiles, type RecordFormat } from './format';
+import { type Framing, type Pieces, placeOf, type RecordFiles, type RecordFormat } from './format';
 import { piecesAt, piecesOf, recallingBoundary, splitCount } from './read';
 import { tfRecordFormat } from './tfrecord';
 import { webDatasetFormat } from './webdataset';
@@ -63,8 +64,10 @@ function shifted(numbers: number[], by: number): Float64Array {
 export const positionsPerFile = (files: readonly FrozenFile[]): number =>
   Math.floor(Number.MAX_SAFE_INTEGER / files.length);
 
+type StreamedArgs = RecordArgs & { count?: undefined };
+
 /** An element's number is not known without reading all before it, so its position is its file and offset in one. */
-export function streamedRecords(args: RecordArgs & { count?: undefined }, files: FrozenFile[]): SplitSource {
+export function streamedRecords(args: StreamedArgs, files: FrozenFile[], decode?: RecordFormat['decode']): SplitSource {
   const source = { ...args, files };
   const format = formatOf(source, args);
   const firstSplits = runStarts(files.map((_, file) => splitCount(source, file, args.splitBytes)));
@@ -77,7 +80,7 @@ export function streamedRecords(args: RecordArgs & { count?: undefined }, files:
       for (const pieces of piecesOf(source, framing, file, split - firstSplits[file], args.splitBytes)) {
         const positions = shifted(pieces.offsets, file * stride);
         next = pieces.offsets[positions.length - 1] + 1;
-        yield { ...format.decode(pieces), positions };
+        yield { ...(decode ?? format.decode)(pieces), positions };
       }
     } catch (error) {
       // Nothing after the damage in a compressed file can be read.
@@ -95,5 +98,37 @@ export function streamedRecords(args: RecordArgs & { count?: undefined }, files:
       for (let split = start; split < end; split++) yield* readSplit(split, framing);
     },
     placeOf: (position) => placeOf(source, Math.floor(position / stride), position % stride),
+  };
+}
+
+/** The same splits, with each record's bytes in place of its element. */
+export function undecodedRecords(args: StreamedArgs, files: FrozenFile[]): SplitSource {
+  return streamedRecords(args, files, ({ bytes, starts, ends, owned }) => ({
+    content: { records: { bytes, starts: new Float64Array(starts), ends: new Float64Array(ends) }, owned },
+  }));
+}
+
+/** Makes the elements of undecoded records, which lie in order in their buffer. */
+export function recordDecoder(
+  args: RecordArgs,
+  files: FrozenFile[],
+): (records: PackedRecords, positions: Float64Array) => Rows {
+  const [format, stride] = [formatOf({ ...args, files }, args), positionsPerFile(files)];
+  return ({ bytes, starts, ends }, positions) => {
+    const pieces: Pieces = {
+      bytes: Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length),
+      starts: [],
+      ends: [],
+      files: [],
+      offsets: [],
+    };
+    for (let at = 0; at < positions.length; at++) {
+      const offset = positions[at] % stride;
+      pieces.starts.push(starts[at]);
+      pieces.ends.push(ends[at]);
+      pieces.files.push((positions[at] - offset) / stride);
+      pieces.offsets.push(offset);
+    }
+    return format.decode(pieces);
   };
 }

@@ -7,10 +7,12 @@ import { Stream } from '../../rpc/stream';
 import { oneOf } from '../../util/checks';
 import { toErrorData } from '../../util/error-data';
 import { Scope } from '../../util/signals';
-import { type Executors, holdsTask, type Order, type TaskStatus } from '../orders';
+import { type ChunkMaker, type Executors, type HoldOrder, holdsTask, type Order, type TaskStatus } from '../orders';
 import { replay } from '../tasks/replay';
 import { RunningTasks } from '../tasks/running-tasks';
 import { taskRun } from '../tasks/task-pipeline';
+import { MissingChunks } from './ingredients';
+import { LiveChunkMaker } from './make-chunks';
 import { Outbox } from './outbox';
 import { RunFactory } from './runs';
 import { sendSplit } from './send-split';
@@ -34,6 +36,13 @@ export class Executor implements Executors {
   answer(order: Order, call: Call): Promise<RelayProgress | undefined> {
     if (order.method === 'element') return this.#relays.answer(order, call);
     return this.#sendFrames(order, call).then(() => undefined);
+  }
+
+  hold(order: HoldOrder, signal: AbortSignal): ChunkMaker {
+    const runs = this.#runs;
+    const findings = runs.findingsFor(order, signal);
+    const run = runs.runOf(order, signal, findings);
+    return new LiveChunkMaker(order, runs.graphOf(order), runs.environmentFor(), run, findings);
   }
 
   leave(request: Wire.LeaveTaskRequest): void {
@@ -68,16 +77,16 @@ export class Executor implements Executors {
       const task = holdsTask(order) ? this.#tasks.taskFor(order) : undefined;
       const findings = task?.findings ?? runs.findingsFor(order, scope.signal);
       const compression = oneOf(COMPRESSIONS)(order.work.compression, 'the compression');
-      const [graph, { clock }] = [runs.graphOf(order), runs.environmentFor()];
-      outbox = new Outbox(call, compression, clock, findings, !task, graph.meter, this.maxElementBytes);
+      const [graph, env] = [runs.graphOf(order), runs.environmentFor()];
+      outbox = new Outbox(call, compression, env.clock, findings, !task, graph.meter, this.maxElementBytes);
       outbox.flush({ started: true });
       if (task) await this.#tasks.serve(order, task, call, outbox, scope.signal);
       else if (order.method === 'split')
-        await sendSplit(order, graph, runs.runOf(order, scope.signal, findings), { call, outbox, findings });
+        await sendSplit(order, graph, runs.runOf(order, scope.signal, findings), { env, call, outbox, findings });
       else if (order.method === 'replay') await this.#replay(order, call, scope.signal);
       else outbox.flush({ elementSpec: JSON.stringify(await inferSpec(graph.root)) });
     } catch (error) {
-      const frame = { error: toErrorData(error) };
+      const frame = error instanceof MissingChunks ? { missing: error.missing } : { error: toErrorData(error) };
       if (outbox) outbox.flush(frame);
       else call.sendFrame(frame, 'none');
     } finally {

@@ -1,10 +1,12 @@
+// A graph may hold any operator, and each declares itself as Dataset loads it.
+import '../../dataset/dataset';
 import type { Host, Run } from '../../engine/plan/stage';
 import { deserializeGraph } from '../../graph/manifest';
 import { native } from '../../native/addon';
 import { ServiceReader } from '../../reader/service-reader';
 import type { EnvironmentFor } from '../../rpc/network';
 import { plainKeys } from '../../rpc/protocol';
-import { blobSpace, CONTENT_KEY, graphSpace, type Order } from '../orders';
+import { blobSpace, CONTENT_KEY, graphSpace, type OrderBasis } from '../orders';
 import { Findings } from './findings';
 import { WorkMeter } from './work-meter';
 
@@ -23,7 +25,7 @@ export class RunFactory {
     this.#graphs.delete(graphId);
   }
 
-  graphOf({ self, work: { graphId } }: Order): LoadedGraph {
+  graphOf({ self, work: { graphId } }: OrderBasis): LoadedGraph {
     let graph = this.#graphs.get(graphId);
     if (!graph) {
       const manifest = native.findShared(graphSpace(self.id, graphId), CONTENT_KEY) as string;
@@ -38,13 +40,13 @@ export class RunFactory {
     return graph;
   }
 
-  findingsFor(order: Order, signal: AbortSignal): Findings {
+  findingsFor(order: OrderBasis, signal: AbortSignal): Findings {
     const findings = new Findings(this.graphOf(order));
     if (order.work.traceFiles) findings.traceFiles(signal);
     return findings;
   }
 
-  runOf(order: Order, signal: AbortSignal, findings?: Findings): Run {
+  runOf(order: OrderBasis, signal: AbortSignal, findings?: Findings): Run {
     const { self, work } = order;
     const graph = this.graphOf(order);
     const keys = plainKeys(work.keys);

@@ -6,49 +6,55 @@ import type { Job } from '../../reader/job';
 import { Roster } from '../../reader/roster';
 import { localAssigner } from '../../reader/splits/split-assigner';
 import { SplitFeed } from '../../reader/splits/split-feed';
-import type { Environment } from '../../rpc/network';
+import { StageSplits } from '../../reader/splits/stage-splits';
+import type { Compression, Environment } from '../../rpc/network';
+import type { WorkerInfo } from '../../rpc/protocol';
 import { onAbort } from '../../util/signals';
 import type { WorkMeter } from '../executor/work-meter';
-import type { Order } from '../orders';
+import type { Order, OrderBasis } from '../orders';
 
-/**
- * Spreads a task's functions over the worker's threads, by reading its splits as a reader with this one worker would.
- * `feeds` gets those that are open.
- */
+/** Lets a worker read part of a job from some workers, as a reader would. Without `others`, that is from itself for a task. */
+export function jobOnWorkers(
+  env: Environment,
+  { self, work }: OrderBasis,
+  graph: NumberedGraph,
+  meter: WorkMeter,
+  others: WorkerInfo[] | undefined,
+  signal: AbortSignal,
+): Job {
+  const roster = new Roster(env.clock);
+  for (const worker of [...(others ?? []), self]) roster.add({ ...worker, draining: false });
+  const { jobId, jobName, graphId, byId, sharded } = work;
+  const compression = others ? (work.compression as Compression) : 'none';
+  return {
+    env,
+    args: { processingMode: 'distributed_epoch' },
+    // The job's own readers give the notices.
+    waitOptions: { clock: env.clock, signal, onNotice: () => undefined },
+    roster,
+    dispatcherAway: false,
+    work: { jobId, jobName, graphId, compression, forTask: !others, byId, sharded },
+    graph,
+    watch: { takeTimes: (times) => meter.takeTimes(times) },
+    absence: () => roster.absence(),
+    onChange: () => () => undefined,
+    placeOf: () => undefined,
+  };
+}
+
+/** Spreads a task's functions over the worker's threads. `feeds` gets those that are open. */
 export function feedsOnOwnThreads(
   env: Environment,
-  { self, work }: Order,
+  order: Order,
   graph: NumberedGraph,
   meter: WorkMeter,
   feeds: Set<SplitFeed>,
 ): Run['openFeed'] {
-  if (self.threads === 1) return undefined;
+  if (order.self.threads === 1) return undefined;
   return (stage, run, first) => {
     if (!hasFunctions(stage.node)) return new LocalFeed(stage, run, first);
-    const roster = new Roster(env.clock);
-    roster.add({ ...self, draining: false });
-    const job: Job = {
-      env,
-      args: { processingMode: 'distributed_epoch' },
-      // The task's own readers give the notices.
-      waitOptions: { clock: env.clock, signal: run.signal, onNotice: () => undefined },
-      roster,
-      dispatcherAway: false,
-      work: {
-        jobId: work.jobId,
-        jobName: work.jobName,
-        graphId: work.graphId,
-        compression: 'none',
-        forTask: true,
-        byId: work.byId,
-      },
-      graph,
-      watch: { takeTimes: (times) => meter.takeTimes(times) },
-      absence: () => roster.absence(),
-      onChange: () => () => undefined,
-      placeOf: () => undefined,
-    };
-    const feed = new SplitFeed(job, stage, graph.placeOf.get(stage.node) ?? 0, run, localAssigner(first, stage.units));
+    const job = jobOnWorkers(env, order, graph, meter, undefined, run.signal);
+    const feed = new SplitFeed(job, new StageSplits(job, graph, stage, run), run, localAssigner(first, stage.units));
     feeds.add(feed);
     onAbort(feed.closed, () => feeds.delete(feed));
     return feed;

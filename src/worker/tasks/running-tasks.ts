@@ -1,5 +1,5 @@
 import type { Blocks } from '../../engine/blocks/block';
-import { readAhead } from '../../engine/operators/prefetch';
+import { readAhead } from '../../engine/run/read-ahead';
 import type { Run } from '../../engine/plan/stage';
 import { failingIfAllDropped } from '../../engine/run/ignored-errors';
 import { FeedError } from '../../errors';

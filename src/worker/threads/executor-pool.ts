@@ -2,9 +2,18 @@ import { FeedError } from '../../errors';
 import type { RelayProgress } from '../../interop/relay';
 import { NativeCall } from '../../rpc/native-network';
 import type { Call } from '../../rpc/network';
-import type { Wire } from '../../rpc/protocol';
+import type { Wire, WorkerFrame } from '../../rpc/protocol';
+import { onAbort, throwIfCancelled } from '../../util/signals';
 import type { LoadSource, Totals } from '../load';
-import { type Executors, holdsTask, type Order, type TaskStatus } from '../orders';
+import {
+  type ChunkMaker,
+  type Executors,
+  type HoldOrder,
+  holdsTask,
+  type Order,
+  type OrderBasis,
+  type TaskStatus,
+} from '../orders';
 import { ExecutorThread, type ThreadLimits } from './executor-thread';
 import { MemoryMeter } from './thread-memory';
 import { type Command, PULSE_MS, type Reply } from './thread-messages';
@@ -30,6 +39,13 @@ const REMEMBERED_JOBS = 64;
 
 const isShared = (owner = ''): boolean => owner.startsWith('name ');
 
+function ownerOf({ work, family }: OrderBasis): string {
+  // All epochs of a named job share threads, or those that wait to expire would each hold their own.
+  if (work.jobName !== '') return `name ${work.graphId} ${work.jobName}`;
+  // So do the trainers that each take a shard, as they run the same functions and there may be hundreds.
+  return work.sharded ? `family ${family}` : `job ${work.jobId}`;
+}
+
 /** Runs each job on threads of its own, and ends those that loop, leak or outlive their readers. */
 export class ExecutorPool implements Executors, LoadSource {
   readonly #threads = new ThreadPool<ExecutorThread>('The worker');
@@ -40,6 +56,7 @@ export class ExecutorPool implements Executors, LoadSource {
   readonly #ofEndedThreads: Totals = { elements: 0, bytes: 0, busyMs: 0 };
   /** When each of the latest jobs first asked. */
   readonly #arrivals = new Map<string, number>();
+  #lastHoldId = 0;
   #watch: NodeJS.Timeout | undefined;
 
   constructor(
@@ -70,23 +87,7 @@ export class ExecutorPool implements Executors, LoadSource {
   async answer(order: Order, call: Call): Promise<RelayProgress | undefined> {
     if (!(call instanceof NativeCall))
       throw new FeedError('INTERNAL', 'Only a native call can cross to another thread');
-    const { jobId, graphId } = order.work;
-    const isTask = holdsTask(order);
-    const lost = isTask && this.#lostTasks.get(jobId);
-    if (lost) throw lost;
-    let thread = isTask ? this.#holderOf(jobId) : undefined;
-    const patientUntil = isTask ? 0 : this.#arrivalOf(jobId) + NEW_JOB_WAIT_MS;
-    while (!thread) {
-      const waitMs = this.#threads.size < this.threadsPerJob ? 0 : patientUntil - performance.now();
-      thread = this.#threadFor(order, waitMs <= 0);
-      if (!thread) await this.#threads.nextRelease(waitMs);
-    }
-    if (isTask) thread.taskIds.add(jobId);
-    thread.graphIds.add((thread.lastGraphId = graphId));
-    thread.modules ||= order.modules;
-    thread.calls++;
-    thread.left = false;
-    thread.replays = order.method === 'replay';
+    const thread = await this.#engage(order);
     try {
       const { result } = await thread.ask(
         { name: 'answer', order, callId: call.id },
@@ -94,10 +95,25 @@ export class ExecutorPool implements Executors, LoadSource {
       );
       return result as RelayProgress | undefined;
     } finally {
-      thread.calls--;
-      thread.quietSince = performance.now();
-      this.#releaseIfIdle(thread);
+      this.#disengage(thread);
     }
+  }
+
+  async hold(order: HoldOrder, signal: AbortSignal): Promise<ChunkMaker> {
+    const thread = await this.#engage(order);
+    const [holdId, wanted] = [++this.#lastHoldId, (): boolean => !signal.aborted];
+    // If the thread is lost, the next chunk fails with the cause.
+    const ended = (): void => this.#disengage(thread);
+    thread.ask({ name: 'hold', order, holdId }, wanted).then(ended, ended);
+    onAbort(signal, () => void this.#tell(thread, { name: 'endHold', holdId }));
+    return {
+      next: async (key, bytes) => {
+        const { result } = await thread.ask({ name: 'nextChunk', holdId, key, bytes }, wanted);
+        this.#releaseIfIdle(thread);
+        throwIfCancelled(signal);
+        return result as WorkerFrame;
+      },
+    };
   }
 
   async leave(request: Wire.LeaveTaskRequest): Promise<void> {
@@ -149,6 +165,34 @@ export class ExecutorPool implements Executors, LoadSource {
     return reply?.result;
   }
 
+  /** Finds the thread for an order, and counts the order as one of its calls. */
+  async #engage(order: Order | HoldOrder): Promise<ExecutorThread> {
+    const { jobId, graphId } = order.work;
+    const isTask = holdsTask(order);
+    const lost = isTask && this.#lostTasks.get(jobId);
+    if (lost) throw lost;
+    let thread = isTask ? this.#holderOf(jobId) : undefined;
+    const patientUntil = isTask ? 0 : this.#arrivalOf(jobId) + NEW_JOB_WAIT_MS;
+    while (!thread) {
+      const waitMs = this.#threads.size < this.threadsPerJob ? 0 : patientUntil - performance.now();
+      thread = this.#threadFor(order, waitMs <= 0);
+      if (!thread) await this.#threads.nextRelease(waitMs);
+    }
+    if (isTask) thread.taskIds.add(jobId);
+    thread.graphIds.add((thread.lastGraphId = graphId));
+    thread.modules ||= order.modules;
+    thread.calls++;
+    thread.left = false;
+    thread.replays = order.method === 'replay';
+    return thread;
+  }
+
+  #disengage(thread: ExecutorThread): void {
+    thread.calls--;
+    thread.quietSince = performance.now();
+    this.#releaseIfIdle(thread);
+  }
+
   #holderOf(jobId: string): ExecutorThread | undefined {
     return this.#threads.all().find((thread) => thread.taskIds.has(jobId));
   }
@@ -163,10 +207,9 @@ export class ExecutorPool implements Executors, LoadSource {
   }
 
   /** Undefined where that takes a new thread, and it may not start one. */
-  #threadFor(order: Order, mayStart: boolean): ExecutorThread | undefined {
+  #threadFor(order: Order | HoldOrder, mayStart: boolean): ExecutorThread | undefined {
     const { work, modules } = order;
-    // All epochs of a named job share threads, or those that wait to expire would each hold their own.
-    const owner = work.jobName === '' ? `job ${work.jobId}` : `name ${work.graphId} ${work.jobName}`;
+    const owner = ownerOf(order);
     const all = this.#threads.all();
     const loadOf = (thread: ExecutorThread): number => thread.calls + (thread.heldMs > PULSE_MS ? 0.5 : 0);
     // A task's thread answers its readers, who would wait for every split that it ran.

@@ -1,12 +1,15 @@
 import type { RelayProgress } from '../../interop/relay';
-import type { Wire } from '../../rpc/protocol';
+import type { Wire, WorkerFrame } from '../../rpc/protocol';
 import type { Credentials } from '../../rpc/security/credentials';
 import type { Restrictions } from '../options';
-import type { Order, TaskStatus } from '../orders';
+import type { HoldOrder, Order, TaskStatus } from '../orders';
 
 /** What a worker's server asks of an executor's thread. */
 export type Command =
   | { name: 'answer'; order: Order; callId: number }
+  | { name: 'hold'; order: HoldOrder; holdId: number }
+  | { name: 'nextChunk'; holdId: number; key: string; bytes: number }
+  | { name: 'endHold'; holdId: number }
   | { name: 'leave'; request: Wire.LeaveTaskRequest }
   | { name: 'dropTask'; jobId: string }
   | { name: 'statusOf'; jobId: string }
@@ -17,7 +20,7 @@ export type Command =
 
 export interface Reply {
   id: number;
-  result?: boolean | RelayProgress | TaskStatus;
+  result?: boolean | RelayProgress | TaskStatus | WorkerFrame;
   /** Whether functions have left callbacks, globals or much memory behind. Told only when nothing else runs. */
   leftovers?: boolean;
 }

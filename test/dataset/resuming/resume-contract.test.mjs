@@ -6,7 +6,7 @@ import { gzipSync } from 'node:zlib';
 import t from 'tap';
 import { Dataset, fromDatasetId, ndarray, ops, registerDataset } from 'tensorfeed';
 import { inFull, SHORT } from '../../support/length.mjs';
-import { idxBytes, plain, pull, read, scratch, startCluster, upTo, viaJson } from '../helpers.mjs';
+import { idxBytes, plain, pull, read, scratch, startCluster, upTo, viaJson, stageOf } from '../helpers.mjs';
 
 const folder = scratch(t);
 const [small, large] = await Promise.all([startCluster(t, 1), startCluster(t, 2)]);
@@ -17,7 +17,7 @@ const noisy = (x, { random, index, epoch }) => ({ x, draw: random(), index, epoc
 const children = (x) => Array.from({ length: x % 4 }, (_, child) => 10 * x + child);
 const sequence = (x) => new Int32Array(x % 5).fill(x);
 
-/** Inputs of numbers, by the stage that explain() gives them. */
+/** Inputs of numbers, by their kind of stage. */
 const INPUTS = {
   indexed: ['indexed', () => Dataset.range(9)],
   filtered: ['streamed', () => Dataset.range(13).filter((x) => x % 3 !== 1)],
@@ -95,7 +95,7 @@ const isDue = (at, place, places) => !SHORT || at % places === place;
 
 for (const [place, [position, [stage, input]]] of Object.entries(INPUTS).entries()) {
   t.test(`operators on a local ${position} input`, async (t) => {
-    t.equal(input().explain().split('\n').at(-1).split(' ')[0], stage);
+    t.equal(stageOf(input()), stage);
     for (const [at, [name, operator]] of Object.entries(OPERATORS).entries()) {
       if (!isDue(at, place, Object.keys(INPUTS).length)) continue;
       const make = () => operator(input());

@@ -25,7 +25,7 @@ t.test('an unseeded state from a cluster resumes in another process', async (t) 
   t.strictSame(JSON.parse(stdout), rest);
 });
 
-t.test('a state is under 4 KB, and resumes', async (t) => {
+t.test('a state grows only with the inputs, slots and buckets that it has, and resumes', async (t) => {
   const chain = (step) => upTo(150).reduce(step, Dataset.range(1000).filter(Boolean));
   const pipelines = {
     'a huge dataset': [
@@ -35,10 +35,10 @@ t.test('a state is under 4 KB, and resumes', async (t) => {
       5,
     ],
     'a long chain': [chain((ds) => ds.map((x) => x + 1)), 5],
-    'a long gathered chain': [chain((ds) => ds.skip(1).take(5000).shuffle(2)), 5],
-    'a large cycle': [Dataset.range(1e9).interleave(pair, 1000), 1500],
-    'a large gathered cycle': [Dataset.range(1e9).flatMap(pair).interleave(pair, 200), 300],
-    'a wide sample': [Dataset.sample(upTo(500).map((at) => Dataset.range(at, 1e9))), 100],
+    'a long gathered chain': [chain((ds) => ds.skip(1).take(5000).shuffle(2)), 5, 150],
+    'a large cycle': [Dataset.range(1e9).interleave(pair, 1000), 1500, 1000],
+    'a large gathered cycle': [Dataset.range(1e9).flatMap(pair).interleave(pair, 200), 300, 200],
+    'a wide sample': [Dataset.sample(upTo(500).map((at) => Dataset.range(at, 1e9))), 100, 500],
     'many buckets': [
       Dataset.range(1e6).bucketByLength({
         boundaries: upTo(2000).map((at) => at + 1),
@@ -46,14 +46,15 @@ t.test('a state is under 4 KB, and resumes', async (t) => {
         length: (x) => x % 2000,
       }),
       10,
+      2000,
     ],
   };
-  for (const [name, [dataset, count]] of Object.entries(pipelines)) {
+  for (const [name, [dataset, count, parts = 0]] of Object.entries(pipelines)) {
     const iterator = dataset.iterator();
     await pull(iterator, count);
     const text = JSON.stringify(iterator.state());
     const resumed = dataset.iterator({ resume: JSON.parse(text) });
-    t.ok(Buffer.byteLength(text) < 4096, `${name}: ${text.length} bytes`);
+    t.ok(Buffer.byteLength(text) < 4096 + 40 * parts, `${name}: ${text.length} bytes`);
     t.strictSame(await pull(resumed, 10), await pull(iterator, 10), name);
     await Promise.all([iterator.return(), resumed.return()]);
   }
@@ -151,7 +152,7 @@ t.test('a damaged state is refused', async (t) => {
     refuses({ ...state, [key]: 5 }, 'DATA_LOSS', /changed or damaged/);
     refuses({ ...state, [key]: undefined }, 'DATA_LOSS', /changed or damaged/);
   }
-  refuses({ ...state, version: 2 }, 'FAILED_PRECONDITION', /has version 2, and this tensorfeed reads version 1/);
+  refuses({ ...state, version: 3 }, 'FAILED_PRECONDITION', /has version 3, and this tensorfeed reads versions 1 to 2/);
   refuses(JSON.stringify(state), 'INVALID_ARGUMENT', /parse the JSON first/);
   refuses(null, 'INVALID_ARGUMENT', /what iterator.state\(\) gave/);
   t.throws(() => dataset.iterator({ resume: state, epoch: 4 }), /state is of epoch 0, but option "epoch"/);

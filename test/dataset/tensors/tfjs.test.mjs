@@ -301,3 +301,38 @@ t.test('memory that a tensor has adopted is not reused under it', { skip }, asyn
   await large.skip(1).toArray();
   t.equal(tensor.sum().arraySync(), 1 << 16);
 });
+
+t.test('toTfjs() saves the place after the last batch that the model was given, and resumes', { skip }, async (t) => {
+  const seen = [];
+  const build = (options) =>
+    Dataset.range(40)
+      .shuffle()
+      .map((id) => ({ x: Float32Array.of(id), y: Float32Array.of(1) }))
+      .batch(4)
+      .toTfjs({ xs: 'x', ys: 'y', ...options });
+  const model = tf.sequential({ layers: [tf.layers.dense({ units: 1, inputShape: [1] })] });
+  model.compile({ optimizer: tf.train.sgd(0), loss: 'meanSquaredError' });
+  const watched = (dataset) => ({
+    size: dataset.size,
+    async iterator() {
+      const iterator = await dataset.iterator();
+      return { next: () => iterator.next().then((next) => (next.done || seen.push(next.value.xs.dataSync()[0]), next)) };
+    },
+  });
+
+  const [first, states] = [build(), []];
+  const keep = () => void states.push(JSON.parse(JSON.stringify(first.state())));
+  keep();
+  await model.fitDataset(watched(first), { epochs: 3, verbose: 0, callbacks: { onBatchEnd: keep, onEpochEnd: keep } });
+  const all = seen.splice(0);
+  for (const [at, place] of [[0, [0, 0]], [14, [1, 3]], [10, [0, 10]], [11, [1, 0]]]) {
+    const resume = states[at];
+    t.strictSame([resume.epoch, resume.delivered], place);
+    const resumed = build({ resume });
+    t.strictSame(resumed.state(), resume, 'before it is read');
+    await model.fitDataset(watched(resumed), { initialEpoch: resume.epoch, epochs: 3, verbose: 0 });
+    t.strictSame(seen.splice(0), all.slice(10 * place[0] + place[1]));
+  }
+  t.throws(() => Dataset.range(3).toTfjs({ resume: states[0] }), /another pipeline/);
+  t.throws(() => Dataset.range(3).toTfjs({ resume: '{}' }), /option "resume" of toTfjs\(\)/);
+});

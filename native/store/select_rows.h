@@ -1,0 +1,20 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "element/value.h"
+
+namespace tensorfeed {
+
+struct RowRange {
+  uint32_t start = 0;
+  uint32_t length = 0;
+};
+
+// Some rows of a table, which is a list of fields. A field is an array, whose first axis runs over the rows; a list;
+// or a record of bytes with the float64 `starts` and `ends` of each row in them. Any other field is kept as it is.
+// Fixed-width values are copied, and the buffers inside lists and arrays of bytes are shared.
+Value SelectRows(const Value& table, const std::vector<RowRange>& ranges);
+
+}  // namespace tensorfeed

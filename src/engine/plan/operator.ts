@@ -1,0 +1,34 @@
+import { declareTraits, type GraphNode, type NodeOf, type Op, type Traits, traitsOf } from '../../graph/node';
+import type { Block } from '../blocks/block';
+import type { Around, Kernel, Planner, Run, Stage, StageBody, Step } from './stage';
+
+/** Gives each element of a block a small number. One that it fails on becomes a gap. */
+export type Labeller = (block: Block, run: Run) => Promise<{ block: Block; labels: Uint32Array }>;
+
+/** All that the planner knows of an operator. CONTRIBUTING.md shows one. */
+export interface Operator<O extends Op = Op> extends Traits<O> {
+  kernel?(node: NodeOf<O>, plan: Planner): Kernel;
+  /** How it runs on these inputs. Without a stage from here, its kernel is a step on its input's stage. */
+  plan?(node: NodeOf<O>, inputs: Stage[], tools: { plan: Planner; kernel: Kernel }): StageBody | undefined;
+  /** Makes it a step that leaves the elements as they are, and changes how they are read. */
+  around?(node: NodeOf<O>): Around;
+  /** For a step that filters. */
+  holes?: Step['holes'];
+  /** Whether a step may make elements many times larger. */
+  grows?(node: NodeOf<O>): boolean;
+  /** For an operator that needs to know something of each element, such as its length. */
+  labeller?(node: NodeOf<O>): Labeller;
+  /** For a source whose kernel decodes records: the stage that gives them undecoded. */
+  undecoded?(node: NodeOf<O>): StageBody | undefined;
+  /** For one that moves elements: whether it leaves most out, and whether earlier steps must stay before it. */
+  leavesOut?(node: NodeOf<O>): boolean;
+  pinsSteps?(node: NodeOf<O>): boolean;
+  /** How many elements to make ahead, given how many of its input's. */
+  ahead?(node: NodeOf<O>, ofInput: number): number;
+}
+
+export function defineOperator<O extends Op>(op: O, operator: Operator<NoInfer<O>>): void {
+  declareTraits(op, operator);
+}
+
+export const operatorOf = (node: GraphNode): Operator => traitsOf(node);

@@ -1,0 +1,69 @@
+import type { Columns } from '../../element/columns';
+import { NDArray } from '../../element/ndarray';
+import { tryStack } from '../../element/stack';
+import type { Element } from '../../element/types';
+import { Block } from '../blocks/block';
+import { fromGapData, type GapData, OWN_BUFFER_BYTES, toGapData } from '../blocks/block-wire';
+import { PackedBlock, packTogether } from '../blocks/packed-block';
+
+type Numbers = NDArray<'float64'>;
+interface Packed {
+  bytes: NDArray<'uint8'>;
+  starts: Numbers;
+  ends: Numbers;
+}
+
+/**
+ * A block as fields of which the core can choose rows, so that no thread opens more of it than it needs. `form` is
+ * 'rows', 'records', or the layout of columns as JSON.
+ */
+export type Table = [
+  form: string,
+  index: Numbers,
+  pass: Numbers,
+  gaps: (GapData | undefined)[] | undefined,
+  ...content: (NDArray | Element[] | Packed)[],
+];
+
+const asArray = (numbers: Float64Array): Numbers => new NDArray('float64', [numbers.length], numbers);
+
+function packedOf({ records, bytes: wanted }: PackedBlock): Packed {
+  const { bytes, starts, ends } = records.bytes.length > 1.25 * wanted ? packTogether([records]) : records;
+  const data = new Uint8Array(bytes.buffer, bytes.byteOffset, bytes.length);
+  return { bytes: new NDArray('uint8', [data.length], data), starts: asArray(starts), ends: asArray(ends) };
+}
+
+/** Columns for the elements, if they are alike. A gap's place is filled by another element. */
+function columnsOf(block: Block): Columns | undefined {
+  if (block.columns ?? block.bytes >= OWN_BUFFER_BYTES * block.length) return block.columns;
+  const [rows, { gaps }] = [block.views(), block];
+  const standIn = rows.find((_, at) => !gaps?.[at]);
+  return tryStack(gaps ? rows.map((row, at) => (gaps[at] ? standIn : row)) : rows);
+}
+
+/** The result may share the block's memory. */
+export function toTable(block: Block): Table {
+  let gaps: Table[3];
+  for (const gap of toGapData(block.gaps)) (gaps ??= new Array<undefined>(block.length).fill(undefined))[gap.at] = gap;
+  const places = [asArray(block.index), asArray(block.pass), gaps] as const;
+  if (block instanceof PackedBlock) return ['records', ...places, packedOf(block)];
+  const columns = columnsOf(block);
+  if (!columns) return ['rows', ...places, block.views()];
+  return [JSON.stringify([columns.layout, columns.primitive]), ...places, ...columns.arrays];
+}
+
+/** Takes over rows that the core has chosen. */
+export function fromTable([form, index, pass, gapData, ...content]: Table): Block {
+  const positions = { index: index.data, pass: pass.data };
+  if (form === 'records') {
+    const { bytes, starts, ends } = content[0] as Packed;
+    return new PackedBlock({ bytes: bytes.data, starts: starts.data, ends: ends.data }, positions, true);
+  }
+  const gaps = gapData && fromGapData(gapData.flatMap((gap, at) => (gap ? [{ ...gap, at }] : [])));
+  // The core copies values of a fixed width, and shares all else with the chunk.
+  if (form === 'rows') return new Block(content[0] as Element[], positions, gaps, true);
+  const [layout, primitive] = JSON.parse(form) as [Columns['layout'], boolean[]];
+  const arrays = content as NDArray[];
+  const shared = arrays.some(({ dtype }) => dtype === 'bytes');
+  return new Block({ layout, arrays, primitive }, positions, gaps, shared);
+}

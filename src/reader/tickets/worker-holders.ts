@@ -1,0 +1,212 @@
+import type { Blocks } from '../../engine/blocks/block';
+import { changeBlocks } from '../../engine/blocks/streams';
+import {
+  cycleOf,
+  type Expansions,
+  type Feed,
+  type Holders,
+  type HoldOptions,
+  type Run,
+  type SplitStage,
+} from '../../engine/plan/stage';
+import { hashText, mix } from '../../engine/random/keys';
+import { sourcePositions } from '../../engine/run/read';
+import { digestsOf, type NumberedGraph } from '../../graph/manifest';
+import type { GraphNode } from '../../graph/node';
+import { hasFunctions } from '../../graph/walk';
+import { plainKeys, type Split } from '../../rpc/protocol';
+import type { Diagnosis } from '../../rpc/wait-monitor';
+import { shortHash } from '../../graph/signature';
+import { onAbort } from '../../util/signals';
+import { bufferBudget, type Job } from '../job';
+import { Pace } from '../splits/pace';
+import { localAssigner, type SplitAssigner } from '../splits/split-assigner';
+import { SplitFeed } from '../splits/split-feed';
+import { describeUnits, maxUnitsOf } from '../splits/stage-splits';
+import type { Workload } from '../splits/workload';
+import { AgreedCuts } from './agreed-cuts';
+import { RowSource } from './chunks';
+import { blocksOf, nextCursor } from './cursors';
+import { rankByKey } from './homes';
+import type { Locations } from './locations';
+import type { Pins } from './pins';
+import { PlannedQueue } from './planned-queue';
+import { TicketOffice } from './ticket-office';
+
+/** Workers hold elements twice as far ahead as the reader buffers them. */
+const HELD_PER_BUFFERED = 2;
+/** Elements are made in runs of so many batches, as a batch that spans two runs is partly fetched. */
+const BATCHES_PER_RUN = 4;
+
+function agreedAssigner(first: number, units: number, cuts: AgreedCuts): SplitAssigner {
+  let next = first;
+  return {
+    shared: false,
+    next(wantedUnits, open, onChange) {
+      if (next >= units) return null;
+      const [start, end] = [next, cuts.endOf(next, wantedUnits, onChange)];
+      return end === undefined ? undefined : open({ start, end: (next = Math.min(units, end)), skip: 0 });
+    },
+  };
+}
+
+/** Has a job's workers make and hold the elements that a plan refers to. */
+export class WorkerHolders implements Holders {
+  /** The most trainers that divide any of the held elements. */
+  sharers = 1;
+  readonly #feeds = new Set<SplitFeed>();
+  /** A stage may be opened for each pass of a `repeat`, and costs the same each time. */
+  readonly #paces = new Map<string, Pace>();
+  #digests: string[] | undefined;
+
+  constructor(
+    private readonly job: Job,
+    private readonly graph: NumberedGraph,
+    private readonly pins: Pins,
+    private readonly locations: Locations,
+  ) {}
+
+  diagnose(): Diagnosis | undefined {
+    for (const feed of this.#feeds) {
+      const slow = feed.slowWorkers();
+      if (slow) return slow;
+    }
+    return undefined;
+  }
+
+  /** What workers may hold ahead, given what the reader may buffer. */
+  readonly heldBudget = (readerBytes: number): number =>
+    Math.min(this.pins.room, (this.job.args.maxBufferedBytes === undefined ? HELD_PER_BUFFERED : 1) * readerBytes);
+
+  openFeed(stage: SplitStage, steps: number, run: Run, first: number): Feed {
+    const { node, units } = stage;
+    const { request, name, shares, pace } = this.#prepare(node, run, 'splits');
+    const homeOf = (start: number): number | undefined => (shares ? mix(hashText(name), start) : undefined);
+    const positionsOf = (start: number, end: number): Promise<number[]> =>
+      sourcePositions(stage, start, end, { ...run, holders: undefined });
+    const workload: Workload = {
+      ...{ pace, units, dense: false, heldBudget: this.heldBudget, positionsOf },
+      maxUnits: cycleOf(stage) ? 1 : maxUnitsOf(node),
+      repeating: hasFunctions(node) && this.job.args.jobName === undefined ? node : undefined,
+      leastUnits: stage.kind === 'indexed' ? this.#leastUnits(pace, run) : undefined,
+      call: (peer, { start, end, skip }, whole, options) => {
+        const source = new RowSource({ ...request, start, end, steps }, undefined, homeOf(whole.start), () =>
+          positionsOf(start, end),
+        );
+        return this.locations.call(peer, source, { ...options, from: skip });
+      },
+      rank: shares ? ({ start }) => rankByKey(homeOf(start) ?? 0) : undefined,
+      describe: (start, end) => describeUnits('input', start, end),
+    };
+    const agrees = shares && workload.maxUnits > 1;
+    const assigner = agrees
+      ? agreedAssigner(first, units, new AgreedCuts(this.job, name, run.signal))
+      : localAssigner(first, units);
+    return this.#feedOf(workload, run, assigner);
+  }
+
+  holdEach(read: (run: Run) => Blocks, run: Run, { node, position, singly, labelled }: HoldOptions): Expansions {
+    const { job, locations } = this;
+    const { request, name, shares, pace } = this.#prepare(node, run, 'pieces');
+    const planned = new PlannedQueue(read, { ...run, together: undefined }, position);
+    const office = new TicketOffice(planned, {
+      clock: job.env.clock,
+      budget: () => this.ticketBudget(run),
+      diagnose: () => undefined,
+      cuts: shares && !singly ? new AgreedCuts(job, name, run.signal) : undefined,
+    });
+    const homeOf = ({ start }: Split): number | undefined => (shares ? mix(hashText(name), start) : undefined);
+    const workload: Workload = {
+      ...{ pace, units: Infinity, dense: false, heldBudget: this.heldBudget },
+      maxUnits: singly ? 1 : maxUnitsOf(node),
+      leastUnits: this.#leastUnits(pace, run),
+      call(peer, { start, end, skip }, whole, options) {
+        const ticket = office.ticketOf(whole);
+        const source = new RowSource(
+          { ...request, start, end, labelled },
+          ticket.part({ start, end }),
+          homeOf(whole),
+          () => ticket.positionsOf(start, end, run),
+        );
+        return locations.call(peer, source, { ...options, from: skip });
+      },
+      rank: (whole) => office.ticketOf(whole).rank(homeOf(whole)),
+      recover: (whole, peer, missing) => office.ticketOf(whole).recover(locations, peer, missing),
+      onSettled: (whole) => office.settle(whole),
+      describe: (start, end) => describeUnits('input', start, end),
+      positionsOf: (start, end, whole) => office.ticketOf(whole).positionsOf(start, end, run),
+    };
+    const feed = this.#feedOf(workload, run, office);
+    return {
+      async next() {
+        const cursor = await nextCursor(feed, office);
+        const parent = cursor && office.ticketOf(cursor.whole).checkpointAt(cursor.start);
+        return parent && { parent, position: cursor.start, children: blocksOf(cursor, feed) };
+      },
+      close() {
+        feed.close();
+        return office.close();
+      },
+    };
+  }
+
+  async *holdWhole(node: GraphNode, run: Run, skip: number): Blocks {
+    const { request, pace } = this.#prepare(node, run, 'whole');
+    // In every epoch it is the same worker, which keeps what the stage remembers.
+    const home = hashText(this.#digestOf(node));
+    const positionsOf = (): Promise<number[]> => Promise.resolve([]);
+    const workload: Workload = {
+      ...{ pace, units: Infinity, maxUnits: 1, dense: false, heldBudget: this.heldBudget, positionsOf },
+      call: (peer, { start, end, skip: from }, _whole, options) => {
+        const source = new RowSource({ ...request, start, end, whole: true }, undefined, home, positionsOf);
+        return this.locations.call(peer, source, { ...options, from });
+      },
+      rank: () => rankByKey(home),
+      describe: () => 'the elements',
+    };
+    const feed = this.#feedOf(workload, run, localAssigner(1, 1));
+    try {
+      let position = skip;
+      yield* changeBlocks(blocksOf(feed.reopen({ start: 0, end: 1, skip }), feed), (block) =>
+        block.withCheckpoint([null, (position += block.length) - block.length]),
+      );
+    } finally {
+      feed.close();
+    }
+  }
+
+  /** A trainer's tickets pin the elements of the other shards that lie between its own. */
+  ticketBudget(run: Run): number {
+    return ((run.share?.() ?? 1) * this.heldBudget(bufferBudget(this.job)) * (run.sharers ?? 1)) / this.sharers;
+  }
+
+  #digestOf(node: GraphNode): string {
+    return (this.#digests ??= digestsOf(this.graph.manifest))[this.graph.placeOf.get(node) ?? 0];
+  }
+
+  #prepare(node: GraphNode, { keys, sharers = 1 }: Run, kind: string) {
+    const place = this.graph.placeOf.get(node) ?? 0;
+    const shares = sharers > 1 || this.job.args.jobName !== undefined;
+    const pace = this.#paces.get(`${kind} ${place}`) ?? new Pace();
+    this.#paces.set(`${kind} ${place}`, pace);
+    this.sharers = Math.max(this.sharers, sharers);
+    const name = shares ? `${this.#digestOf(node)} ${shortHash([this.pins.member.cohort, kind, plainKeys(keys)])}` : '';
+    return { request: { node: place, keys, sharers: shares ? sharers : 0 }, name, shares, pace };
+  }
+
+  #leastUnits(pace: Pace, { together = 0 }: Run): (budgetBytes: number) => number {
+    // Every thread must still have room for a run.
+    return (budgetBytes) =>
+      Math.min(
+        BATCHES_PER_RUN * together,
+        (0.75 * budgetBytes) / this.job.roster.threads / Math.max(1, pace.bytesOf(1)),
+      );
+  }
+
+  #feedOf(workload: Workload, run: Run, assigner: SplitAssigner): SplitFeed {
+    const feed = new SplitFeed(this.job, workload, run, assigner);
+    this.#feeds.add(feed);
+    onAbort(feed.closed, () => this.#feeds.delete(feed));
+    return feed;
+  }
+}

@@ -1,0 +1,100 @@
+import type { Block, Blocks } from '../../engine/blocks/block';
+import type { Run } from '../../engine/plan/stage';
+import { followRecipe } from '../../engine/references/follow-recipe';
+import { type HeldPart, heldPartsOf, type Recipe } from '../../engine/references/recipe';
+import { fromTable, type Table } from '../../engine/references/table';
+import { bytesOf } from '../../element/dtype';
+import type { GraphNode } from '../../graph/node';
+import { native } from '../../native/addon';
+import { openStream } from '../../rpc/calls';
+import type { Environment } from '../../rpc/network';
+import { type Missing, workerMethods } from '../../rpc/protocol';
+import { onAbort, throwIfCancelled } from '../../util/signals';
+import { chunkSpace, CONTENT_KEY, type OrderBasis } from '../orders';
+
+/** A holder answers without running anything. One that is silent for longer is left to the reader to replace. */
+const ANSWER_MS = 2000;
+const FETCH_WINDOW_BYTES = 16 << 20;
+
+export class MissingChunks extends Error {
+  constructor(readonly missing: Missing) {
+    super('Some chunks are no longer held');
+  }
+}
+
+type Holder = NonNullable<HeldPart['worker']>;
+
+/** Undefined if the holder does not answer. */
+async function fetchRows(
+  { network, clock }: Environment,
+  { id, address }: Holder,
+  parts: HeldPart[],
+  { work }: OrderBasis,
+  signal: AbortSignal,
+): Promise<(Table | undefined)[] | undefined> {
+  const stream = openStream(network, address, workerMethods.fetchRows, FETCH_WINDOW_BYTES);
+  const stop = onAbort(signal, () => stream.close());
+  // The second wait lets an answer in that came while a function held this thread.
+  let cancel = clock.after(ANSWER_MS, () => (cancel = clock.after(ANSWER_MS / 10, () => stream.close())));
+  try {
+    const selections = parts.map(({ key, rows }) => ({ key, ranges: bytesOf(rows.data) }));
+    stream.send({ workerId: id, selections, compression: work.compression });
+    stream.call.finish();
+    await stream.expect();
+    cancel();
+    return ((await stream.expect()) as { selected: (Table | undefined)[] }).selected;
+  } catch {
+    throwIfCancelled(signal);
+    return undefined;
+  } finally {
+    cancel();
+    stop();
+    stream.close();
+  }
+}
+
+/** Gets the held rows that a recipe names, from this worker's memory and from other workers. */
+async function gatherHeld(
+  recipe: Recipe,
+  env: Environment,
+  order: OrderBasis,
+  run: Run,
+): Promise<Map<HeldPart, Block>> {
+  const byHolder = new Map<string | undefined, HeldPart[]>();
+  for (const part of heldPartsOf(recipe))
+    if (!byHolder.get(part.worker?.id)?.push(part)) byHolder.set(part.worker?.id, [part]);
+  const missing: Missing = { keys: [], workers: [] };
+  if (byHolder.has(undefined)) throw new MissingChunks(missing);
+
+  const held = new Map<HeldPart, Block>();
+  const gather = async (parts: HeldPart[]): Promise<void> => {
+    const holder = parts[0].worker as Holder;
+    const select = ({ key, rows }: HeldPart): unknown =>
+      native.selectShared(chunkSpace(holder.id, key), CONTENT_KEY, rows.data, false);
+    const tables =
+      holder.id === order.self.id ? parts.map(select) : await fetchRows(env, holder, parts, order, run.signal);
+    if (!tables) missing.workers.push(holder.id);
+    tables?.forEach((table, at) => {
+      if (table) held.set(parts[at], fromTable(table as Table));
+      else missing.keys.push(`${holder.id} ${parts[at].key}`);
+    });
+  };
+  await Promise.all(Array.from(byHolder.values(), gather));
+  if (missing.keys.length + missing.workers.length > 0) throw new MissingChunks(missing);
+  return held;
+}
+
+/** The elements of the recipe in a request. It throws `MissingChunks` before the first, or not at all. */
+export async function* blocksOfRecipe(
+  frame: Uint8Array,
+  nodes: readonly GraphNode[],
+  env: Environment,
+  order: OrderBasis,
+  run: Run,
+): Blocks {
+  const recipe = native.decodeFrame(frame) as Recipe;
+  const held = await gatherHeld(recipe, env, order, run);
+  // The wait was no operator's time.
+  run.host.profile?.charge();
+  yield* followRecipe(recipe, { nodes, held }, run);
+}
