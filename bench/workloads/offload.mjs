@@ -20,8 +20,11 @@ const sizeMb = ({ quick }) => (quick ? 40 : 1000);
 /** Stands in for a tokenizer: a hash of each word. */
 function tokenize({ id, text }) {
   const tokens = new Int32Array(TOKENS);
-  for (const [at, word] of text.split(' ', TOKENS).entries())
-    for (let letter = 0; letter < word.length; letter++) tokens[at] = (tokens[at] * 31 + word.charCodeAt(letter)) % 50_021;
+  for (let [at, word] = [0, 0]; at < text.length && word < TOKENS; at++) {
+    const letter = text.charCodeAt(at);
+    if (letter === 0x20) word++;
+    else tokens[word] = (31 * tokens[word] + letter) & 0xffff;
+  }
   return { id, tokens };
 }
 

@@ -16,6 +16,9 @@ namespace {
 
 constexpr size_t kPageBytes = 4096;
 constexpr size_t kHugePageBytes = size_t{2} << 20;
+// Buffers below this size come in so many sizes that the idle ones of each would add up to more than all in use.
+constexpr size_t kAssortedBytes = size_t{8} << 20;
+constexpr size_t kAssortedIdleBytes = size_t{16} << 20;
 constexpr size_t kMaxBufferBytes = size_t{1} << 46;
 
 size_t RoundUp(size_t size, size_t step) { return (size + step - 1) / step * step; }
@@ -74,9 +77,10 @@ Buffer BufferPool::Allocate(size_t size) {
     return {{data, [](uint8_t* freed) { ::operator delete(freed, kAligned); }}, size};
   }
   if (size > kMaxBufferBytes) ThrowOutOfMemory(size);
-  const size_t capacity = CapacityFor(size);
+  size_t capacity = CapacityFor(size);
   uint8_t* data = TakeIdle(capacity);
   if (data == nullptr) {
+    if (capacity < kAssortedBytes) MakeRoom(capacity);
     data = MapPages(capacity);
     const std::lock_guard lock(mutex_);
     stats_.live_bytes += capacity;
@@ -95,16 +99,38 @@ BufferPool::Stats BufferPool::stats() const {
   return stats_;
 }
 
-uint8_t* BufferPool::TakeIdle(size_t capacity) {
+uint8_t* BufferPool::TakeIdle(size_t& capacity) {
   const std::lock_guard lock(mutex_);
-  auto [first, last] = idle_by_capacity_.equal_range(capacity);
-  if (first == last) return nullptr;
+  const auto fit = idle_by_capacity_.lower_bound(capacity);
+  const size_t most = capacity < kAssortedBytes ? capacity + (capacity / 4) : capacity;
+  if (fit == idle_by_capacity_.end() || fit->first > most) return nullptr;
+  capacity = fit->first;
+  auto last = idle_by_capacity_.upper_bound(capacity);
   // The newest is the likeliest to be in cache, and lets the others age out.
   uint8_t* data = (--last)->second.data;
   idle_by_capacity_.erase(last);
   stats_.idle_bytes -= capacity;
   stats_.live_bytes += capacity;
   return data;
+}
+
+void BufferPool::MakeRoom(size_t bytes) {
+  for (size_t freed = 0; freed < bytes;) {
+    std::unique_lock lock(mutex_);
+    const auto end = idle_by_capacity_.lower_bound(kAssortedBytes);
+    if (stats_.idle_bytes <= kAssortedIdleBytes || end == idle_by_capacity_.begin()) return;
+    // The first of each size is its oldest.
+    auto oldest = idle_by_capacity_.begin();
+    for (auto entry = oldest; entry != end; entry = idle_by_capacity_.upper_bound(entry->first)) {
+      if (entry->second.since < oldest->second.since) oldest = entry;
+    }
+    const auto [capacity, idle] = *oldest;
+    idle_by_capacity_.erase(oldest);
+    stats_.idle_bytes -= capacity;
+    lock.unlock();
+    munmap(idle.data, capacity);
+    freed += capacity;
+  }
 }
 
 void BufferPool::Recycle(uint8_t* data, size_t capacity) {

@@ -55,7 +55,10 @@ class BufferPool {
     Clock::time_point since;
   };
 
-  uint8_t* TakeIdle(size_t capacity);
+  // It may raise `capacity` to that of the buffer.
+  uint8_t* TakeIdle(size_t& capacity);
+  // Gives back about so much of the idle memory that has not fitted.
+  void MakeRoom(size_t bytes);
   void Recycle(uint8_t* data, size_t capacity);
   // Gives whether any buffer is still idle.
   bool Trim();

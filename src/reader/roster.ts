@@ -106,6 +106,7 @@ export class Roster {
 
   bench(peer: Peer): void {
     const now = this.clock.now();
+    if (now >= peer.benchedUntil + LONGEST_BENCH_MS) peer.timesBenched = 0;
     if (now >= peer.benchedUntil)
       peer.benchedUntil = now + Math.min(LONGEST_BENCH_MS, FIRST_BENCH_MS * 2 ** peer.timesBenched++);
   }

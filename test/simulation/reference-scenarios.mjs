@@ -115,6 +115,26 @@ export const REFERENCE_SCENARIOS = {
     return readAlone(cluster, drawPipeline(world), struck);
   },
 
+  /** An element that crashes the worker which makes its batch costs three workers, also where it comes round again. */
+  async poisonedTicket(cluster) {
+    const { random } = cluster.world;
+    const size = random.integer(4, 60);
+    const [poison, crashed] = [random.integer(0, size - 1), []];
+    const onElement = (position, machine) => position === poison && crashed.push(machine) && cluster.kill(machine);
+    const struck = startTroubledCluster(cluster, [], { onElement, leastWorkers: 5 });
+    cluster.network.lossRate = 0;
+    const reader = cluster.addReader();
+    const passes = Dataset.range(size).map((x) => x).repeat();
+    const dataset = Dataset.sample([passes]).batch(2).distribute(reader.options);
+    await assert.rejects(consume(cluster, reader, dataset, { stepMs: 0 }), {
+      code: 'ABORTED',
+      message: new RegExp(`source positions? (\\d+, )?${poison},`),
+    });
+    assert.deepEqual(reader.got.flat(), count(poison - (poison % 2)));
+    assert.equal(crashed.length, 3);
+    return struck;
+  },
+
   /** Workers that cannot reach each other at all still serve, and the reader is told. */
   async workersApart(cluster) {
     const struck = startTroubledCluster(cluster, [], { leastWorkers: 2 });

@@ -301,6 +301,7 @@ const ROTATION = [
   'sharded',
   'holderDies',
   'workersApart',
+  'poisonedTicket',
 ];
 
 export const scenarioOf = (seed) => ROTATION[seed % ROTATION.length];

@@ -9,7 +9,7 @@ import { measureScale } from './scale.mjs';
 import { scenarioOf, simulate } from './scenarios.mjs';
 import { simulateSeeds } from './seeds.mjs';
 
-const SEEDS = SHORT ? 45 : 375;
+const SEEDS = SHORT ? 48 : 400;
 
 t.test(`every promise holds for ${SEEDS} seeds`, async (t) => {
   const { failures, struck } = await simulateSeeds(0, SEEDS);
@@ -24,7 +24,7 @@ t.test(`every promise holds for ${SEEDS} seeds`, async (t) => {
 inFull(t).test('a seed decides the whole run', async (t) => {
   const fingerprints = async () => {
     const found = [];
-    for (const seed of range(15)) found.push((await simulate(seed)).fingerprint);
+    for (const seed of range(16)) found.push((await simulate(seed)).fingerprint);
     return found;
   };
   const first = await fingerprints();

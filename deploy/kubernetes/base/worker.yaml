@@ -46,7 +46,7 @@ spec:
               valueFrom:
                 fieldRef:
                   fieldPath: status.podIP
-            # Readers connect to each worker, and a pod's name is not in DNS.
+            # Readers and other workers connect to each worker, and a pod's name is not in DNS.
             - name: TENSORFEED_ADVERTISE
               value: $(POD_IP):5051
             # Whoever holds the token can run any code here. `modules` and `none` allow less.

@@ -64,6 +64,11 @@ export class Block implements Positions {
     return Array.isArray(this.content) ? undefined : this.content;
   }
 
+  /** Whether what `select` gives is free of this block's memory. */
+  get selectsCopies(): boolean {
+    return this.columns !== undefined && !this.columns.arrays.some(({ dtype }) => dtype === 'bytes');
+  }
+
   get bytes(): number {
     const { content } = this;
     return (this.#bytes ??=

@@ -36,7 +36,7 @@ export function packTogether(sources: readonly PackedRecords[]): PackedRecords {
   return { bytes: packed, starts, ends };
 }
 
-/** Records that lie in one buffer. A kernel reads them there; for anything else they become uint8 arrays. */
+/** Records that lie in order in one buffer. A kernel reads them there; for anything else they become uint8 arrays. */
 export class PackedBlock extends Block {
   #rows: Element[] | undefined;
   #bytes: number | undefined;
@@ -67,6 +67,10 @@ export class PackedBlock extends Block {
     return undefined;
   }
 
+  override get selectsCopies(): boolean {
+    return true;
+  }
+
   override get bytes(): number {
     if (this.#bytes === undefined) {
       const { starts, ends } = this.records;
@@ -86,16 +90,23 @@ export class PackedBlock extends Block {
   }
 
   override select(places: Float64Array): Block {
-    return this.#view((numbers) => {
+    const choose = (numbers: Float64Array): Float64Array => {
       const chosen = new Float64Array(places.length);
       for (let at = 0; at < chosen.length; at++) chosen[at] = numbers[places[at]];
       return chosen;
-    });
+    };
+    const { bytes, starts, ends } = this.records;
+    const records = packTogether([{ bytes, starts: choose(starts), ends: choose(ends) }]);
+    return new PackedBlock(records, { index: choose(this.index), pass: choose(this.pass) }, true);
   }
 
   /** Left to the garbage collector, the buffers would make it run in full for every 64 MB. */
   override recycle(): void {
-    if (!this.owns) return;
+    if (this.owns) this.free();
+  }
+
+  /** As `recycle`, for a caller who knows that no view of it is in use. */
+  free(): void {
     const { buffer } = this.records.bytes;
     if (buffer.byteLength >= MIN_POOLED_BYTES) giveBack(buffer);
     if (buffer.byteLength > 0) native.discard(buffer);
@@ -118,19 +129,10 @@ export class PackedBlock extends Block {
   }
 }
 
-/** A block of uint8 arrays as records that lie in order. */
-export function recordsOf(block: Block): PackedRecords {
-  if (block instanceof PackedBlock) {
-    const { starts, ends } = block.records;
-    return starts.every((start, at) => at === 0 || (start >= ends[at - 1] && start <= ends[at - 1] + MAX_GAP_BYTES))
-      ? block.records
-      : packTogether([block.records]);
-  }
-  return packTogether(
-    (block.views() as NDArray<'uint8'>[]).map(({ data }) => ({
-      bytes: data,
-      starts: Float64Array.of(0),
-      ends: Float64Array.of(data.length),
-    })),
-  );
+/** A block of uint8 arrays as records in one buffer. */
+export function asPacked(block: Block): PackedBlock {
+  if (block instanceof PackedBlock) return block;
+  const arrays = block.views() as NDArray<'uint8'>[];
+  const parts = arrays.map(({ data }) => ({ bytes: data, starts: Float64Array.of(0), ends: Float64Array.of(data.length) }));
+  return new PackedBlock(packTogether(parts), block, true).withCheckpoint(block.checkpoint);
 }

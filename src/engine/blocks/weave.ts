@@ -24,6 +24,6 @@ export function weave(
   const places = new Float64Array(sides.length);
   for (let at = 0; at < places.length; at++) next.set(sides[at], (places[at] = next.get(sides[at]) ?? 0) + 1);
   const woven = joined.select(places);
-  if (joined.columns) joined.recycle();
+  if (joined.selectsCopies) joined.recycle();
   return woven;
 }

@@ -68,6 +68,7 @@ function shuffleStream(blocks: Blocks, width: number, key: number, first = 0): B
       } finally {
         window.drop();
       }
+      if (window.selectsCopies) window.recycle();
       position += window.length;
     }
   });

@@ -9,13 +9,13 @@ import { checkIndex, mayOutliveIndex } from '../../sources/records/check-index';
 import { indexedRecords, recordDecoder, streamedRecords, undecodedRecords } from '../../sources/records/source';
 import { slicesSource } from '../../sources/slices';
 import type { OpenSource, Rows, Source, SplitSource } from '../../sources/source';
-import { Block, type Positions, rowsPerBlock } from '../blocks/block';
-import { PackedBlock, recordsOf } from '../blocks/packed-block';
+import { Block, type Blocks, type Positions, rowsPerBlock } from '../blocks/block';
+import { asPacked, PackedBlock } from '../blocks/packed-block';
 import { namePlaces } from '../blocks/places';
 import { stampSources } from '../cache/source-stamps';
 import { freshPartOf, oncePerIteration, spaceOf } from '../cache/spaces';
 import { defineOperator } from '../plan/operator';
-import { breathe, type Host, type Indexed, type Kernel, type StageBody, type Streamed } from '../plan/stage';
+import { breathe, type Host, type Indexed, type Kernel, type Run, type StageBody, type Streamed } from '../plan/stage';
 
 /** The objects of so few records die young, which costs the collector little. */
 const DECODED_ROWS = 1024;
@@ -128,14 +128,26 @@ function fromRecords(node: NodeOf<'records'>): StageBody {
 /** Decodes what `undecodedRecords` gives, in any order. */
 function decoding({ args, files }: NodeOf<'records'>): Kernel {
   let decode: ReturnType<typeof recordDecoder> | undefined;
+  async function* decodeAll(block: PackedBlock, run: Run): Blocks {
+    const [{ bytes, starts, ends }, { index, pass }] = [block.records, block];
+    const step = Math.min(DECODED_ROWS, rowsPerBlock(block.bytes / block.length));
+    let viewed = false;
+    for (let at = 0; at < block.length; at += step) {
+      const part = (numbers: Float64Array): Float64Array => numbers.subarray(at, at + step);
+      const rows = (decode ??= recordDecoder(args, files))({ bytes, starts: part(starts), ends: part(ends) }, part(index));
+      viewed ||= rows.shared === true || 'records' in rows.content;
+      yield blockOf(rows, { index: part(index), pass: part(pass) }).withCheckpoint(block.checkpointAt(at));
+      await breathe(run);
+    }
+    if (!viewed) block.recycle();
+  }
   return async function* ([blocks], run) {
-    decode ??= recordDecoder(args, files);
     for await (const block of blocks) {
-      const step = block.gaps ? 1 : Math.min(DECODED_ROWS, rowsPerBlock(block.bytes / block.length));
-      for (let at = 0; at < block.length; at += step) {
-        const part = block.slice(at, Math.min(block.length, at + step));
-        yield part.gaps ? part : blockOf(decode(recordsOf(part), part.index), part).withCheckpoint(part.checkpoint);
-        await breathe(run);
+      if (!block.gaps) yield* decodeAll(asPacked(block), run);
+      // Damage that ends a file stands in for a record.
+      for (let at = 0; block.gaps && at < block.length; at++) {
+        const row = block.slice(at, at + 1);
+        yield* row.gaps ? [row] : decodeAll(asPacked(row), run);
       }
     }
   };

@@ -1,3 +1,5 @@
+// A graph may hold any operator, and each declares itself as Dataset loads it.
+import '../../dataset/dataset';
 import { datasetOf } from '../../dispatcher/jobs/datasets';
 import type { GraphRecord } from '../../dispatcher/state/records';
 import type { State } from '../../dispatcher/state/state';

@@ -3,10 +3,10 @@ import { type GraphNode, traitsOf } from '../../graph/node';
 import { nodesOf } from '../../graph/walk';
 
 /** After so many passes, an element that is drawn at random has almost surely come up. */
-const MIXED_PASSES = 8;
+export const MIXED_PASSES = 8;
 
 /** How a stage goes through its input again and again. */
-interface Repetition {
+export interface Repetition {
   passUnits: number;
   /** Whether a later operator blurs the bounds of the passes. */
   mixed: boolean;
@@ -29,7 +29,7 @@ function repetitionAt(node: GraphNode, inner: Repetition | undefined): Repetitio
   return { passUnits: Math.max(1, Math.ceil(inner.passUnits * scale)), mixed: inner.mixed || mixes };
 }
 
-function repetitionOf(root: GraphNode): Repetition | undefined {
+export function repetitionOf(root: GraphNode): Repetition | undefined {
   const found = new Map<GraphNode, Repetition | undefined>();
   for (const node of nodesOf(root)) {
     const inner = node.inputs.flatMap((input) => found.get(input) ?? []).sort((a, b) => a.passUnits - b.passUnits);

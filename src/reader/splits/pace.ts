@@ -42,12 +42,16 @@ export class Pace {
 
   /** A split that `flows` is used as it arrives, so no buffer need hold all of it. */
   splitUnits(budgetBytes: number, flows: boolean, least = 0): number {
-    const byTime = SPLIT_MS / (this.#msPerUnit ?? Infinity);
+    const byTime = this.unitsIn(SPLIT_MS);
     const byBytes = Math.min(SPLIT_BYTES, budgetBytes / 4) / this.#bytesPerUnit;
     const { units, waitedMs } = this.#recent;
     const byLink = flows && this.#bytesPerUnit <= SPLIT_BYTES ? (SPLIT_MS * units) / waitedMs : 0;
     const wanted = Math.max(least, Math.min(byTime, Math.max(byBytes, byLink)));
     return Math.max(1, Math.floor(Math.min(wanted, MAX_GROWTH * this.#largestUnits)));
+  }
+
+  unitsIn(ms: number): number {
+    return ms / (this.#msPerUnit ?? Infinity);
   }
 
   bytesOf(units: number): number {

@@ -6,6 +6,8 @@ import type { Rank, Workload } from './workload';
 /** One split runs on a thread while the next is on its way. */
 export const SPLITS_PER_THREAD = 2;
 
+const BENCHINGS_TO_AVOID = 3;
+
 export const byLoad: Rank = (_peer, load) => load / (load + 1);
 
 enum Standing {
@@ -91,6 +93,8 @@ export class Placement {
   #standingOf(peer: Peer): Standing {
     if (peer.draining) return Standing.Leaving;
     if (peer.failures > 0) return Standing.Doubtful;
+    // A reader that goes its own way has shared work done twice, which one late split is not worth.
+    if (this.workload.shares && peer.timesBenched < BENCHINGS_TO_AVOID) return Standing.Well;
     return peer.benchedUntil > 0 && this.job.env.clock.now() < peer.benchedUntil ? Standing.Slow : Standing.Well;
   }
 

@@ -199,6 +199,7 @@ export class RemoteCursor implements SplitCursor {
   #accept(attempt: Attempt, frame: WorkerFrame): void {
     const { job, pace } = this.owner;
     const { arrival = attempt.call.arrivalOf?.(frame), error } = unpackFrame(frame, job, this.owner, attempt);
+    attempt.started ||= !attempt.handshake;
     if (frame.started) {
       // A paused cursor may get to this frame only after the worker has died, still waiting for its go-ahead.
       attempt.started = !attempt.handshake || attempt.call.stream.call.outcome() === undefined;

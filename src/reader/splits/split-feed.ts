@@ -58,7 +58,7 @@ export class SplitFeed implements Feed, CursorOwner {
     this.#scope = new Scope(run.signal);
     this.#placement = new Placement(job, workload);
     // Planning waits for held elements whether or not the trainer does. The wait for tickets speaks for it.
-    const quiet = workload.heldBudget && { connectTimeoutMs: Infinity, onNotice: () => undefined };
+    const quiet = workload.held && { connectTimeoutMs: Infinity, onNotice: () => undefined };
     this.#waitMonitor = new WaitMonitor({ ...job.waitOptions, ...quiet, signal: this.#scope.signal }, () =>
       this.#diagnose(),
     );
@@ -116,7 +116,7 @@ export class SplitFeed implements Feed, CursorOwner {
   }
 
   get windowBytes(): number {
-    return Math.ceil(Math.min(SPLIT_BYTES, this.#budget / (this.workload.heldBudget ? 16 : 4)));
+    return Math.ceil(Math.min(SPLIT_BYTES, this.#budget / (this.workload.held ? 8 : 4)));
   }
 
   hasRoomFor(cursor: RemoteCursor): boolean {
@@ -179,7 +179,7 @@ export class SplitFeed implements Feed, CursorOwner {
 
   get #budget(): number {
     const bytes = bufferBudget(this.job);
-    return this.#share * (this.workload.heldBudget?.(bytes) ?? bytes);
+    return this.#share * (this.workload.budget?.(bytes) ?? bytes);
   }
 
   #unitsRead(): number {
@@ -208,7 +208,7 @@ export class SplitFeed implements Feed, CursorOwner {
    */
   #flows(): boolean {
     const { args, roster } = this.job;
-    if (this.workload.heldBudget) return false;
+    if (this.workload.held) return false;
     return this.pace.linkBound && roster.peers.size === 1 && !this.shared && args.maxBufferedBytes === undefined;
   }
 

@@ -35,8 +35,12 @@ export interface Workload {
   readonly maxUnits: number;
   /** The pipeline whose first pass should run before its second starts. */
   readonly repeating?: GraphNode;
-  /** Set where the elements stay on the workers: what those may hold ahead, given what the reader may. */
-  heldBudget?(readerBytes: number): number;
+  /** The elements stay on the workers. */
+  readonly held?: true;
+  /** Other readers ask the same workers for the same splits. */
+  readonly shares?: boolean;
+  /** How many bytes to run ahead, given what the reader may buffer. Default: that. */
+  budget?(readerBytes: number): number;
   /** The fewest units that are worth a split. */
   leastUnits?(budgetBytes: number): number;
   call(peer: Peer, split: Split, whole: Split, options: CallOptions): SplitCall;

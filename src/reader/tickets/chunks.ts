@@ -1,5 +1,6 @@
 import type { Held, ReferenceBlock } from '../../engine/references/reference-block';
 import type { Segment } from '../../engine/references/recipe';
+import type { GraphNode } from '../../graph/node';
 import type { ChunkSummary, Keys } from '../../rpc/protocol';
 import type { Peer } from '../roster';
 import type { PinLink } from './pins';
@@ -9,6 +10,7 @@ export class RowSource {
   /** Its chunks that are still needed. */
   readonly live = new Set<HeldChunk>();
   restoring: Promise<void> | undefined;
+  name: string | undefined;
 
   constructor(
     readonly request: {
@@ -26,6 +28,8 @@ export class RowSource {
     /** Readers that share the work agree by this on where it runs. */
     readonly home: number | undefined,
     readonly positions: () => Promise<number[]>,
+    /** The stage whose split it is, if it is one. */
+    readonly stage?: GraphNode,
   ) {}
 }
 

@@ -9,14 +9,22 @@ import type { Peer } from '../roster';
 import type { CallOptions, SplitCall } from '../splits/workload';
 import { HeldChunk, Pin, type RowSource } from './chunks';
 import type { PinLink, Pins } from './pins';
+import { stretchFor } from './stretch';
+
+/** Every reader hears of every chunk, so rows wait this long for others. */
+const LINGER_MS = 500;
+const URGENT_LINGER_MS = 50;
 
 export interface HoldCallOptions extends CallOptions {
   /** The first row that is wanted, and the one after the last. */
   from: number;
   until?: number;
+  /** The trainer may be waiting for its first element. */
+  urgent?: boolean;
   traceFiles: boolean;
   /** A frame. */
   recipe?: Uint8Array;
+  name?: string;
 }
 
 /** A call on which a worker makes a source's rows, holds them, and tells of each chunk. */
@@ -51,8 +59,10 @@ export class HoldCall implements SplitCall {
       hold: this.#hold,
       split: { start, end, skip: from },
       recipe: first,
+      name: options.name,
       until,
       handshake,
+      lingerMs: options.urgent ? URGENT_LINGER_MS : LINGER_MS * stretchFor(request.sharers),
       creditBytes: windowBytes,
       workers: helpers.map(plainWorker),
     });

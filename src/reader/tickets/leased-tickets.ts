@@ -7,7 +7,7 @@ import type { PlannedQueue } from './planned-queue';
 import { type OfficeOptions, TicketOffice } from './ticket-office';
 
 /** Planning through what other readers have had costs less than starting anew, up to so many leases' worth. */
-const MOST_PASSED_LEASES = 256;
+const MOST_PASSED_LEASES = 64;
 
 type Mark = [position: number, checkpoint: Checkpoint];
 
@@ -50,7 +50,8 @@ export class LeasedTickets extends TicketOffice implements Leased {
     const from = split.start + split.skip;
     const [position, checkpoint] = split.mark ? (JSON.parse(split.mark) as Mark) : [0, START];
     const behindBy = position - this.planned.position;
-    if (from < this.planned.position || behindBy > MOST_PASSED_LEASES * (split.end - split.start)) {
+    const mostPassed = this.planned.position === 0 ? 0 : MOST_PASSED_LEASES * (split.end - split.start);
+    if (from < this.planned.position || behindBy > mostPassed) {
       void this.planned.close();
       this.planned = this.planFrom(position, checkpoint);
     }

@@ -2,8 +2,9 @@ import { recipeOf, type Segment } from '../../engine/references/recipe';
 import type { ReferenceBlock } from '../../engine/references/reference-block';
 import { FeedError } from '../../errors';
 import type { NumberedGraph } from '../../graph/manifest';
+import type { GraphNode } from '../../graph/node';
 import { native } from '../../native/addon';
-import type { Missing, WorkerFrame } from '../../rpc/protocol';
+import { type Missing, plainKeys, type WorkerFrame } from '../../rpc/protocol';
 import { fromErrorData } from '../../util/error-data';
 import { notice } from '../../util/notice';
 import { onAbort, throwIfCancelled } from '../../util/signals';
@@ -47,13 +48,13 @@ export class Locations {
         );
       return segments;
     };
-    const placeOf = (node: NumberedGraph['root']): number => this.graph.placeOf.get(node) ?? 0;
-    return native.encodeFrame(recipeOf(block.runs, { placeOf, segmentsOf }), 'none');
+    return native.encodeFrame(recipeOf(block.runs, { placeOf: this.#placeOf, segmentsOf }), 'none');
   }
 
-  call(peer: Peer, source: RowSource, options: Omit<HoldCallOptions, 'traceFiles' | 'recipe'>): HoldCall {
+  call(peer: Peer, source: RowSource, options: Omit<HoldCallOptions, 'traceFiles' | 'recipe' | 'name'>): HoldCall {
     const recipe = source.input && this.recipeFor(source.input, peer);
-    return new HoldCall(this.job, this.pins, peer, source, { ...options, traceFiles: this.traceFiles, recipe });
+    const name = source.input && source.request.sharers > 0 ? this.#nameOf(source) : undefined;
+    return new HoldCall(this.job, this.pins, peer, source, { ...options, traceFiles: this.traceFiles, recipe, name });
   }
 
   /** Has the chunks of `block` held where `peer` can get them. If a worker is lost meanwhile, some may still be missing. */
@@ -69,6 +70,24 @@ export class Locations {
     const sources = new Set(chunks.filter((chunk) => !this.#copyFor(chunk, peer)).map(({ source }) => source));
     // Side by side, these could push each other out of a worker that is short of room.
     for (const source of sources) await this.#restoreOnce(source, peer);
+  }
+
+  readonly #placeOf = (node: GraphNode): number => this.graph.placeOf.get(node) ?? 0;
+
+  /** Goes by which rows a source is made from. Readers that have them from different workers still share it. */
+  #nameOf(source: RowSource): string {
+    if (source.name !== undefined) return source.name;
+    const { input, request } = source;
+    const { node, keys, steps, whole, labelled, start, end } = request;
+    const wholeSources = new Map<RowSource, Segment[]>();
+    const segmentsOf = (held: unknown): Segment[] => {
+      const from = (held as HeldChunk).source;
+      const segments = wholeSources.get(from) ?? [{ key: this.#nameOf(from), first: 0, length: Infinity }];
+      wholeSources.set(from, segments);
+      return segments;
+    };
+    const rows = input ? recipeOf(input.runs, { placeOf: this.#placeOf, segmentsOf }) : [start, end];
+    return (source.name = native.fingerprint([node, plainKeys(keys), steps, whole, labelled, rows]));
   }
 
   #copyFor({ copies }: HeldChunk, peer: Peer): Pin[] | undefined {

@@ -14,6 +14,7 @@ import { SplitFeed } from '../splits/split-feed';
 import { callForElements, maxUnitsOf } from '../splits/stage-splits';
 import type { Workload } from '../splits/workload';
 import { blocksOf, nextCursor } from './cursors';
+import { firstPassesOf } from './first-passes';
 import { LeasedTickets } from './leased-tickets';
 import { Locations } from './locations';
 import { membershipOf } from './membership';
@@ -21,6 +22,9 @@ import { Pins } from './pins';
 import { PlannedQueue } from './planned-queue';
 import { type OfficeOptions, TicketOffice } from './ticket-office';
 import { WorkerHolders } from './worker-holders';
+
+/** Elements that are ready wait as well on the workers, so tickets that only fetch them need cover only the link. */
+const COPYING_BYTES = 64 << 20;
 
 async function* inOrder(feed: SplitFeed, office: TicketOffice, run: Run): Blocks {
   for (let cursor; (cursor = await nextCursor(feed, office));) {
@@ -71,6 +75,8 @@ export async function* readTickets(
     clock: job.env.clock,
     budget: () => holders.ticketBudget(run),
     diagnose: () => holders.diagnose(),
+    trainers: () => holders.sharers,
+    firstPasses: firstPassesOf(job, stage.node),
   };
   const units = stage.cardinality ?? Infinity;
   const office = lease
@@ -78,11 +84,14 @@ export async function* readTickets(
     : new TicketOffice(planFrom(0, checkpoint), options);
 
   const request = { node: graph.placeOf.get(stage.node) ?? 0, widens: widening !== undefined };
+  const pace = new Pace();
   const workload: Workload = {
-    pace: new Pace(),
+    pace,
     dense: true,
     units,
+    budget: (bytes) => (office.onlyCopies && job.args.maxBufferedBytes === undefined ? Math.min(bytes, COPYING_BYTES) : bytes),
     maxUnits: maxUnitsOf(stage.node),
+    leastUnits: (budget) => Math.min(office.worthwhileUnits(pace), budget / 4 / Math.max(1, pace.bytesOf(1))),
     call(peer, split, whole, callOptions) {
       const work = { ...job.work, workerId: peer.id, keys: run.keys, traceFiles };
       const recipe = locations.recipeFor(office.ticketOf(whole).part(split), peer);

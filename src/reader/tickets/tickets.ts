@@ -67,8 +67,8 @@ export class Ticket {
   }
 
   /** It runs where its elements are, unless that worker is full and the work is worth the move. Readers that
-   * share it cannot go by their own loads, and go by `home`. */
-  rank(home?: number): Rank {
+   * share it cannot go by their own loads, and go by `home`. `neighbour` makes the elements before these. */
+  rank(home?: number, neighbour?: Peer): Rank {
     const { holder, share, computes } = this.main;
     if (home !== undefined && !this.#recoveredFor) {
       const byKey = rankByKey(home);
@@ -77,7 +77,7 @@ export class Ticket {
     return (peer, load) => {
       if (this.#recoveredFor) return peer === this.#recoveredFor ? 0 : (1 + byLoad(peer, load)) / 2;
       const stays = peer === holder && (computes ? load < 1 && share > 1 / 2 : share > 1 / 3 || load < 1);
-      return stays ? 0 : (1 + byLoad(peer, load)) / 2;
+      return stays ? 0 : peer === neighbour && load < 1 ? 1 / 4 : (1 + byLoad(peer, load)) / 2;
     };
   }
 

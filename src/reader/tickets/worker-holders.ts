@@ -19,6 +19,7 @@ import type { Diagnosis } from '../../rpc/wait-monitor';
 import { shortHash } from '../../graph/signature';
 import { onAbort } from '../../util/signals';
 import { bufferBudget, type Job } from '../job';
+import type { Peer } from '../roster';
 import { Pace } from '../splits/pace';
 import { localAssigner, type SplitAssigner } from '../splits/split-assigner';
 import { SplitFeed } from '../splits/split-feed';
@@ -27,6 +28,7 @@ import type { Workload } from '../splits/workload';
 import { AgreedCuts } from './agreed-cuts';
 import { RowSource } from './chunks';
 import { blocksOf, nextCursor } from './cursors';
+import { firstPassesOf } from './first-passes';
 import { rankByKey } from './homes';
 import type { Locations } from './locations';
 import type { Pins } from './pins';
@@ -37,6 +39,25 @@ import { TicketOffice } from './ticket-office';
 const HELD_PER_BUFFERED = 2;
 /** Elements are made in runs of so many batches, as a batch that spans two runs is partly fetched. */
 const BATCHES_PER_RUN = 4;
+
+/** Records are found many times faster than anything is made of them, so few need to be at hand. */
+const RAW_SHARE = 1 / 8;
+
+/** Gives a worker one run for each of its threads in a row, so that fewer batches span two workers. */
+class Streak {
+  #last: Peer | undefined;
+  #length = 0;
+
+  /** The worker whose turn goes on. */
+  get peer(): Peer | undefined {
+    return this.#last && this.#length < this.#last.threads ? this.#last : undefined;
+  }
+
+  add(peer: Peer): void {
+    this.#length = peer === this.peer ? this.#length + 1 : 1;
+    this.#last = peer;
+  }
+}
 
 function agreedAssigner(first: number, units: number, cuts: AgreedCuts): SplitAssigner {
   let next = first;
@@ -85,15 +106,16 @@ export class WorkerHolders implements Holders {
     const positionsOf = (start: number, end: number): Promise<number[]> =>
       sourcePositions(stage, start, end, { ...run, holders: undefined });
     const workload: Workload = {
-      ...{ pace, units, dense: false, heldBudget: this.heldBudget, positionsOf },
+      ...{ pace, units, shares, dense: false, held: true, positionsOf },
+      budget: (bytes) => this.heldBudget(bytes) * (steps === 0 && stage.late().raw ? RAW_SHARE : 1),
       maxUnits: cycleOf(stage) ? 1 : maxUnitsOf(node),
       repeating: hasFunctions(node) && this.job.args.jobName === undefined ? node : undefined,
       leastUnits: stage.kind === 'indexed' ? this.#leastUnits(pace, run) : undefined,
       call: (peer, { start, end, skip }, whole, options) => {
         const source = new RowSource({ ...request, start, end, steps }, undefined, homeOf(whole.start), () =>
-          positionsOf(start, end),
+          positionsOf(start, end), node
         );
-        return this.locations.call(peer, source, { ...options, from: skip });
+        return this.locations.call(peer, source, { ...options, from: skip, urgent: !pace.known });
       },
       rank: shares ? ({ start }) => rankByKey(homeOf(start) ?? 0) : undefined,
       describe: (start, end) => describeUnits('input', start, end),
@@ -113,14 +135,18 @@ export class WorkerHolders implements Holders {
       clock: job.env.clock,
       budget: () => this.ticketBudget(run),
       diagnose: () => undefined,
+      trainers: () => 1,
+      firstPasses: firstPassesOf(job, node),
       cuts: shares && !singly ? new AgreedCuts(job, name, run.signal) : undefined,
     });
+    const streak = new Streak();
     const homeOf = ({ start }: Split): number | undefined => (shares ? mix(hashText(name), start) : undefined);
     const workload: Workload = {
-      ...{ pace, units: Infinity, dense: false, heldBudget: this.heldBudget },
+      ...{ pace, units: Infinity, shares, dense: false, held: true, budget: this.heldBudget },
       maxUnits: singly ? 1 : maxUnitsOf(node),
-      leastUnits: this.#leastUnits(pace, run),
+      leastUnits: (budget) => Math.max(this.#leastUnits(pace, run)(budget), office.worthwhileUnits(pace, run.sharers)),
       call(peer, { start, end, skip }, whole, options) {
+        streak.add(peer);
         const ticket = office.ticketOf(whole);
         const source = new RowSource(
           { ...request, start, end, labelled },
@@ -128,9 +154,9 @@ export class WorkerHolders implements Holders {
           homeOf(whole),
           () => ticket.positionsOf(start, end, run),
         );
-        return locations.call(peer, source, { ...options, from: skip });
+        return locations.call(peer, source, { ...options, from: skip, urgent: !pace.known });
       },
-      rank: (whole) => office.ticketOf(whole).rank(homeOf(whole)),
+      rank: (whole) => office.ticketOf(whole).rank(homeOf(whole), streak.peer),
       recover: (whole, peer, missing) => office.ticketOf(whole).recover(locations, peer, missing),
       onSettled: (whole) => office.settle(whole),
       describe: (start, end) => describeUnits('input', start, end),
@@ -156,10 +182,10 @@ export class WorkerHolders implements Holders {
     const home = hashText(this.#digestOf(node));
     const positionsOf = (): Promise<number[]> => Promise.resolve([]);
     const workload: Workload = {
-      ...{ pace, units: Infinity, maxUnits: 1, dense: false, heldBudget: this.heldBudget, positionsOf },
+      ...{ pace, units: Infinity, maxUnits: 1, dense: false, held: true, budget: this.heldBudget, positionsOf },
       call: (peer, { start, end, skip: from }, _whole, options) => {
         const source = new RowSource({ ...request, start, end, whole: true }, undefined, home, positionsOf);
-        return this.locations.call(peer, source, { ...options, from });
+        return this.locations.call(peer, source, { ...options, from, urgent: true });
       },
       rank: () => rankByKey(home),
       describe: () => 'the elements',

@@ -11,9 +11,12 @@ import { Cohorts, type Member } from './cohorts';
 import type { StartMaker } from './held-rows';
 
 const LEAST_CHUNK_BYTES = 16 << 10;
+/** Each reader is told of each chunk, so they are larger where there are several. */
 const CHUNK_BYTES = 4 << 20;
+const SHARED_CHUNK_BYTES = 16 << 20;
 /** A pipeline holds at several places, and its readers are seldom quite in step. */
 const ROOM_SHARE = 1 / 4;
+const PROMPT_BYTES = 4 << 20;
 const CUT_CEILING_BYTES = 1024;
 
 type HoldStream = ServerStream<typeof methods.holdRows>;
@@ -21,7 +24,7 @@ type HoldStream = ServerStream<typeof methods.holdRows>;
 /** Requests with one name give the same rows. `digest` is that of the graph up to their node. */
 function nameOfRows(request: Wire.HoldRowsRequest, readerId: string, digest: string): string {
   const { work, split, recipe, whole, steps, labelled, sharers } = request;
-  const rows = recipe ? Buffer.from(recipe.data).toString('latin1') : [split?.start, split?.end, whole, steps];
+  const rows = recipe ? (request.name || [readerId, request.hold]) : [split?.start, split?.end, whole, steps];
   const manner = [plainKeys(work?.keys), work?.traceFiles, work?.byId, labelled];
   return native.fingerprint([sharers > 0 ? '' : readerId, digest, rows, manner]);
 }
@@ -77,7 +80,7 @@ export class ChunkService {
     await this.#cohorts.during(request.member, async (member) => {
       const closeHold = member.openHold(request.hold);
       try {
-        stream.send({ started: true }, 'none');
+        if (request.handshake) stream.send({ started: true }, 'none');
         if (!request.handshake || (await stream.read()))
           await this.#tellOfChunks(stream, request, member, digest, start);
       } finally {
@@ -98,14 +101,14 @@ export class ChunkService {
     stream.call.watch('done', () => scope.close());
     try {
       let [row, credit] = [aCount(request.split?.skip, 'the offset in a split'), request.creditBytes];
-      const bytes = Math.max(LEAST_CHUNK_BYTES, Math.min(CHUNK_BYTES, credit / 2));
+      const bytes = Math.max(LEAST_CHUNK_BYTES, Math.min(request.sharers > 1 ? SHARED_CHUNK_BYTES : CHUNK_BYTES, credit / 2));
       for (let number = 0; row < (request.until || Infinity); number++) {
         while (credit <= 0) {
           const message = await stream.read();
           if (!message) return;
           credit += message.creditBytes;
         }
-        const found = await unlessCancelled(rows.chunkAt(row, bytes, start), scope.signal);
+        const found = await unlessCancelled(rows.chunkAt(row, bytes, start, scope.signal), scope.signal);
         if (!('frame' in found)) return void stream.send(found, 'none');
         if (!member.pin(request.hold, number, found)) return;
         const { frame } = found;
@@ -138,12 +141,14 @@ export class ChunkService {
     if (request.workerId !== this.workerId) throw new FeedError('UNAVAILABLE', 'another worker has taken its address');
     const compression = oneOf(COMPRESSIONS)(request.compression, 'the compression');
     this.onRequest();
-    stream.send({ started: true }, 'none');
+    const before = this.#fetchedBytes;
     const selected = request.selections.map(({ key, ranges }) => {
       const found = this.#store.select(key, new Uint32Array(Uint8Array.from(ranges).buffer, 0, ranges.length >>> 2));
       this.#fetchedBytes += found?.bytes ?? 0;
       return found?.rows;
     });
+    // On a slow link, a long answer must not look like none.
+    if (this.#fetchedBytes - before > PROMPT_BYTES) stream.send({ started: true }, 'none');
     stream.send({ selected }, compression);
   }
 }

@@ -1,6 +1,6 @@
 import { NDArray } from '../../element/ndarray';
 import type { WorkerFrame } from '../../rpc/protocol';
-import { Scope } from '../../util/signals';
+import { Scope, throwIfCancelled } from '../../util/signals';
 import type { ChunkMaker } from '../orders';
 import type { Chunk, ChunkStore } from './chunk-store';
 
@@ -51,8 +51,9 @@ export class HeldRows {
   }
 
   /** The chunk that has `row` or, after the last row, one that says so. Otherwise the frame that says why there is none. */
-  async chunkAt(row: number, bytes: number, start: StartMaker): Promise<HeldChunk | WorkerFrame> {
+  async chunkAt(row: number, bytes: number, start: StartMaker, signal: AbortSignal): Promise<HeldChunk | WorkerFrame> {
     for (;;) {
+      throwIfCancelled(signal);
       for (const chunk of this.#chunks) {
         const end = chunk.first + chunk.length;
         if (chunk.first <= row && (row < end || (chunk.length === 0 && chunk.frame.end))) return chunk;

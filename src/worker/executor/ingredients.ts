@@ -1,4 +1,5 @@
 import type { Block, Blocks } from '../../engine/blocks/block';
+import { PackedBlock } from '../../engine/blocks/packed-block';
 import type { Run } from '../../engine/plan/stage';
 import { followRecipe } from '../../engine/references/follow-recipe';
 import { type HeldPart, heldPartsOf, type Recipe } from '../../engine/references/recipe';
@@ -40,9 +41,11 @@ async function fetchRows(
     const selections = parts.map(({ key, rows }) => ({ key, ranges: bytesOf(rows.data) }));
     stream.send({ workerId: id, selections, compression: work.compression });
     stream.call.finish();
-    await stream.expect();
-    cancel();
-    return ((await stream.expect()) as { selected: (Table | undefined)[] }).selected;
+    for (;;) {
+      const { selected } = (await stream.expect()) as { selected?: (Table | undefined)[] };
+      cancel();
+      if (selected) return selected;
+    }
   } catch {
     throwIfCancelled(signal);
     return undefined;
@@ -94,6 +97,9 @@ export async function* blocksOfRecipe(
 ): Blocks {
   const recipe = native.decodeFrame(frame) as Recipe;
   const held = await gatherHeld(recipe, env, order, run);
+  // What is made of them may be views, until it has been sent. The collector would let hundreds of megabytes pile up.
+  const spent = [...held.values()].filter((block) => block.selectsCopies && block.length > 1);
+  onAbort(run.signal, () => spent.forEach((block) => (block instanceof PackedBlock ? block.free() : block.recycle())));
   // The wait was no operator's time.
   run.host.profile?.charge();
   yield* followRecipe(recipe, { nodes, held }, run);

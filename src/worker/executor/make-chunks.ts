@@ -1,6 +1,6 @@
 import { NDArray } from '../../element/ndarray';
 import { Block, type Blocks, START } from '../../engine/blocks/block';
-import { OWN_BUFFER_BYTES, toGapData } from '../../engine/blocks/block-wire';
+import { toGapData } from '../../engine/blocks/block-wire';
 import { isHole } from '../../engine/blocks/gap';
 import { changeBlocks, skipRows, streamOf, withoutSilentHoles } from '../../engine/blocks/streams';
 import { type Labeller, operatorOf } from '../../engine/plan/operator';
@@ -24,11 +24,7 @@ import { blocksOfRecipe, MissingChunks } from './ingredients';
 import type { LoadedGraph } from './runs';
 import { checkedSplit } from './send-split';
 
-/** Every reader hears of every chunk, so small rows wait this long for others. */
-const LINGER_MS = 100;
 const CHUNK_ROWS = 1 << 14;
-/** Joining blocks of large rows would only copy them. */
-const LONE_BLOCK_BYTES = 512 << 10;
 
 function rowsOf(order: HoldOrder, graph: LoadedGraph, stage: Stage, env: Environment, run: Run): Blocks {
   const { recipe, whole, steps, workers } = order.request;
@@ -102,8 +98,9 @@ export class LiveChunkMaker implements ChunkMaker {
   /** Gives whether the rows have ended. */
   async #collect(blocks: Block[], mostBytes: number): Promise<boolean> {
     const { host, signal } = this.run;
-    const due = host.clock.now() + LINGER_MS;
-    const cancel = host.clock.after(LINGER_MS, this.#changed.wake);
+    const { lingerMs } = this.order.request;
+    const due = host.clock.now() + lingerMs;
+    const cancel = host.clock.after(lingerMs, this.#changed.wake);
     try {
       for (let [bytes, rows] = [0, 0]; bytes < mostBytes && rows < CHUNK_ROWS;) {
         throwIfCancelled(signal);
@@ -116,7 +113,6 @@ export class LiveChunkMaker implements ChunkMaker {
         }
         blocks.push(block);
         [bytes, rows] = [bytes + block.bytes, rows + block.length];
-        if (block.bytes >= Math.max(LONE_BLOCK_BYTES, OWN_BUFFER_BYTES * block.length)) break;
       }
       return false;
     } finally {
