@@ -59,5 +59,8 @@ export function writeTarShards(folder, megabytes, photos) {
 export function corpusIn(folder, shards) {
   const names = readdirSync(folder).filter((name) => name !== 'count.json');
   const paths = names.sort().map((name) => path.join(folder, name));
-  return { paths: paths.slice(0, shards), count: JSON.parse(readFileSync(path.join(folder, 'count.json')))[shards - 1] };
+  return {
+    paths: paths.slice(0, shards),
+    count: JSON.parse(readFileSync(path.join(folder, 'count.json')))[shards - 1],
+  };
 }

@@ -42,11 +42,11 @@ const FORMATS = {
   },
   shards: {
     write: (folder, megabytes) => writeTarShards(folder, megabytes, PHOTOS_FOLDER),
-    batches: (paths) =>
+    batches: (paths, resized) =>
       Dataset.webDataset(paths, { indexed: false })
         .shuffle({ seed: 1, bufferSize: 1000 })
         .filter(({ cls }) => isKept(cls))
-        .map({ jpg: [ops.decodeImage(), ops.randomCrop([224, 224])] })
+        .map({ jpg: [ops.decodeImage(), resized ? ops.resize([224, 224]) : ops.randomCrop([224, 224])] })
         .ignoreErrors()
         .batch(BATCH),
     idsOf: ({ cls }) => cls.data,
@@ -57,8 +57,8 @@ const FORMATS = {
 const folderOf = (format) => inRoot('.build/bench', format);
 const sumOf = (numbers) => [...numbers].reduce((sum, number) => sum + number, 0);
 
-function datasetOf({ format, paths, service, trainers = 1, index }) {
-  const batches = FORMATS[format].batches(paths);
+function datasetOf({ format, paths, resized, service, trainers = 1, index }) {
+  const batches = FORMATS[format].batches(paths, resized);
   const mine = trainers > 1 ? batches.shard(trainers, index, { dropRemainder: true }) : batches;
   return mine.distribute({ service, onNotice() {} });
 }
@@ -94,7 +94,8 @@ function checkEpoch(results, format, count) {
   const ids = results.flatMap((result) => result.ids);
   const wanted = Array.from({ length: count }, (_, id) => id).filter(FORMATS[format].arrives);
   const dropped = wanted.length - ids.length;
-  if (new Set(ids).size !== ids.length || !ids.every(FORMATS[format].arrives)) wrongData(0, 'an id came twice, or should not');
+  if (new Set(ids).size !== ids.length || !ids.every(FORMATS[format].arrives))
+    wrongData(0, 'an id came twice, or should not');
   if (dropped < 0 || dropped > (results.length - 1) * BATCH) wrongData(ids.length, `${dropped} elements are missing`);
   if (results.some(({ steps }) => steps !== results[0].steps)) wrongData(0, 'the trainers took unequal steps');
 }
@@ -106,15 +107,20 @@ async function clusterOf(trial, grpcOnly) {
 }
 
 const epoch =
-  (format, { trainers = 1, shards = SHARDS, grpcOnly = true, resumes = false }) =>
+  (format, { trainers = 1, shards = SHARDS, grpcOnly = true, resumes = false, resized }) =>
   async (trial) => {
     try {
       const { paths, count } = corpusIn(folderOf(format), shards);
       const { target: service, workers } = await clusterOf(trial, grpcOnly);
       const workerCpuMs = () => sumOf(workers.map(({ pid }) => cpuMs(pid)));
       const saveAt = resumes ? [0.1, 0.9].map((share) => Math.ceil((0.9 * share * count) / BATCH)) : [];
-      const [idleMs, args] = [workerCpuMs(), { format, paths, service, trainers, saveAt, startAt: now() + 300 * trainers }];
-      const roles = Array.from({ length: trainers }, (_, index) => trial.role(import.meta.url, 'train', { ...args, index }));
+      const [idleMs, args] = [
+        workerCpuMs(),
+        { format, paths, resized, service, trainers, saveAt, startAt: now() + 300 * trainers },
+      ];
+      const roles = Array.from({ length: trainers }, (_, index) =>
+        trial.role(import.meta.url, 'train', { ...args, index }),
+      );
       const results = await Promise.all(roles.map((role) => role.next()));
       checkEpoch(results, format, count);
 
@@ -148,6 +154,9 @@ const [LONE, SHARED_MEMORY, MANY, TENTH] = [
   'A tenth of the data',
 ];
 
+/** Encoded images cross between workers too, so that figure depends on how much larger the decoded ones are. */
+const RESIZED = 'A quarter, resized to float32';
+
 const trainerShare =
   (label) =>
   ({ median }) =>
@@ -155,7 +164,7 @@ const trainerShare =
 const within = (label, over, under) => (figures) => figures.median(label, over) / figures.median(label, under);
 
 function offload(format, what, more = {}) {
-  const { prepare, targets = [], ...rest } = more;
+  const { prepare, cases, targets = [], ...rest } = more;
   return {
     name: `offload-${format}`,
     title: (options) => `${sizeMb(options)} MB of ${what}, on ${WORKERS} workers, over gRPC unless it says otherwise`,
@@ -173,6 +182,7 @@ function offload(format, what, more = {}) {
       [SHARED_MEMORY]: epoch(format, { grpcOnly: false }),
       [MANY]: epoch(format, { trainers: TRAINERS }),
       [TENTH]: epoch(format, { shards: SHARDS / 10 }),
+      ...cases,
     },
     columns: {
       seconds: 'Epoch, s',
@@ -188,14 +198,22 @@ function offload(format, what, more = {}) {
     targets: [
       { what: "The trainer's share of all CPU time", value: trainerShare(LONE), unit: '%', atMost: 10 },
       { what: 'The same by shared memory', value: trainerShare(SHARED_MEMORY), unit: '%', atMost: 10 },
-      { what: `Workers' CPU time for ${TRAINERS} trainers against one`, value: ratioOf(MANY, LONE, 'workerCpu'), atMost: 1.25 },
+      {
+        what: `Workers' CPU time for ${TRAINERS} trainers against one`,
+        value: ratioOf(MANY, LONE, 'workerCpu'),
+        atMost: 1.25,
+      },
       {
         what: `Bytes to each of ${TRAINERS} trainers against its part of all`,
         value: (figures) => TRAINERS * ratioOf(MANY, LONE, 'receivedMb')(figures),
         atMost: 1.05,
       },
       ...targets,
-      { what: 'Time to the first batch, resumed at 90% against 10%', value: within(LONE, 'lateMs', 'earlyMs'), atMost: 1.5 },
+      {
+        what: 'Time to the first batch, resumed at 90% against 10%',
+        value: within(LONE, 'lateMs', 'earlyMs'),
+        atMost: 1.5,
+      },
       { what: "The trainer's peak against a tenth of the data", value: ratioOf(LONE, TENTH, 'readerMb'), atMost: 1.2 },
       { what: "A worker's peak against a tenth of the data", value: ratioOf(LONE, TENTH, 'workerMb'), atMost: 1.2 },
     ],
@@ -209,6 +227,11 @@ export const OFFLOAD_WORKLOADS = [
     usesPython: true,
     prepare: images.prepare,
     skip: images.skip,
-    targets: [{ what: 'Bytes between workers against those delivered', value: within(LONE, 'betweenMb', 'receivedMb'), atMost: 0.2 }],
+    cases: { [RESIZED]: epoch('shards', { shards: SHARDS / 4, resized: true }) },
+    targets: [LONE, RESIZED].map((label) => ({
+      what: `Bytes between workers against those delivered, ${label === LONE ? 'as uint8 crops' : 'as float32'}`,
+      value: within(label, 'betweenMb', 'receivedMb'),
+      atMost: 0.2,
+    })),
   }),
 ];

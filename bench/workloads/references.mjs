@@ -49,5 +49,8 @@ export const references = {
     ]),
   ),
   columns: { rate: 'Numbers a second' },
-  targets: names.map((name) => ({ what: `Rate against local iteration: ${name}`, value: ratioOf(name, `${name}, local`) })),
+  targets: names.map((name) => ({
+    what: `Rate against local iteration: ${name}`,
+    value: ratioOf(name, `${name}, local`),
+  })),
 };

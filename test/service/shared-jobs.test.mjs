@@ -163,11 +163,18 @@ for (const mode of ['distributed_epoch', 'parallel_epochs']) {
   t.test(`${mode}: a reader that joins a part-read epoch is told so, unless others are in it`, async (t) => {
     const job = newJob(mode);
     const boards = range(3).map(noticeBoard);
-    const readers = boards.map(({ onNotice }) => Dataset.range(1000).distribute({ ...job, onNotice }).iterator());
+    const readers = boards.map(({ onNotice }) =>
+      Dataset.range(1000)
+        .distribute({ ...job, onNotice })
+        .iterator(),
+    );
     for (const reader of readers.slice(0, 2)) await read(reader, 5);
     for (const reader of readers.slice(0, 2)) await reader.return();
     await read(readers[2]);
-    t.strictSame(boards.map(({ notices }) => notices.length), [0, 0, 1]);
+    t.strictSame(
+      boards.map(({ notices }) => notices.length),
+      [0, 0, 1],
+    );
     t.match(boards[2].notices[0], /only the rest of an epoch.*new jobName/);
   });
 }

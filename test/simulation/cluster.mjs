@@ -47,7 +47,14 @@ export class Cluster {
   }
 
   /** `onElement` hears the position of each element that a function starts on. */
-  startWorker({ address = `worker${this.workers.length}:1`, threads = 1, workMs = 1, onElement, maxAbsentBytes, maxHeldBytes } = {}) {
+  startWorker({
+    address = `worker${this.workers.length}:1`,
+    threads = 1,
+    workMs = 1,
+    onElement,
+    maxAbsentBytes,
+    maxHeldBytes,
+  } = {}) {
     const machine = Object.assign(new Machine(this.world, address), { address, workMs });
     this.world.log(`${address} starts`);
     const env = this.network.environmentOf(machine);

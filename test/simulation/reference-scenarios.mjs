@@ -35,8 +35,16 @@ const PIPELINES = [
       .map(withTokens)
       .bucketByLength({ boundaries: [3, 6], batchSize: 4 })
       .map(({ x }) => x),
-  (size) => families(size).batch(2).cache().map(({ data }) => data[0]).repeat(2),
-  (size) => families(size).interleave((x) => [x, x + 0.5], 3).batch(5),
+  (size) =>
+    families(size)
+      .batch(2)
+      .cache()
+      .map(({ data }) => data[0])
+      .repeat(2),
+  (size) =>
+    families(size)
+      .interleave((x) => [x, x + 0.5], 3)
+      .batch(5),
 ];
 
 const drawPipeline = ({ random }) => random.pick(PIPELINES)(20 * random.integer(1, 20));
@@ -82,7 +90,12 @@ export const REFERENCE_SCENARIOS = {
       const reader = cluster.addReader();
       const mine = pipeline.shard(trainers, index, { dropRemainder: true });
       await world.sleep(random.pick([0, 0, 3000]));
-      const reading = consumeResuming(cluster, reader, mine.distribute({ ...reader.options, ...bounds(world) }), struck);
+      const reading = consumeResuming(
+        cluster,
+        reader,
+        mine.distribute({ ...reader.options, ...bounds(world) }),
+        struck,
+      );
       if (index === 0 || random.chance(0.7)) return reading.then(() => reader.got);
       await world.sleep(random.between(0, 1500));
       return cluster.kill(reader, random.chance(0.25));
@@ -91,7 +104,12 @@ export const REFERENCE_SCENARIOS = {
     const sequence = await locally(cluster, pipeline);
     const steps = count(Math.floor(sequence.length / trainers));
     for (const [index, own] of got.entries())
-      if (own) assert.deepEqual(own, steps.map((step) => sequence[step * trainers + index]), `trainer ${index}`);
+      if (own)
+        assert.deepEqual(
+          own,
+          steps.map((step) => sequence[step * trainers + index]),
+          `trainer ${index}`,
+        );
     await assertNothingHeld(cluster);
     return struck;
   },
@@ -124,7 +142,9 @@ export const REFERENCE_SCENARIOS = {
     const struck = startTroubledCluster(cluster, [], { onElement, leastWorkers: 5 });
     cluster.network.lossRate = 0;
     const reader = cluster.addReader();
-    const passes = Dataset.range(size).map((x) => x).repeat();
+    const passes = Dataset.range(size)
+      .map((x) => x)
+      .repeat();
     const dataset = Dataset.sample([passes]).batch(2).distribute(reader.options);
     await assert.rejects(consume(cluster, reader, dataset, { stepMs: 0 }), {
       code: 'ABORTED',

@@ -56,7 +56,10 @@ inFull(t).test('recovery that is broken on purpose is caught', async (t) => {
     function () {
       return Object.assign(use.call(this), { first: 0 });
     };
-  await t.rejects(failsWith(Pin.prototype, 'use', forgetPlace, 'holderDies'), 'taking a chunk for the first of its rows');
+  await t.rejects(
+    failsWith(Pin.prototype, 'use', forgetPlace, 'holderDies'),
+    'taking a chunk for the first of its rows',
+  );
 
   const forgetCursor = (record) =>
     function (changes) {

@@ -133,6 +133,10 @@ export class PackedBlock extends Block {
 export function asPacked(block: Block): PackedBlock {
   if (block instanceof PackedBlock) return block;
   const arrays = block.views() as NDArray<'uint8'>[];
-  const parts = arrays.map(({ data }) => ({ bytes: data, starts: Float64Array.of(0), ends: Float64Array.of(data.length) }));
+  const parts = arrays.map(({ data }) => ({
+    bytes: data,
+    starts: Float64Array.of(0),
+    ends: Float64Array.of(data.length),
+  }));
   return new PackedBlock(packTogether(parts), block, true).withCheckpoint(block.checkpoint);
 }

@@ -134,7 +134,10 @@ function decoding({ args, files }: NodeOf<'records'>): Kernel {
     let viewed = false;
     for (let at = 0; at < block.length; at += step) {
       const part = (numbers: Float64Array): Float64Array => numbers.subarray(at, at + step);
-      const rows = (decode ??= recordDecoder(args, files))({ bytes, starts: part(starts), ends: part(ends) }, part(index));
+      const rows = (decode ??= recordDecoder(args, files))(
+        { bytes, starts: part(starts), ends: part(ends) },
+        part(index),
+      );
       viewed ||= rows.shared === true || 'records' in rows.content;
       yield blockOf(rows, { index: part(index), pass: part(pass) }).withCheckpoint(block.checkpointAt(at));
       await breathe(run);

@@ -3,6 +3,7 @@ import { workerMethods } from '../../rpc/protocol';
 import { hashText } from '../../engine/random/keys';
 import { Scope } from '../../util/signals';
 import type { Job } from '../job';
+import type { SplitAssigner } from '../splits/split-assigner';
 import { homeOf } from './homes';
 
 /** Without an answer the reader cuts as it proposed, which at worst has some work done twice. */
@@ -53,4 +54,17 @@ export class AgreedCuts {
       agreed && Number.isSafeInteger(agreed.units) && agreed.units > 0 && agreed.end > start ? agreed : proposal;
     this.#asking = false;
   }
+}
+
+/** Takes a stage's units in order, as `cuts` says. */
+export function agreedAssigner(first: number, units: number, cuts: AgreedCuts): SplitAssigner {
+  let next = first;
+  return {
+    shared: false,
+    next(wantedUnits, open, onChange) {
+      if (next >= units) return null;
+      const [start, end] = [next, cuts.endOf(next, wantedUnits, onChange)];
+      return end === undefined ? undefined : open({ start, end: (next = Math.min(units, end)), skip: 0 });
+    },
+  };
 }

@@ -24,7 +24,7 @@ import { type OfficeOptions, TicketOffice } from './ticket-office';
 import { WorkerHolders } from './worker-holders';
 
 /** Elements that are ready wait as well on the workers, so tickets that only fetch them need cover only the link. */
-const COPYING_BYTES = 64 << 20;
+const COPYING_BYTES = 32 << 20;
 
 async function* inOrder(feed: SplitFeed, office: TicketOffice, run: Run): Blocks {
   for (let cursor; (cursor = await nextCursor(feed, office));) {
@@ -89,7 +89,8 @@ export async function* readTickets(
     pace,
     dense: true,
     units,
-    budget: (bytes) => (office.onlyCopies && job.args.maxBufferedBytes === undefined ? Math.min(bytes, COPYING_BYTES) : bytes),
+    budget: (bytes) =>
+      office.onlyCopies && job.args.maxBufferedBytes === undefined ? Math.min(bytes, COPYING_BYTES) : bytes,
     maxUnits: maxUnitsOf(stage.node),
     leastUnits: (budget) => Math.min(office.worthwhileUnits(pace), budget / 4 / Math.max(1, pace.bytesOf(1))),
     call(peer, split, whole, callOptions) {

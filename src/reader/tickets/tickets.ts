@@ -11,6 +11,8 @@ import { HeldChunk } from './chunks';
 import { rankByKey } from './homes';
 import type { Locations } from './locations';
 
+const MAX_LOOK_UPS = 16;
+
 /** The worker that holds most of some elements. */
 export function mainHolderOf(block: ReferenceBlock): { holder?: Peer; share: number; computes: boolean } {
   const bytesByHolder = new Map<Peer | undefined, number>();
@@ -66,19 +68,19 @@ export class Ticket {
     return this.#block.slice(start - this.first, end - this.first);
   }
 
-  /** It runs where its elements are, unless that worker is full and the work is worth the move. Readers that
-   * share it cannot go by their own loads, and go by `home`. `neighbour` makes the elements before these. */
-  rank(home?: number, neighbour?: Peer): Rank {
+  /**
+   * It runs where its elements are, unless that worker is full and the work is worth the move; then `otherwise` chooses.
+   * Readers that share it cannot go by their own loads, and go by `home`.
+   */
+  rank(home?: number, otherwise = byLoad): Rank {
     const { holder, share, computes } = this.main;
-    if (home !== undefined && !this.#recoveredFor) {
-      const byKey = rankByKey(home);
-      return (peer, load) => (peer === holder && !computes ? 0 : byKey(peer, load));
-    }
-    return (peer, load) => {
-      if (this.#recoveredFor) return peer === this.#recoveredFor ? 0 : (1 + byLoad(peer, load)) / 2;
-      const stays = peer === holder && (computes ? load < 1 && share > 1 / 2 : share > 1 / 3 || load < 1);
-      return stays ? 0 : peer === neighbour && load < 1 ? 1 / 4 : (1 + byLoad(peer, load)) / 2;
+    const suits = (peer: Peer, load: number): boolean => {
+      if (this.#recoveredFor) return peer === this.#recoveredFor;
+      if (home !== undefined) return peer === holder && !computes;
+      return peer === holder && (computes ? load < 1 && share > 1 / 2 : share > 1 / 3 || load < 1);
     };
+    const rest = home === undefined ? otherwise : rankByKey(home);
+    return (peer, load) => (suits(peer, load) ? 0 : (1 + rest(peer, load)) / 2);
   }
 
   async recover(locations: Locations, peer: Peer, missing: Missing): Promise<void> {
@@ -108,5 +110,3 @@ export class Ticket {
     return (await Promise.all(lookUps.slice(0, MAX_LOOK_UPS).map((lookUp) => lookUp()))).flat();
   }
 }
-
-const MAX_LOOK_UPS = 16;

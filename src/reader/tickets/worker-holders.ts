@@ -19,13 +19,13 @@ import type { Diagnosis } from '../../rpc/wait-monitor';
 import { shortHash } from '../../graph/signature';
 import { onAbort } from '../../util/signals';
 import { bufferBudget, type Job } from '../job';
-import type { Peer } from '../roster';
 import { Pace } from '../splits/pace';
 import { localAssigner, type SplitAssigner } from '../splits/split-assigner';
 import { SplitFeed } from '../splits/split-feed';
 import { describeUnits, maxUnitsOf } from '../splits/stage-splits';
 import type { Workload } from '../splits/workload';
-import { AgreedCuts } from './agreed-cuts';
+import { agreedAssigner, AgreedCuts } from './agreed-cuts';
+import { BatchLocality } from './batch-locality';
 import { RowSource } from './chunks';
 import { blocksOf, nextCursor } from './cursors';
 import { firstPassesOf } from './first-passes';
@@ -35,41 +35,10 @@ import type { Pins } from './pins';
 import { PlannedQueue } from './planned-queue';
 import { TicketOffice } from './ticket-office';
 
-/** Workers hold elements twice as far ahead as the reader buffers them. */
-const HELD_PER_BUFFERED = 2;
-/** Elements are made in runs of so many batches, as a batch that spans two runs is partly fetched. */
-const BATCHES_PER_RUN = 4;
-
 /** Records are found many times faster than anything is made of them, so few need to be at hand. */
 const RAW_SHARE = 1 / 8;
-
-/** Gives a worker one run for each of its threads in a row, so that fewer batches span two workers. */
-class Streak {
-  #last: Peer | undefined;
-  #length = 0;
-
-  /** The worker whose turn goes on. */
-  get peer(): Peer | undefined {
-    return this.#last && this.#length < this.#last.threads ? this.#last : undefined;
-  }
-
-  add(peer: Peer): void {
-    this.#length = peer === this.peer ? this.#length + 1 : 1;
-    this.#last = peer;
-  }
-}
-
-function agreedAssigner(first: number, units: number, cuts: AgreedCuts): SplitAssigner {
-  let next = first;
-  return {
-    shared: false,
-    next(wantedUnits, open, onChange) {
-      if (next >= units) return null;
-      const [start, end] = [next, cuts.endOf(next, wantedUnits, onChange)];
-      return end === undefined ? undefined : open({ start, end: (next = Math.min(units, end)), skip: 0 });
-    },
-  };
-}
+/** For large batches, workers may hold so many times what the reader buffers. */
+const MOST_HELD_PER_BUFFERED = 2;
 
 /** Has a job's workers make and hold the elements that a plan refers to. */
 export class WorkerHolders implements Holders {
@@ -95,29 +64,32 @@ export class WorkerHolders implements Holders {
     return undefined;
   }
 
-  /** What workers may hold ahead, given what the reader may buffer. */
-  readonly heldBudget = (readerBytes: number): number =>
-    Math.min(this.pins.room, (this.job.args.maxBufferedBytes === undefined ? HELD_PER_BUFFERED : 1) * readerBytes);
-
   openFeed(stage: SplitStage, steps: number, run: Run, first: number): Feed {
     const { node, units } = stage;
     const { request, name, shares, pace } = this.#prepare(node, run, 'splits');
     const homeOf = (start: number): number | undefined => (shares ? mix(hashText(name), start) : undefined);
+    // Only a position is about one element.
+    const locality = new BatchLocality(pace, this.job.roster, (stage.kind === 'indexed' && run.together) || 0);
     const positionsOf = (start: number, end: number): Promise<number[]> =>
       sourcePositions(stage, start, end, { ...run, holders: undefined });
     const workload: Workload = {
       ...{ pace, units, shares, dense: false, held: true, positionsOf },
-      budget: (bytes) => this.heldBudget(bytes) * (steps === 0 && stage.late().raw ? RAW_SHARE : 1),
+      budget: (bytes) => this.#heldBudget(bytes, locality) * (steps === 0 && stage.late().raw ? RAW_SHARE : 1),
       maxUnits: cycleOf(stage) ? 1 : maxUnitsOf(node),
       repeating: hasFunctions(node) && this.job.args.jobName === undefined ? node : undefined,
-      leastUnits: stage.kind === 'indexed' ? this.#leastUnits(pace, run) : undefined,
+      leastUnits: (budget) => locality.leastUnits(budget),
       call: (peer, { start, end, skip }, whole, options) => {
-        const source = new RowSource({ ...request, start, end, steps }, undefined, homeOf(whole.start), () =>
-          positionsOf(start, end), node
+        locality.given(peer);
+        const source = new RowSource(
+          { ...request, start, end, steps },
+          undefined,
+          homeOf(whole.start),
+          () => positionsOf(start, end),
+          node,
         );
         return this.locations.call(peer, source, { ...options, from: skip, urgent: !pace.known });
       },
-      rank: shares ? ({ start }) => rankByKey(homeOf(start) ?? 0) : undefined,
+      rank: ({ start }) => (shares ? rankByKey(homeOf(start) ?? 0) : locality.rank()),
       describe: (start, end) => describeUnits('input', start, end),
     };
     const agrees = shares && workload.maxUnits > 1;
@@ -139,14 +111,15 @@ export class WorkerHolders implements Holders {
       firstPasses: firstPassesOf(job, node),
       cuts: shares && !singly ? new AgreedCuts(job, name, run.signal) : undefined,
     });
-    const streak = new Streak();
+    const locality = new BatchLocality(pace, job.roster, run.together ?? 0);
     const homeOf = ({ start }: Split): number | undefined => (shares ? mix(hashText(name), start) : undefined);
     const workload: Workload = {
-      ...{ pace, units: Infinity, shares, dense: false, held: true, budget: this.heldBudget },
+      ...{ pace, units: Infinity, shares, dense: false, held: true },
+      budget: (bytes) => this.#heldBudget(bytes, locality),
       maxUnits: singly ? 1 : maxUnitsOf(node),
-      leastUnits: (budget) => Math.max(this.#leastUnits(pace, run)(budget), office.worthwhileUnits(pace, run.sharers)),
+      leastUnits: (budget) => Math.max(locality.leastUnits(budget), office.worthwhileUnits(pace, run.sharers)),
       call(peer, { start, end, skip }, whole, options) {
-        streak.add(peer);
+        locality.given(peer);
         const ticket = office.ticketOf(whole);
         const source = new RowSource(
           { ...request, start, end, labelled },
@@ -156,7 +129,7 @@ export class WorkerHolders implements Holders {
         );
         return locations.call(peer, source, { ...options, from: skip, urgent: !pace.known });
       },
-      rank: (whole) => office.ticketOf(whole).rank(homeOf(whole), streak.peer),
+      rank: (whole) => office.ticketOf(whole).rank(homeOf(whole), locality.rank()),
       recover: (whole, peer, missing) => office.ticketOf(whole).recover(locations, peer, missing),
       onSettled: (whole) => office.settle(whole),
       describe: (start, end) => describeUnits('input', start, end),
@@ -182,7 +155,8 @@ export class WorkerHolders implements Holders {
     const home = hashText(this.#digestOf(node));
     const positionsOf = (): Promise<number[]> => Promise.resolve([]);
     const workload: Workload = {
-      ...{ pace, units: Infinity, maxUnits: 1, dense: false, held: true, budget: this.heldBudget, positionsOf },
+      ...{ pace, units: Infinity, maxUnits: 1, dense: false, held: true, positionsOf },
+      budget: (bytes) => this.#heldBudget(bytes),
       call: (peer, { start, end, skip: from }, _whole, options) => {
         const source = new RowSource({ ...request, start, end, whole: true }, undefined, home, positionsOf);
         return this.locations.call(peer, source, { ...options, from, urgent: true });
@@ -203,7 +177,13 @@ export class WorkerHolders implements Holders {
 
   /** A trainer's tickets pin the elements of the other shards that lie between its own. */
   ticketBudget(run: Run): number {
-    return ((run.share?.() ?? 1) * this.heldBudget(bufferBudget(this.job)) * (run.sharers ?? 1)) / this.sharers;
+    return ((run.share?.() ?? 1) * this.#heldBudget(bufferBudget(this.job)) * (run.sharers ?? 1)) / this.sharers;
+  }
+
+  /** What workers may hold ahead, given what the reader may buffer. */
+  #heldBudget(readerBytes: number, locality?: BatchLocality): number {
+    const most = this.job.args.maxBufferedBytes ?? MOST_HELD_PER_BUFFERED * readerBytes;
+    return Math.min(this.pins.room, most, Math.max(readerBytes, locality?.wantedBytes ?? 0));
   }
 
   #digestOf(node: GraphNode): string {
@@ -218,15 +198,6 @@ export class WorkerHolders implements Holders {
     this.sharers = Math.max(this.sharers, sharers);
     const name = shares ? `${this.#digestOf(node)} ${shortHash([this.pins.member.cohort, kind, plainKeys(keys)])}` : '';
     return { request: { node: place, keys, sharers: shares ? sharers : 0 }, name, shares, pace };
-  }
-
-  #leastUnits(pace: Pace, { together = 0 }: Run): (budgetBytes: number) => number {
-    // Every thread must still have room for a run.
-    return (budgetBytes) =>
-      Math.min(
-        BATCHES_PER_RUN * together,
-        (0.75 * budgetBytes) / this.job.roster.threads / Math.max(1, pace.bytesOf(1)),
-      );
   }
 
   #feedOf(workload: Workload, run: Run, assigner: SplitAssigner): SplitFeed {

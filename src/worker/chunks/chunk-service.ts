@@ -24,7 +24,7 @@ type HoldStream = ServerStream<typeof methods.holdRows>;
 /** Requests with one name give the same rows. `digest` is that of the graph up to their node. */
 function nameOfRows(request: Wire.HoldRowsRequest, readerId: string, digest: string): string {
   const { work, split, recipe, whole, steps, labelled, sharers } = request;
-  const rows = recipe ? (request.name || [readerId, request.hold]) : [split?.start, split?.end, whole, steps];
+  const rows = recipe ? request.name || [readerId, request.hold] : [split?.start, split?.end, whole, steps];
   const manner = [plainKeys(work?.keys), work?.traceFiles, work?.byId, labelled];
   return native.fingerprint([sharers > 0 ? '' : readerId, digest, rows, manner]);
 }
@@ -101,7 +101,10 @@ export class ChunkService {
     stream.call.watch('done', () => scope.close());
     try {
       let [row, credit] = [aCount(request.split?.skip, 'the offset in a split'), request.creditBytes];
-      const bytes = Math.max(LEAST_CHUNK_BYTES, Math.min(request.sharers > 1 ? SHARED_CHUNK_BYTES : CHUNK_BYTES, credit / 2));
+      const bytes = Math.max(
+        LEAST_CHUNK_BYTES,
+        Math.min(request.sharers > 1 ? SHARED_CHUNK_BYTES : CHUNK_BYTES, credit / 2),
+      );
       for (let number = 0; row < (request.until || Infinity); number++) {
         while (credit <= 0) {
           const message = await stream.read();

@@ -25,7 +25,11 @@ async function resumeAfter(t, build, count) {
   return { state, calls: made, expected };
 }
 
-const file = write(upTo(40_000).map((id) => `${id}\n`).join(''));
+const file = write(
+  upTo(40_000)
+    .map((id) => `${id}\n`)
+    .join(''),
+);
 
 t.test('a map does not run again on what a shuffled file has given', async (t) => {
   const shuffled = () => Dataset.jsonLines(file, { splitBytes: 2000 }).shuffle({ seed: 1, bufferSize: 10_000 });
@@ -42,11 +46,21 @@ t.test('nor on what a shard or a skip leaves out', async (t) => {
 });
 
 t.test('a mix of 100 corpora has a place in each', async (t) => {
-  const shard = (corpus, part) => write(gzipSync(upTo(40).map((row) => `"${corpus} ${part} ${row}"\n`).join('')));
+  const shard = (corpus, part) =>
+    write(
+      gzipSync(
+        upTo(40)
+          .map((row) => `"${corpus} ${part} ${row}"\n`)
+          .join(''),
+      ),
+    );
   const corpora = upTo(100).map((corpus) => Dataset.jsonLines(upTo(4).map((part) => shard(corpus, part))));
   const small = corpora.map((corpus, seed) => corpus.shuffle({ seed, bufferSize: 10 }).repeat());
   const build = (calls) =>
-    Dataset.sample([Dataset.range(1e9).filter((x) => calls.push(x)), ...small], { seed: 1, weights: [900, ...small.map(() => 1)] });
+    Dataset.sample([Dataset.range(1e9).filter((x) => calls.push(x)), ...small], {
+      seed: 1,
+      weights: [900, ...small.map(() => 1)],
+    });
   const { calls, state } = await resumeAfter(t, build, 100_000);
   t.ok(calls.length < 20_000 && calls[0] > 70_000, `${calls.length} calls, from ${calls[0]} on`);
   t.ok(JSON.stringify(state).length < 100 * 150);
@@ -59,7 +73,10 @@ t.test('a rare bucket does not take a resume back to its oldest element', async 
       .map((x) => (calls.push(x), x))
       .bucketByLength({ boundaries: [1], batchSize: [100, rare.length], length: (x) => Number(rare.includes(x)) });
   const { calls, state, expected } = await resumeAfter(t, build, 1400);
-  t.ok(expected.some((batch) => batch.join() === rare.join()), 'the rare batch is among those compared');
+  t.ok(
+    expected.some((batch) => batch.join() === rare.join()),
+    'the rare batch is among those compared',
+  );
   t.ok(calls.length < 1000, `${calls.length} calls`);
 
   const sent = () =>

@@ -316,7 +316,9 @@ t.test('toTfjs() saves the place after the last batch that the model was given, 
     size: dataset.size,
     async iterator() {
       const iterator = await dataset.iterator();
-      return { next: () => iterator.next().then((next) => (next.done || seen.push(next.value.xs.dataSync()[0]), next)) };
+      return {
+        next: () => iterator.next().then((next) => (next.done || seen.push(next.value.xs.dataSync()[0]), next)),
+      };
     },
   });
 
@@ -325,7 +327,12 @@ t.test('toTfjs() saves the place after the last batch that the model was given, 
   keep();
   await model.fitDataset(watched(first), { epochs: 3, verbose: 0, callbacks: { onBatchEnd: keep, onEpochEnd: keep } });
   const all = seen.splice(0);
-  for (const [at, place] of [[0, [0, 0]], [14, [1, 3]], [10, [0, 10]], [11, [1, 0]]]) {
+  for (const [at, place] of [
+    [0, [0, 0]],
+    [14, [1, 3]],
+    [10, [0, 10]],
+    [11, [1, 0]],
+  ]) {
     const resume = states[at];
     t.strictSame([resume.epoch, resume.delivered], place);
     const resumed = build({ resume });

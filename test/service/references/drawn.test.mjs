@@ -44,10 +44,13 @@ function stepsFor(sequence, { trainers, size }, index) {
 
 /** Local iteration says what the arrays cannot, such as a shuffle's order, once it has agreed with all that they can. */
 async function sequenceOf({ dataset, items, known }) {
-  const sequence = await dataset.shard(1, 0).toArray().catch((error) => {
-    if (!error.message.startsWith('The epoch has no element')) throw error;
-    return undefined;
-  });
+  const sequence = await dataset
+    .shard(1, 0)
+    .toArray()
+    .catch((error) => {
+      if (!error.message.startsWith('The epoch has no element')) throw error;
+      return undefined;
+    });
   const found = (sequence ?? []).map(Math.floor);
   if (known === ORDER) assert.deepEqual(found, items);
   if (known === MULTISET) assert.deepEqual(sorted(found), sorted(items));
@@ -74,10 +77,11 @@ async function check({ file, rows, chain, seed, stints }) {
         .iterator(from),
     );
     // A trainer whose few elements all failed is told so, which is no part of this test.
-    const take = (iterator, count) => pull(iterator, count).catch((error) => {
-      if (!error.message.startsWith('The epoch has no element')) throw error;
-      return [];
-    });
+    const take = (iterator, count) =>
+      pull(iterator, count).catch((error) => {
+        if (!error.message.startsWith('The epoch has no element')) throw error;
+        return [];
+      });
     const firsts = await Promise.all(iterators.map((iterator) => take(iterator, 1)));
     const kills = victim !== null && at === 0;
     const restarted = kills && cluster.workers[victim].restart({ kill: true });
@@ -85,7 +89,11 @@ async function check({ file, rows, chain, seed, stints }) {
     const expected = upTo(trainers).map((index) => stepsFor(rest, stint, index).slice(0, most));
     from = { resume: viaJson(iterators[seed % trainers].state()) };
     await Promise.all([restarted, ...iterators.map((iterator) => iterator.return())]);
-    assert.deepEqual(firsts.map((first, index) => [...first, ...others[index]]), expected, `stint ${at}`);
+    assert.deepEqual(
+      firsts.map((first, index) => [...first, ...others[index]]),
+      expected,
+      `stint ${at}`,
+    );
     rest = expected[0].length < most ? [] : rest.slice(most * trainers * size);
     seen.kills += Number(kills);
     seen.resumes += Number(at > 0);
@@ -94,6 +102,8 @@ async function check({ file, rows, chain, seed, stints }) {
 }
 
 t.test('every trainer gets its steps of the one sequence', async (t) => {
-  await t.resolves(fc.assert(fc.asyncProperty(trials, check), { ...cases(SHORT ? 12 : 60), unbiased: true, endOnFailure: true }));
+  await t.resolves(
+    fc.assert(fc.asyncProperty(trials, check), { ...cases(SHORT ? 12 : 60), unbiased: true, endOnFailure: true }),
+  );
   t.ok(seen.kills > 0 && seen.resumes > 0 && seen.elements > 0, JSON.stringify(seen));
 });

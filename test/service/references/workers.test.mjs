@@ -20,7 +20,9 @@ function away(x) {
   return x;
 }
 
-const lines = range(400).map((id) => `${id}\n`).join('');
+const lines = range(400)
+  .map((id) => `${id}\n`)
+  .join('');
 const [plainFile, packedFile] = [write(lines), write(gzipSync(lines))];
 const INPUTS = {
   filtered: (fn) => Dataset.range(400).filter((x) => fn(x) % 7 > 0),
@@ -31,14 +33,23 @@ const INPUTS = {
 const first = ({ data }) => data[0];
 const OPERATORS = {
   batch: (input) => input.batch(8).map(ops.scale(2)).map(first),
-  ignoreErrors: (input, fn) => input.map((x) => (x % 9 ? fn(x) : x.no.such)).ignoreErrors().batch(8).map(first),
+  ignoreErrors: (input, fn) =>
+    input
+      .map((x) => (x % 9 ? fn(x) : x.no.such))
+      .ignoreErrors()
+      .batch(8)
+      .map(first),
   bucketByLength: (input, fn) => input.bucketByLength({ boundaries: [3], batchSize: 4, length: (x) => fn(x) % 5 }),
   'take, skip and repeat': (input) => input.skip(3).take(50).repeat(3),
   'shard and filter': (input, fn) => input.shard(3, 1).filter(fn),
   shuffle: (input) => input.shuffle(),
   'zip and enumerate': (input) => Dataset.zip([input, input.skip(1)]).enumerate(5),
   concatenate: (input) => input.concatenate(input).concatenate(Dataset.range(3)),
-  flatMap: (input, fn) => input.batch(3).unbatch().flatMap((x) => [fn(x), x]),
+  flatMap: (input, fn) =>
+    input
+      .batch(3)
+      .unbatch()
+      .flatMap((x) => [fn(x), x]),
   interleave: (input, fn) => input.take(20).interleave((x) => Dataset.range(fn(x) % 4), 3),
   cache: (input) => input.batch(4).cache().prefetch().map(first),
 };
@@ -52,7 +63,10 @@ for (const [inputName, input] of Object.entries(INPUTS)) {
       need.call(this, rows);
     });
     for (const [name, operator] of Object.entries(OPERATORS)) {
-      const build = (fn) => operator(input(fn), fn).map((x, { random }) => [fn(x), random()]).withOptions({ seed: 1 });
+      const build = (fn) =>
+        operator(input(fn), fn)
+          .map((x, { random }) => [fn(x), random()])
+          .withOptions({ seed: 1 });
       const expected = await read(build((x) => x));
       t.strictSame(await read(build(away).distribute({ service, onNotice() {} })), expected, name);
       t.strictSame([...needed.values()].filter(Boolean), [], `${name}: rows that were never let go`);
@@ -67,11 +81,17 @@ t.test('nor does one of a registered dataset', async (t) => {
 });
 
 t.test('the last widening cast gives the same values, and explain() shows where it may run', async (t) => {
-  const pixels = Dataset.range(40).filter(Boolean).map((x) => new Uint8Array(50_000).fill(x));
+  const pixels = Dataset.range(40)
+    .filter(Boolean)
+    .map((x) => new Uint8Array(50_000).fill(x));
   const scaled = pixels.batch(2).map(ops.scale(1 / 255));
   const sums = (dataset) => read(dataset.map(({ dtype, data }) => [dtype, data.length, data.at(-1)]));
   t.strictSame(await sums(scaled.distribute({ service })), await sums(scaled));
-  const places = scaled.distribute({ service }).explain().split('\n').map((line) => line.split(/ {2,}/)[0]);
+  const places = scaled
+    .distribute({ service })
+    .explain()
+    .split('\n')
+    .map((line) => line.split(/ {2,}/)[0]);
   t.strictSame(places, ['runs on', 'workers', 'workers', 'workers', 'workers', 'reader if it widens', 'reader']);
 });
 
@@ -82,8 +102,15 @@ t.test('a batch whose list of elements is larger than a message arrives whole', 
 });
 
 t.test('an endless child is held a chunk at a time', async (t) => {
-  const endless = Dataset.range(2).batch(1).unbatch().skip(1).flatMap(() => Dataset.range(Infinity));
-  t.strictSame(await read(endless.batch(2).distribute({ service }).take(2)), [[0, 1], [2, 3]]);
+  const endless = Dataset.range(2)
+    .batch(1)
+    .unbatch()
+    .skip(1)
+    .flatMap(() => Dataset.range(Infinity));
+  t.strictSame(await read(endless.batch(2).distribute({ service }).take(2)), [
+    [0, 1],
+    [2, 3],
+  ]);
 });
 
 t.test('the budget is for the whole pipeline, however many inputs it mixes', async (t) => {
@@ -101,7 +128,9 @@ t.test('the budget is for the whole pipeline, however many inputs it mixes', asy
 t.test('a worker holds no more than maxHeldBytes', async (t) => {
   const small = await startCluster(t, { workers: 0 });
   await small.addWorker({ maxHeldBytes: 4 << 20 });
-  const rows = Dataset.range(400).map((id) => ({ id, x: new Uint8Array(50_000) })).filter(Boolean);
+  const rows = Dataset.range(400)
+    .map((id) => ({ id, x: new Uint8Array(50_000) }))
+    .filter(Boolean);
   const idsOf = (dataset) => read(dataset.map(({ id }) => id));
   const windowed = rows.skip(0).shuffle({ seed: 1, bufferSize: 10 });
   t.strictSame(await idsOf(windowed.distribute({ service: small.target })), await idsOf(windowed));
