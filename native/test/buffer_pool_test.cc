@@ -36,6 +36,24 @@ TEST(BufferPool, ReusesMemoryForASimilarSize) {
   EXPECT_EQ(pool.stats().idle_bytes, 0U);
 }
 
+TEST(BufferPool, TakesASlightlyLargerBufferButNoMuchLargerOne) {
+  BufferPool pool(64 * kMiB, kNever);
+  pool.Allocate(5 * kMiB / 4);
+  EXPECT_EQ(pool.Allocate(kMiB).size, kMiB);
+  EXPECT_EQ(pool.stats().idle_bytes, 5 * kMiB / 4);
+  pool.Allocate(kMiB / 2);
+  EXPECT_EQ(pool.stats().idle_bytes, 7 * kMiB / 4);
+}
+
+TEST(BufferPool, GivesBackIdleBuffersOfOneSizeAsItNeedsAnother) {
+  BufferPool pool(256 * kMiB, kNever);
+  std::vector<Buffer> buffers(64);
+  for (Buffer& buffer : buffers) buffer = pool.Allocate(kMiB);
+  buffers.assign(16, {});
+  for (Buffer& buffer : buffers) buffer = pool.Allocate(2 * kMiB);
+  EXPECT_EQ(pool.stats().idle_bytes + pool.stats().live_bytes, 64 * kMiB);
+}
+
 TEST(BufferPool, DoesNotRecycleMemoryUnderASlice) {
   BufferPool pool(64 * kMiB, kNever);
   const Bytes bytes = Noise(kMiB);

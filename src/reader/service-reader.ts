@@ -40,7 +40,7 @@ function explainEmptiness({ args: { jobName }, isFirstRead, onNotice }: JobConne
     onNotice(`Nothing is left of the first epoch of the job "${jobName}". For a new run, use a new jobName`);
 }
 
-function explainPartRead({ args: { jobName }, onNotice }: JobConnection): void {
+function explainPartRead({ args: { jobName = '' }, onNotice }: JobConnection): void {
   onNotice(
     `This reader gets only the rest of an epoch of the job "${jobName}", which earlier readers began and left. For a new run, use a new jobName`,
   );

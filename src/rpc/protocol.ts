@@ -65,6 +65,12 @@ export interface ChunkSummary {
   labels?: NDArray<'uint32'>;
 }
 
+/** How many bytes a worker can hold for one reader, and how many pinned chunks it has ever dropped for want of more. */
+export interface Room {
+  bytes: number;
+  evictions: number;
+}
+
 /** Why a recipe could not be followed. A key has its holder's id before it, and a space between. */
 export interface Missing {
   keys: string[];
@@ -88,8 +94,7 @@ export interface WorkerFrame {
   notReady?: string;
   elementSpec?: string;
   held?: ChunkSummary;
-  /** How many bytes it can hold for this reader. */
-  room?: number;
+  room?: Room;
   missing?: Missing;
 }
 

@@ -4,6 +4,7 @@ import { randomBytes } from 'node:crypto';
 import { readdirSync, readFileSync } from 'node:fs';
 import t from 'tap';
 import { Dataset } from 'tensorfeed';
+import { stageOf } from '../dataset/helpers.mjs';
 import { range } from '../support/service.mjs';
 import { all, fileMaker, needsPublicFiles, npyBytes, PACKERS, publicFile } from './helpers.mjs';
 
@@ -153,7 +154,8 @@ t.test('archives, stored or compressed, are one dataset in any order', async (t)
   const shuffled = await all(Dataset.npz(paths).shuffle({ seed: 1 }));
   t.equal(JSON.stringify(shuffled), JSON.stringify(rowsOf(order)));
   const streamed = Dataset.npz(paths, { indexed: false });
-  t.match(streamed.explain(), /streamed +reader +9010/);
+  t.equal(stageOf(streamed), 'streamed');
+  t.equal(streamed.size, 9010);
   t.equal(JSON.stringify(await all(streamed)), JSON.stringify(rowsOf(range(9010))));
 });
 

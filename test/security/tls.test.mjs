@@ -1,4 +1,5 @@
 import { readFileSync } from 'node:fs';
+import { setTimeout as delay } from 'node:timers/promises';
 import t from 'tap';
 import { Dataset, DispatchServer, fromDatasetId, LocalCluster, registerDataset, WorkerServer } from 'tensorfeed';
 import { Session, TFConfigClusterResolver } from 'tensorfeed/cluster';
@@ -131,4 +132,22 @@ t.test('task servers, sessions and resolvers take a token and TLS', async (t) =>
   setEnv(t, { TF_CONFIG: JSON.stringify({ cluster: cluster.spec, task: { type: 'worker', index: 0 } }) });
   t.type(await new TFConfigClusterResolver(credentials).numAccelerators(), 'object');
   await t.rejects(new TFConfigClusterResolver({ tls: { ca } }).numAccelerators(), refusal(/A token is required/));
+});
+
+t.test('workers fetch from each other with their own certificate and token', async (t) => {
+  const pair = await startCluster(t, { workers: 2, tls: { ...server, clientCa: ca }, token: TOKEN });
+  const pids = Dataset.range(200)
+    .map(async () => (await delay(1), process.pid))
+    .filter(Boolean)
+    .batch(200);
+  const notices = [];
+  const options = {
+    service: pair.target,
+    token: TOKEN,
+    tls: { ca, ...ours.issue() },
+    onNotice: (text) => notices.push(text),
+  };
+  const [batch] = await pids.distribute(options).toArray();
+  t.equal(new Set(batch.data).size, 2, 'one batch has what both workers made');
+  t.strictSame(notices, []);
 });

@@ -170,11 +170,11 @@ async function* readBatches(node: Node, input: Stage, label: Labeller, run: Run,
   const { sizes, dropRemainder } = node.args;
   // Under coordinated reads a bucket fills a whole round, so that every consumer gets the same one.
   const batchesAtOnce = run.roundSize ?? 1;
-  const buckets = new Buckets([...sizes.map((size) => size * batchesAtOnce), 1], state);
+  const buckets = new Buckets(input, [...sizes.map((size) => size * batchesAtOnce), 1], state);
   // A part of a round would put every later round out of step.
   const flushes = !dropRemainder && batchesAtOnce === 1;
   const read = labelled(node, input, label, run, state[0], state[1]);
-  for await (const { bucket, members, state: before } of buckets.fill(input, run, read, flushes)) {
+  for await (const { bucket, members, state: before } of buckets.fill(run, read, flushes)) {
     let batches = members;
     if (bucket < sizes.length) {
       const group = Math.min(sizes[bucket], members.length);

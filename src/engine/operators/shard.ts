@@ -8,7 +8,6 @@ import { aBoolean, aSize, checkOptions, integerIn } from '../../util/checks';
 import { type Block, type Blocks, type Checkpoint, countFrom, START } from '../blocks/block';
 import { BlockReader, reading } from '../blocks/block-reader';
 import { failureOf } from '../blocks/gap';
-import { changeBlocks } from '../blocks/streams';
 import { gathered, reindex } from '../plan/compose';
 import { defineOperator } from '../plan/operator';
 import { type Gathered, type Indexed, isDense, type Run, type Stage } from '../plan/stage';
@@ -102,7 +101,8 @@ function ofPositions(node: Node, input: Indexed): Indexed {
 function readSteps(node: Node, input: Stage, outer: Run, from: Checkpoint): Blocks {
   const { count, index: own, pad } = node.args;
   // Every shard must cut the same sequence.
-  const run = count > 1 ? { ...outer, deterministic: true, sharers: count * (outer.sharers ?? 1) } : outer;
+  const run =
+    count > 1 ? { ...outer, deterministic: true, selective: true, sharers: count * (outer.sharers ?? 1) } : outer;
   const reader = new BlockReader(openStage(input, run, from));
   return reading([reader], async function* () {
     for (;;) {
@@ -110,7 +110,10 @@ function readSteps(node: Node, input: Stage, outer: Run, from: Checkpoint): Bloc
       const steps = await reader.take(count * Math.max(1, Math.floor(reader.run / count)));
       if (!steps) return;
       const [share, lacks] = [shareOf(node, steps.length), pad && steps.length <= own];
-      if (share === 0) return steps.drop();
+      if (share === 0) {
+        steps.drop();
+        return;
+      }
       let mine = steps.only(countFrom(lacks ? 0 : own, share, count));
       if (lacks) mine = run.holders ? deferred(node, [mine], run) : emptied(node, mine);
       yield mine.withCheckpoint([steps.checkpoint, 0]);

@@ -30,7 +30,9 @@ defineOperator('skip', {
     }
     const cardinality = input.cardinality === null ? null : Math.max(0, input.cardinality - count);
     return gathered<Checkpoint | null>(cardinality, null, async function* (run, from) {
-      const blocks = from ? openStage(input, run, from) : skipRows(openStage(input, run), count);
+      const blocks = from
+        ? openStage(input, run, from)
+        : skipRows(openStage(input, count > 0 ? { ...run, selective: true } : run), count);
       for await (const block of blocks) yield block.withCheckpoint([block.checkpoint, 0]);
     });
   },

@@ -203,6 +203,8 @@ export interface Run {
   readonly openRemotely?: (stage: Stage, run: Run) => Blocks;
   /** How many trainers divide these elements among them, by a later `shard`. */
   readonly sharers?: number;
+  /** A later operator leaves many of these elements out. */
+  readonly selective?: boolean;
   /** How many consecutive elements a later operator joins, so that they had best lie on one worker. */
   readonly together?: number;
   /** The part of the iteration's memory budget that this input may fill. Default: all. */

@@ -13,8 +13,9 @@ import { breathe, type Run } from '../plan/stage';
 import { timed } from '../run/timed';
 import type { HeldPart, Part, Recipe } from './recipe';
 
-/** What a recipe names. */
+/** A recipe, with what it names. */
 export interface Ingredients {
+  recipe: Recipe;
   nodes: readonly GraphNode[];
   /** Each is taken once. */
   held: Map<HeldPart, Block>;
@@ -62,7 +63,7 @@ function followPart(part: Part, ingredients: Ingredients, run: Run): Blocks {
   if (!kernel) throw badNode(part.kernel);
   return timed(node, { ...run, keys: plainKeys(part.keys) }, (inner) =>
     kernel(
-      part.inputs.map((input) => followRecipe(input, ingredients, inner)),
+      part.inputs.map((input) => followRecipe(ingredients, inner, input)),
       inner,
       part.detail,
     ),
@@ -99,8 +100,9 @@ async function* inTurn(parts: Part[], ingredients: Ingredients, run: Run): Block
   for (const part of parts) yield* followPart(part, ingredients, run);
 }
 
-/** Makes a recipe's elements. */
-export function followRecipe({ parts, order }: Recipe, ingredients: Ingredients, run: Run): Blocks {
+/** Makes the elements of one of a recipe's mixes. */
+export function followRecipe(ingredients: Ingredients, run: Run, mix = 0): Blocks {
+  const { parts, order } = ingredients.recipe[mix];
   if (!order) return parts.length === 1 ? followPart(parts[0], ingredients, run) : inTurn(parts, ingredients, run);
   return inOrder(
     parts.map((part) => followPart(part, ingredients, run)),

@@ -21,11 +21,11 @@ async function* referToPositions({ node, units }: Indexed & SplitStage, run: Run
  * How many of a stage's late steps run before its elements are counted, and whether they wait for its splits to be
  * merged. The others run on tickets.
  */
-function cutOf(stage: SplitStage, { sharers = 1 }: Run): { early: number; afterMerge: boolean } {
+function cutOf(stage: SplitStage, { selective }: Run): { early: number; afterMerge: boolean } {
   const { steps, raw } = stage.late();
   const counting = countThrough(steps, ({ holes }) => holes);
   // What a map gives is mostly cheaper to hold than what it gets, but not than records or encoded images.
-  const waits = sharers > 1 || (raw && counting === 0) || steps.slice(counting).some(({ grows }) => grows);
+  const waits = selective === true || (raw && counting === 0) || steps.slice(counting).some(({ grows }) => grows);
   // A batch draws on every split of a cycle. Elements that are made after the merge lie where their batch will be.
   const afterMerge = cycleOf(stage) !== undefined && steps.slice(0, counting).some(({ maps }) => maps);
   return { early: waits ? counting : steps.length, afterMerge };

@@ -11,19 +11,22 @@ export interface HeldPart {
   rows: NDArray<'uint32'>;
 }
 
-/** A node is named by its place in the manifest. */
+/** A node is named by its place in the manifest, and an input by its place in the recipe. */
 export type Part =
   | HeldPart
   | { indexed: number; keys: Keys; positions: NDArray<'float64'> }
   | { numbers: NDArray<'float64'> }
-  | { kernel: number; keys: Keys; detail: Detail; inputs: Recipe[] };
+  | { kernel: number; keys: Keys; detail: Detail; inputs: number[] };
 
-/** How a worker makes some elements. It is plain data, which travels as a frame. */
-export interface Recipe {
+/** One stream of elements. */
+export interface Mix {
   parts: Part[];
   /** Pairs of a part and how many elements it gives next. Without it, the parts follow each other. */
   order?: NDArray<'uint32'>;
 }
+
+/** How a worker makes some elements: those of the first mix. It travels as a frame, which could not nest as deep as a pipeline. */
+export type Recipe = Mix[];
 
 /** Where rows [first, first + length) of a held origin are. */
 export interface Segment extends Pick<HeldPart, 'key' | 'worker'> {
@@ -53,7 +56,8 @@ class Ranges {
 interface Draft {
   number: number;
   add(origin: Origin, start: number, length: number): void;
-  finish(): Part;
+  /** `later` gives the place of the mix that some rows will have. */
+  finish(later: (runs: Runs) => number): Part;
 }
 
 const asUint32 = (numbers: number[]): NDArray<'uint32'> =>
@@ -75,7 +79,7 @@ function ofKernel(number: number, { node, keys, detail, inputs, group }: Applied
         wanted[at].addFrom(runs, start * group, (start + length) * group),
       );
     },
-    finish: () => ({ kernel: book.placeOf(node), keys, detail, inputs: wanted.map((runs) => recipeOf(runs, book)) }),
+    finish: (later) => ({ kernel: book.placeOf(node), keys, detail, inputs: wanted.map(later) }),
   };
 }
 
@@ -86,8 +90,7 @@ function nameOfOrigin(origin: Exclude<Origin, Held>, book: Cookbook): string {
   return JSON.stringify([book.placeOf(origin.node), origin.keys, ...made]);
 }
 
-/** The recipe for just these rows. It depends only on which they are, and not on the blocks that they came in. */
-export function recipeOf(runs: Runs, book: Cookbook): Recipe {
+function mixOf(runs: Runs, book: Cookbook, later: (runs: Runs) => number): Mix {
   const drafts = new Map<string, Draft>();
   const known = new Map<Origin | Segment, Draft>();
   const order: number[] = [];
@@ -106,7 +109,7 @@ export function recipeOf(runs: Runs, book: Cookbook): Recipe {
   const ofSegment = (segment: Segment): Draft =>
     draftFor(
       segment,
-      () => `${segment.worker?.id} ${segment.key}`,
+      () => `${segment.worker?.id ?? ''} ${segment.key}`,
       (number) => ofRanges(number, (pairs) => ({ key: segment.key, worker: segment.worker, rows: asUint32(pairs) })),
     );
   const ofOrigin = (origin: Exclude<Origin, Held>): Draft =>
@@ -124,7 +127,10 @@ export function recipeOf(runs: Runs, book: Cookbook): Recipe {
     );
 
   runs.forEach((origin, start, length) => {
-    if (origin.kind !== 'held') return add(known.get(origin) ?? ofOrigin(origin), origin, start, length);
+    if (origin.kind !== 'held') {
+      add(known.get(origin) ?? ofOrigin(origin), origin, start, length);
+      return;
+    }
     let [at, left] = [start, length];
     for (const segment of book.segmentsOf(origin)) {
       const count = Math.min(left, segment.first + segment.length - at);
@@ -133,11 +139,16 @@ export function recipeOf(runs: Runs, book: Cookbook): Recipe {
       [at, left] = [at + count, left - count];
     }
   });
-  const parts = Array.from(drafts.values(), (draft) => draft.finish());
+  const parts = Array.from(drafts.values(), (draft) => draft.finish(later));
   return order.length > 2 * parts.length ? { parts, order: asUint32(order) } : { parts };
 }
 
-/** Every held part of a recipe, at any depth. */
-export function heldPartsOf({ parts }: Recipe): HeldPart[] {
-  return parts.flatMap((part) => ('rows' in part ? [part] : 'kernel' in part ? part.inputs.flatMap(heldPartsOf) : []));
+/** The recipe for just these rows. It depends only on which they are, and not on the blocks that they came in. */
+export function recipeOf(runs: Runs, book: Cookbook): Recipe {
+  const [recipe, wanted]: [Recipe, Runs[]] = [[], [runs]];
+  for (const rows of wanted) recipe.push(mixOf(rows, book, (input) => wanted.push(input) - 1));
+  return recipe;
 }
+
+export const heldPartsOf = (recipe: Recipe): HeldPart[] =>
+  recipe.flatMap(({ parts }) => parts.filter((part) => 'rows' in part));

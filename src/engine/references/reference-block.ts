@@ -181,9 +181,15 @@ export class ReferenceBlock extends Block {
 
   protected override join(parts: Block[]): ReferenceBlock {
     const joined = new Runs();
-    for (const { runs, length } of parts as ReferenceBlock[]) joined.addFrom(runs, 0, length);
+    for (const { runs, length } of parts.map(asReferences)) joined.addFrom(runs, 0, length);
     return new ReferenceBlock(joined, joinGaps(parts));
   }
+}
+
+/** For a block that has been planned on references. */
+export function asReferences(block: Block | undefined): ReferenceBlock {
+  if (block instanceof ReferenceBlock) return block;
+  throw new FeedError('INTERNAL', 'An operator has made an element outside its kernel');
 }
 
 /** Stands for what a node's kernel will make of some references, with the first one's checkpoint. */
@@ -200,7 +206,7 @@ export function deferred(
     bytesPerRow,
     node,
     keys,
-    inputs: inputs as ReferenceBlock[],
+    inputs: inputs.map(asReferences),
     group,
     detail,
     computes,

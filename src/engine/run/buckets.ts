@@ -1,15 +1,16 @@
+import { FeedError } from '../../errors';
 import { Block, type Checkpoint, START } from '../blocks/block';
 import { BlockReader } from '../blocks/block-reader';
-import type { Run, Stage } from '../plan/stage';
+import { isDense, type Run, type Stage } from '../plan/stage';
 import type { LabelledBlocks } from './labelled';
 import { openStage } from './open';
 
-/** Resuming reads at least this far back for what waits in a bucket, and looks up older elements one by one. */
+/** Resuming replays at least this far back for what waits in a bucket, and looks older elements up. */
 const LEAST_HORIZON = 1 << 14;
 const HORIZON_FILLS = 16;
 
-/** Elements that wait in a bucket: a place in the input, and how far from there each lies. */
-type Listed = [bucket: number, input: Checkpoint, offsets: number[]];
+/** Waiting elements that lie near each other: the place and number of the first, and each one's distance and bucket. */
+type Listed = [input: Checkpoint, number: number, offsets: number[], buckets: number[]];
 
 /**
  * Buckets are refilled by replay from `input`. Elements are numbered as they arrive, and `starts` has, for each bucket,
@@ -44,6 +45,7 @@ export class Buckets {
   #next: () => Checkpoint;
 
   constructor(
+    private readonly input: Stage,
     private readonly sizes: number[],
     private readonly from: BucketsState,
   ) {
@@ -54,13 +56,13 @@ export class Buckets {
     this.#next = () => from[0];
   }
 
-  /** `blocks` go on from the state's place in `input`. If it `flushes`, it ends with the buckets that are not full. */
-  async *fill(input: Stage, run: Run, blocks: LabelledBlocks, flushes: boolean): AsyncGenerator<Filled> {
+  /** `blocks` go on from the state's place in the input. If it `flushes`, it ends with the buckets that are not full. */
+  async *fill(run: Run, blocks: LabelledBlocks, flushes: boolean): AsyncGenerator<Filled> {
     const [, , starts, listed = []] = this.from;
     const { sizes } = this;
     let unsorted: (() => void) | undefined;
     try {
-      for (const entry of listed) await this.#lookUp(entry, input, run);
+      await this.#lookUp(listed, run);
       for await (const { block, labels } of blocks) {
         const open = new Map<number, Piece & { at: number }>();
         let at = 0;
@@ -100,15 +102,42 @@ export class Buckets {
     return piece;
   }
 
-  async #lookUp([bucket, place, offsets]: Listed, input: Stage, run: Run): Promise<void> {
-    const reader = new BlockReader(openStage(input, run, place));
+  /** Only trying tells whether the input can seek. So it reads on for as long as opening took, and then opens it anew. */
+  async #lookUp(listed: Listed[], run: Run): Promise<void> {
+    const { clock } = run.host;
+    let [reader, next, openingMs] = [undefined as BlockReader | undefined, 0, 0];
+    const reach = async (number: number, until = Infinity): Promise<boolean> => {
+      while (reader && clock.now() < until && (await reader.fill())) {
+        if (next === number) return true;
+        const passed = reader.takeBuffered(Math.min(number - next, reader.run));
+        next += passed.length;
+        passed.drop();
+      }
+      return false;
+    };
     try {
-      const span = (await reader.take(offsets[offsets.length - 1] + 1)) as Block;
-      const members = span.only(Float64Array.from(offsets));
-      this.#pieces[bucket].push({ number: -Infinity, place, offsets, take: () => members });
-      this.#counts[bucket] += offsets.length;
+      for (const [place, first, offsets, buckets] of listed) {
+        if (!(await reach(first, clock.now() + openingMs))) {
+          await reader?.close();
+          const since = clock.now();
+          [reader, next] = [new BlockReader(openStage(this.input, run, place)), first];
+          await reader.fill();
+          openingMs = clock.now() - since;
+        }
+        for (const [at, offset] of offsets.entries()) {
+          if (!reader || !(await reach(first + offset))) throw inputEnded();
+          const [member, number] = [reader.takeBuffered(1).select(Float64Array.of(0)), next++];
+          this.#pieces[buckets[at]].push({
+            number,
+            place: [place[0], place[1] + offset],
+            offsets: [0],
+            take: () => member,
+          });
+          this.#counts[buckets[at]]++;
+        }
+      }
     } finally {
-      await reader.close();
+      await reader?.close();
     }
   }
 
@@ -119,22 +148,41 @@ export class Buckets {
   }
 
   #state(): BucketsState {
-    const listed: Listed[] = [];
+    const next = this.#next();
+    // A place that is reached by skipping costs that much replay anyway.
+    const since = this.#number - Math.max(this.#horizon, isDense(this.input) ? 0 : next[1]);
+    const old: { number: number; bucket: number; piece: Piece }[] = [];
     let oldest: Piece | undefined;
     const starts = this.#pieces.map((pieces, bucket) => {
       for (const [at, piece] of pieces.entries()) {
         // A full bucket is given out as its last element is replayed.
         const last = at === pieces.length - 1 && this.#counts[bucket] === this.sizes[bucket];
-        if (piece.number >= this.#number - this.#horizon || last) {
+        if (piece.number >= since || last) {
           if (!oldest || piece.number < oldest.number) oldest = piece;
           return piece.number;
         }
-        listed.push([bucket, piece.place, [...piece.offsets]]);
+        for (const offset of piece.offsets) old.push({ number: piece.number + offset, bucket, piece });
       }
-      // A replay may not have reached what an earlier iteration gave out.
-      return Math.max(this.#number, this.from[2].at(bucket) ?? 0);
+      return this.#number;
     });
-    const [input, number] = oldest ? [oldest.place, oldest.number] : [this.#next(), this.#number];
+
+    const listed: Listed[] = [];
+    for (const { number, bucket, piece } of old.sort((a, b) => a.number - b.number)) {
+      if (number - (listed.at(-1)?.[1] ?? -Infinity) > this.#horizon)
+        listed.push([[piece.place[0], piece.place[1] + number - piece.number], number, [], []]);
+      const [, first, offsets, buckets] = listed[listed.length - 1];
+      offsets.push(number - first);
+      buckets.push(bucket);
+    }
+    const [input, number] = oldest ? [oldest.place, oldest.number] : [next, this.#number];
     return listed.length > 0 ? [input, number, starts, listed] : [input, number, starts];
   }
+}
+
+function inputEnded(): FeedError {
+  return new FeedError(
+    'FAILED_PRECONDITION',
+    'The input of bucketByLength() has fewer elements than when the state was saved. Its functions must depend only on ' +
+      'their elements and on random()',
+  );
 }

@@ -2,7 +2,7 @@ import type { GraphNode } from '../../graph/node';
 import type { Block, Checkpoint } from '../blocks/block';
 import type { Labeller } from '../plan/operator';
 import type { Run, Stage } from '../plan/stage';
-import type { ReferenceBlock } from '../references/reference-block';
+import { asReferences } from '../references/reference-block';
 import { openStage } from './open';
 
 export type LabelledBlocks = AsyncGenerator<{ block: Block; labels: Uint32Array }, void, undefined>;
@@ -30,7 +30,7 @@ export async function* labelled(
       const [state, skip] = piece.parent;
       let count = 0;
       for await (const block of piece.children) {
-        yield { block: block.withCheckpoint([state, skip + count]), labels: (block as ReferenceBlock).labels };
+        yield { block: block.withCheckpoint([state, skip + count]), labels: asReferences(block).labels };
         count += block.length;
       }
     }

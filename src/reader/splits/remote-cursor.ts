@@ -102,6 +102,8 @@ export class RemoteCursor implements SplitCursor {
   }
 
   take(most: number): Block | undefined | null {
+    // Its feed has been closed, which must not pass for the end of its elements.
+    if (this.state === 'closed') return undefined;
     const before = this.#queue.bytes;
     const taken = this.#queue.take(most);
     const freed = before - this.#queue.bytes;

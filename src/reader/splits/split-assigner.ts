@@ -5,11 +5,15 @@ import type { RemoteCursor } from './remote-cursor';
 /** Says which units a reader runs next. */
 export interface SplitAssigner {
   readonly shared: boolean;
-  /** Opens a cursor for up to `wantedUnits`. Undefined for none yet, and null for none ever. */
+  /**
+   * Opens a cursor for up to `wantedUnits`. Undefined for none yet, and null for none ever. `needed` says that the
+   * consumer waits for it, and does not just read ahead.
+   */
   next(
     wantedUnits: number,
     open: (split: Split) => RemoteCursor,
     onChange: () => void,
+    needed: boolean,
   ): RemoteCursor | undefined | null;
   /** What it waits for, if it has nothing to give. */
   diagnose?(): Diagnosis | undefined;

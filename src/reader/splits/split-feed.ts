@@ -1,10 +1,10 @@
 import type { Block } from '../../engine/blocks/block';
 import type { Feed, Host, Run } from '../../engine/plan/stage';
-import { FeedError } from '../../errors';
+import { FeedError, toFeedError } from '../../errors';
 import type { Split } from '../../rpc/protocol';
 import { type Diagnosis, WaitMonitor } from '../../rpc/wait-monitor';
 import { currentTrace } from '../../util/files/trace';
-import { onAbort, Scope } from '../../util/signals';
+import { onAbort, Scope, throwIfCancelled } from '../../util/signals';
 import { bufferBudget, type Job } from '../job';
 import type { Peer } from '../roster';
 import { confirmLoss, crashError } from './crash-report';
@@ -86,7 +86,8 @@ export class SplitFeed implements Feed, CursorOwner {
     if (this.#scope.signal.aborted) return undefined;
     if (this.#ahead.length === 0 && needed) this.#advance();
     if (this.#ahead.length > 0 || !needed) return this.#ahead.shift();
-    const cursor = this.#draw();
+    throwIfCancelled(this.#scope.signal);
+    const cursor = this.#draw(true);
     if (cursor) this.onCursorChanged(cursor);
     return cursor;
   }
@@ -212,9 +213,9 @@ export class SplitFeed implements Feed, CursorOwner {
     return this.pace.linkBound && roster.peers.size === 1 && !this.shared && args.maxBufferedBytes === undefined;
   }
 
-  #draw(): RemoteCursor | undefined | null {
+  #draw(needed: boolean): RemoteCursor | undefined | null {
     const units = Math.min(this.#wantedUnits(), this.#firstPass.unitsLeft);
-    const cursor = this.source.next(units, (split) => this.#open(split), this.#advance);
+    const cursor = this.source.next(units, (split) => this.#open(split), this.#advance, needed);
     if (cursor) this.#firstPass.drawn(cursor.start, cursor.end);
     return cursor;
   }
@@ -260,6 +261,16 @@ export class SplitFeed implements Feed, CursorOwner {
   /** Starts whatever has become possible. */
   readonly #advance = (wakes = true): void => {
     if (this.#scope.signal.aborted) return;
+    try {
+      this.#startWork();
+    } catch (error) {
+      // It mostly runs in a callback, where no one would catch this. The consumer's next wait throws it.
+      this.#scope.close(toFeedError(error));
+    }
+    if (wakes) this.#waitMonitor.wake();
+  };
+
+  #startWork(): void {
     for (const cursor of [...this.#paused]) {
       if (!this.hasRoomFor(cursor)) continue;
       cursor.pump();
@@ -273,14 +284,13 @@ export class SplitFeed implements Feed, CursorOwner {
     }
     while (this.#mayRunAhead()) {
       const peer = this.#placement.free();
-      const cursor = peer && this.#draw();
+      const cursor = peer && this.#draw(false);
       if (!cursor) break;
       if (cursor.state === 'running') this.#placement.assign(cursor, this.#placement.preferred(cursor) ?? peer);
       this.#track(cursor);
       this.#ahead.push(cursor);
     }
-    if (wakes) this.#waitMonitor.wake();
-  };
+  }
 
   #diagnose(): Diagnosis {
     const idle = { subject: 'a worker with time for the next split', absent: false };

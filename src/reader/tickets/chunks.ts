@@ -67,8 +67,8 @@ export class HeldChunk implements Held {
   readonly bytesPerRow: number;
   /** Each has all of the rows, on one worker. */
   copies: Pin[][] = [];
-  /** How often a worker has dropped it for want of room. */
-  evictions = 0;
+  /** Each time that a worker has dropped it for want of room: the worker, and its count of evictions. */
+  evictions: Set<string> | undefined;
   #needed = 0;
 
   constructor(

@@ -61,15 +61,29 @@ export class Locations {
   async recover(block: ReferenceBlock, peer: Peer, { keys, workers }: Missing): Promise<void> {
     for (const id of workers) this.#noteCutOff(peer, id);
     const [chunks, dropped] = [[...chunksOf(block)], new Set(keys)];
+    let shortOfRoom = this.pins.evictionsAt(peer) > 0;
     for (const chunk of chunks) {
       chunk.forget(({ link }) => !link.alive);
-      const { holder } = chunk;
-      if (chunk.forget(({ worker, key }) => dropped.has(`${worker.id} ${key}`)) && ++chunk.evictions >= MAX_EVICTIONS)
-        throw noRoom(holder ?? peer);
+      const { holder = peer } = chunk;
+      if (!chunk.forget(({ worker, key }) => dropped.has(`${worker.id} ${key}`))) continue;
+      // A worker also drops chunks when it loses touch with the reader, and that leaves its count as it is.
+      const evictions = this.pins.evictionsAt(holder);
+      shortOfRoom ||= evictions > 0;
+      if (evictions > 0 && (chunk.evictions ??= new Set()).add(`${holder.id} ${evictions}`).size >= MAX_EVICTIONS)
+        throw noRoom(holder);
     }
     const sources = new Set(chunks.filter((chunk) => !this.#copyFor(chunk, peer)).map(({ source }) => source));
-    // Side by side, these could push each other out of a worker that is short of room.
-    for (const source of sources) await this.#restoreOnce(source, peer);
+    const restoreEach = async (): Promise<void> => {
+      while (sources.size > 0) {
+        // Other tickets lack the same sources, and share the work if each takes one that no other has begun.
+        const lacking = [...sources];
+        const source = lacking.find(({ restoring }) => !restoring) ?? lacking[0];
+        sources.delete(source);
+        await this.#restoreOnce(source, peer);
+      }
+    };
+    // Side by side, they could push each other out of a worker that is short of room.
+    await Promise.all(Array.from({ length: shortOfRoom ? 1 : peer.threads }, restoreEach));
   }
 
   readonly #placeOf = (node: GraphNode): number => this.graph.placeOf.get(node) ?? 0;

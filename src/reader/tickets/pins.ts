@@ -1,5 +1,5 @@
 import { type ClientStream, openStream } from '../../rpc/calls';
-import { workerMethods } from '../../rpc/protocol';
+import { type Room, workerMethods } from '../../rpc/protocol';
 import { onAbort } from '../../util/signals';
 import type { Job } from '../job';
 import type { Peer } from '../roster';
@@ -72,7 +72,7 @@ export class Pins {
   readonly #links = new Map<Peer, PinLink>();
   #lastHold = 0;
   /** What a worker has last said that it can hold for this reader. */
-  readonly #rooms = new Map<Peer, number>();
+  readonly #rooms = new Map<Peer, Room>();
 
   constructor(
     private readonly job: Job,
@@ -86,13 +86,17 @@ export class Pins {
   get room(): number {
     let least = Infinity;
     for (const [peer, room] of this.#rooms) {
-      if (this.job.roster.has(peer)) least = Math.min(least, room);
+      if (this.job.roster.has(peer)) least = Math.min(least, room.bytes);
       else this.#rooms.delete(peer);
     }
     return least * Math.max(1, this.job.roster.peers.size);
   }
 
-  noteRoom(peer: Peer, room: number): void {
+  evictionsAt(peer: Peer): number {
+    return this.#rooms.get(peer)?.evictions ?? 0;
+  }
+
+  noteRoom(peer: Peer, room: Room): void {
     this.#rooms.set(peer, room);
   }
 

@@ -78,7 +78,10 @@ export class PlannedQueue {
   }
 
   #add(block: Block): void {
-    if (this.ended) return block.drop();
+    if (this.ended) {
+      block.drop();
+      return;
+    }
     if (this.queue.length === 0) this.filledAt = this.run.host.clock.now();
     this.queue.push(block);
     this.skipTo(this.#skipTo);

@@ -1,5 +1,5 @@
 import type { Block } from '../../engine/blocks/block';
-import type { ReferenceBlock } from '../../engine/references/reference-block';
+import { asReferences } from '../../engine/references/reference-block';
 import type { Split } from '../../rpc/protocol';
 import type { Diagnosis } from '../../rpc/wait-monitor';
 import type { Clock } from '../../util/clock';
@@ -34,6 +34,8 @@ export interface OfficeOptions {
   /** Set where other readers make the same tickets. */
   cuts?: AgreedCuts;
   firstPasses?: FirstPasses;
+  /** Set where the consumer reads several tickets side by side, so none of them may wait for another to end. */
+  interleaved?: boolean;
 }
 
 /** Cuts planned elements into tickets. A feed takes those as its splits, with each element as a unit. */
@@ -63,14 +65,16 @@ export class TicketOffice implements SplitAssigner {
     wantedUnits: number,
     open: (split: Split) => RemoteCursor,
     onChange: () => void,
+    needed: boolean,
   ): RemoteCursor | undefined | null {
     const { planned, options } = this;
-    if (this.#running > 0 && (this.#waiting ?? this.#alone)) return undefined;
+    const mayWait = !(needed && options.interleaved);
+    if (mayWait && this.#running > 0 && (this.#waiting ?? this.#alone)) return undefined;
     const waiting = this.#waiting;
     [this.#waiting, this.#alone] = [undefined, waiting !== undefined];
     if (waiting) return this.issue(waiting.split, waiting.parts, open);
     if (planned.ended && planned.queue.length === 0) return null;
-    if (this.full) return undefined;
+    if (mayWait && this.full) return undefined;
     const start = planned.position;
     let parts: Block[] | undefined;
     if (options.cuts) {
@@ -80,10 +84,10 @@ export class TicketOffice implements SplitAssigner {
       parts = this.#takeNearby(wantedUnits);
     if (!parts) return undefined;
     const split = { start, end: planned.position, skip: 0 };
-    const beginning = parts.filter((part) => options.firstPasses?.begunBy(part as ReferenceBlock));
+    const beginning = parts.filter((part) => options.firstPasses?.begunBy(asReferences(part)));
     if (beginning.length === 0) return this.issue(split, parts, open);
     this.#waiting = { split, parts };
-    return this.next(wantedUnits, open, onChange);
+    return this.next(wantedUnits, open, onChange, needed);
   }
 
   diagnose(): Diagnosis | undefined {
@@ -171,7 +175,7 @@ export class TicketOffice implements SplitAssigner {
     const parts: Block[] = [];
     let holder: unknown;
     for (let [left, bytes] = [wantedUnits, 0]; left > 0 && queue.length > 0 && bytes < this.#ticketBytes;) {
-      const main = queue.bytesPerRow > 0 ? mainHolderOf(queue.first as ReferenceBlock) : undefined;
+      const main = queue.bytesPerRow > 0 ? mainHolderOf(asReferences(queue.first)) : undefined;
       if (main && main.share >= LOCAL_SHARE) {
         if (bytes >= LOCAL_BYTES && main.holder !== holder) break;
         ({ holder } = main);

@@ -1,7 +1,7 @@
 import { Block, type Checkpoint } from '../../engine/blocks/block';
 import { plan } from '../../engine/plan/plan';
 import type { Run, SplitStage } from '../../engine/plan/stage';
-import type { ReferenceBlock } from '../../engine/references/reference-block';
+import { asReferences, type ReferenceBlock } from '../../engine/references/reference-block';
 import { sourcePositions } from '../../engine/run/read';
 import type { Missing, Split } from '../../rpc/protocol';
 import type { Peer } from '../roster';
@@ -39,7 +39,7 @@ export class Ticket {
     readonly first: number,
     parts: Block[],
   ) {
-    this.#block = Block.concat(parts) as ReferenceBlock;
+    this.#block = asReferences(Block.concat(parts));
     let offset = 0;
     for (const { checkpoint, length } of parts) this.#checkpoints.push([(offset += length) - length, checkpoint]);
   }

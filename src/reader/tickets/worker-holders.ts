@@ -109,6 +109,7 @@ export class WorkerHolders implements Holders {
       diagnose: () => undefined,
       trainers: () => 1,
       firstPasses: firstPassesOf(job, node),
+      interleaved: singly,
       cuts: shares && !singly ? new AgreedCuts(job, name, run.signal) : undefined,
     });
     const locality = new BatchLocality(pace, job.roster, run.together ?? 0);

@@ -115,7 +115,8 @@ export class ChunkService {
         if (!('frame' in found)) return void stream.send(found, 'none');
         if (!member.pin(request.hold, number, found)) return;
         const { frame } = found;
-        stream.send({ ...frame, room: (ROOM_SHARE * this.#store.maxBytes) / this.#cohorts.size }, 'none');
+        const { maxBytes, evictions } = this.#store;
+        stream.send({ ...frame, room: { bytes: (ROOM_SHARE * maxBytes) / this.#cohorts.size, evictions } }, 'none');
         // The time was spent once, however many hear of the rows.
         frame.times = undefined;
         if (!frame.held) member.release(request.hold, number, number + 1);

@@ -76,7 +76,9 @@ export class Cohort {
   constructor(private readonly store: ChunkStore) {}
 
   admit({ readerId, shard }: Wire.Member): Member {
-    const member = this.members.get(readerId) ?? new Member(readerId, this, this.store);
+    const known = this.members.get(readerId);
+    if (known) return known;
+    const member = new Member(readerId, this, this.store);
     this.members.set(readerId, member);
     // A shard that is read anew is another run, and what its functions read may have changed.
     if (shard !== '' && (this.#readerIds.get(shard) ?? readerId) !== readerId) {

@@ -102,5 +102,5 @@ export async function* blocksOfRecipe(
   onAbort(run.signal, () => spent.forEach((block) => (block instanceof PackedBlock ? block.free() : block.recycle())));
   // The wait was no operator's time.
   run.host.profile?.charge();
-  yield* followRecipe(recipe, { nodes, held }, run);
+  yield* followRecipe({ recipe, nodes, held }, run);
 }

@@ -26,13 +26,25 @@ import { checkedSplit } from './send-split';
 
 const CHUNK_ROWS = 1 << 14;
 
-function rowsOf(order: HoldOrder, graph: LoadedGraph, stage: Stage, env: Environment, run: Run): Blocks {
+/** `onRows` hears of all rows, the skipped ones too. */
+function rowsOf(
+  order: HoldOrder,
+  graph: LoadedGraph,
+  stage: Stage,
+  env: Environment,
+  run: Run,
+  onRows: (count: number) => void,
+): Blocks {
   const { recipe, whole, steps, workers } = order.request;
   const split = checkedSplit(order.request.split, recipe || stage.kind === 'gathered' ? Infinity : stage.units);
   if (split.start === split.end) return streamOf();
+  const counted = (block: Block | undefined): Block | undefined => (onRows(block?.length ?? 0), block);
   if (recipe) {
     const made = blocksOfRecipe(recipe.data, graph.nodes, env, order, run);
-    return skipRows(changeBlocks(made, withoutSilentHoles), split.skip);
+    return skipRows(
+      changeBlocks(made, (block) => counted(withoutSilentHoles(block))),
+      split.skip,
+    );
   }
   if (whole !== (stage.kind === 'gathered'))
     throw invalid('a stage of its kind', 'the node of a hold', order.request.node);
@@ -40,10 +52,11 @@ function rowsOf(order: HoldOrder, graph: LoadedGraph, stage: Stage, env: Environ
     const job = jobOnWorkers(env, order, graph, graph.meter, workers.map(plainWorker), run.signal);
     const openRemotely: Run['openRemotely'] = (input, inner) =>
       readTickets(job, graph, input, { ...inner, openRemotely: undefined }, START);
-    return stage.open({ ...run, deterministic: true, openRemotely }, [null, split.skip]);
+    onRows(split.skip);
+    return changeBlocks(stage.open({ ...run, deterministic: true, openRemotely }, [null, split.skip]), counted);
   }
   const late = stage.late();
-  return readSplit(steps >= late.steps.length ? stage : (stageAfter(late, steps) as SplitStage), split, run);
+  return readSplit(steps >= late.steps.length ? stage : (stageAfter(late, steps) as SplitStage), split, run, onRows);
 }
 
 /** Runs a hold on this thread. Between chunks it does nothing, and keeps its place. */
@@ -52,6 +65,8 @@ export class LiveChunkMaker implements ChunkMaker {
   readonly #pump: Pump;
   readonly #label: Labeller | undefined;
   #row: number;
+  /** A part of a split may have fewer than are to be skipped. */
+  #rows = 0;
   #busyMs = 0;
 
   constructor(
@@ -66,7 +81,11 @@ export class LiveChunkMaker implements ChunkMaker {
     if (!node) throw invalid('a node of the graph', 'the node of a hold', place);
     this.#label = labelled ? operatorOf(node).labeller?.(node) : undefined;
     this.#row = split?.skip ?? 0;
-    this.#pump = new Pump(findings.watch(rowsOf(order, graph, plan(node), env, run)), this.#changed.wake, () => false);
+    this.#pump = new Pump(
+      findings.watch(rowsOf(order, graph, plan(node), env, run, (count) => (this.#rows += count))),
+      this.#changed.wake,
+      () => false,
+    );
     onAbort(run.signal, () => {
       this.#changed.wake();
       void this.#pump.close();
@@ -89,7 +108,7 @@ export class LiveChunkMaker implements ChunkMaker {
       else frame.error = toErrorData(error);
     }
     this.#busyMs += clock.now() - startedAt;
-    if (ended && !frame.error) frame.end = { rows: this.#row, busyMs: this.#busyMs };
+    if (ended && !frame.error) frame.end = { rows: this.#rows, busyMs: this.#busyMs };
     frame.times = this.graph.meter.drain();
     this.findings.drainInto(frame);
     return frame;

@@ -88,3 +88,12 @@ t.test('a rare bucket does not take a resume back to its oldest element', async 
   t.strictSame(remote.expected, expected);
   for (const { mark } of [state, remote.state]) t.equal(mark[0][3].flatMap(([, , offsets]) => offsets).length, 4);
 });
+
+t.test('nor does it start an input that cannot seek once for each', async (t) => {
+  const build = (calls) =>
+    Dataset.fromGenerator(function* () {
+      calls.push('start');
+      for (let x = 0; ; x++) yield x;
+    }).bucketByLength({ boundaries: [1], batchSize: 100, length: (x) => Number(x % 20_000 === 0) });
+  t.strictSame((await resumeAfter(t, build, 1000)).calls, ['start']);
+});

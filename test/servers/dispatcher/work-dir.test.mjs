@@ -1,5 +1,5 @@
 import { spawnSync } from 'node:child_process';
-import { cpSync, existsSync, readdirSync, rmSync, statSync, writeFileSync } from 'node:fs';
+import { cpSync, existsSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import path from 'node:path';
 import t from 'tap';
 import { Dataset, DispatchServer, fromDatasetId, registerDataset } from 'tensorfeed';
@@ -30,11 +30,25 @@ await t.test('a work directory of version 1 opens, with its dataset and its half
   t.same(ascending(rest), triples.slice(20));
 });
 
+await t.test('so does one whose job has leased the input of its batches, and it becomes version 2', async (t) => {
+  const workDir = temporaryFolder();
+  cpSync(fixture('work-dir-v1-gathered'), workDir, { recursive: true });
+  const { service } = await startService(t, { workDir });
+  const valuesOf = async (jobName) => {
+    const batches = await fromDatasetId({ service, datasetId: 'odd', jobName, onNotice() {} }).toArray();
+    return ascending(batches.flatMap((batch) => batch.toArray()));
+  };
+  const odd = upTo(200).map((x) => 2 * x + 1);
+  t.same(await valuesOf('half-read'), odd.slice(100));
+  t.same(await valuesOf('new'), odd);
+  t.equal(JSON.parse(readFileSync(path.join(workDir, 'format.json'), 'utf8')).version, 2);
+});
+
 await t.test('a work directory of a later version is refused and left untouched', async (t) => {
   const workDir = temporaryFolder();
-  writeFileSync(path.join(workDir, 'format.json'), '{ "format": "tensorfeed work directory", "version": 2 }');
+  writeFileSync(path.join(workDir, 'format.json'), '{ "format": "tensorfeed work directory", "version": 3 }');
   const before = filesIn(workDir);
-  await t.rejects(DispatchServer.start({ workDir }), { code: 'FAILED_PRECONDITION', message: /version 2.*Upgrade/ });
+  await t.rejects(DispatchServer.start({ workDir }), { code: 'FAILED_PRECONDITION', message: /version 3.*Upgrade/ });
   t.same(readdirSync(workDir), ['format.json']);
   t.same(filesIn(workDir), before);
 });

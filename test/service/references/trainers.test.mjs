@@ -61,6 +61,17 @@ for (const [name, order] of Object.entries(ORDERS)) {
   });
 }
 
+t.test('two readers of each shard share the pass too', async (t) => {
+  const { note, noted } = noting('twice');
+  const batches = rows()
+    .filter((row) => keep(note(row)))
+    .batch(16);
+  const mine = (index) => batches.shard(4, index, { dropRemainder: true }).distribute({ service }).iterator();
+  const got = await inStep(range(8).map((rank) => mine(rank % 4)));
+  t.strictSame(got.slice(4), got.slice(0, 4));
+  t.ok(noted().length < 2.5 * ROWS, `${noted().length} calls of the filter`);
+});
+
 t.test('trainers by id share a pass, and so do those that shard early', async (t) => {
   const { note, noted } = noting('by id');
   const mine = (index) =>

@@ -155,3 +155,33 @@ t.test('a holder that is killed between its summaries and their tickets loses no
   t.strictSame([...before, ...after], await read(shuffled));
   t.ok(calls > 2000 && calls <= 4000, `${calls} calls`);
 });
+
+t.test('a ticket may be as deep as a pipeline', async (t) => {
+  const start = Dataset.range(40).filter(Boolean).batch(2).unbatch();
+  const mapped = range(500).reduce((dataset) => dataset.map(ops.scale(1, 1)), start);
+  const mixed = range(60).reduce((dataset) => Dataset.sample([Dataset.range(2), dataset], { seed: 1 }), start);
+  for (const deep of [mapped, mixed]) t.strictSame(await read(deep.distribute({ service })), await read(deep));
+});
+
+t.test('a map after a filter runs only on what a skip keeps', async (t) => {
+  const log = write('');
+  const noted = Dataset.range(400)
+    .filter(Number.isFinite)
+    .map((x) => (appendFileSync(log, '.'), x));
+  t.strictSame(await read(noted.skip(390).distribute({ service })), range(400, 390));
+  t.equal(readFileSync(log).length, 10);
+});
+
+t.test('an interleave opens its next child while the others are too large to end', async (t) => {
+  const endless = Dataset.range(1)
+    .flatMap(() => [0, 1])
+    .repeat()
+    .interleave((side) => Dataset.range(side, Infinity), 4);
+  t.strictSame(await read(endless.distribute({ service }).take(50)), await read(endless.take(50)), 'in a new pass');
+  const padded = Dataset.range(8)
+    .flatMap((id) => [{ id, pad: new Uint8Array(300_000) }])
+    .interleave(({ id }) => Dataset.range(100).map(() => new Uint8Array(100_000).fill(id)), 4);
+  const firsts = (dataset) => read(dataset.take(20).map((bytes) => (bytes.data ?? bytes)[0]));
+  const tight = padded.distribute({ service, maxBufferedBytes: 1 << 19 });
+  t.strictSame(await firsts(tight), await firsts(padded), 'past the budget');
+});

@@ -1,0 +1,52 @@
+#include "store/select_rows.h"
+
+#include <gtest/gtest.h>
+
+#include <cstring>
+
+#include "test/support.h"
+
+namespace tensorfeed::test {
+namespace {
+
+template <typename T>
+Value Numbers(DType dtype, std::vector<uint64_t> shape, const std::vector<T>& values) {
+  const Buffer buffer = BufferPool::Global().Allocate(values.size() * sizeof(T));
+  if (!values.empty()) std::memcpy(buffer.data(), values.data(), buffer.size);
+  return {Array{dtype, std::move(shape), {buffer}, {}}};
+}
+
+Value Packed(const Bytes& bytes, const std::vector<double>& starts, const std::vector<double>& ends) {
+  return {Record{{{"bytes"}, {"starts"}, {"ends"}},
+                 {Numbers(DType::kUint8, {bytes.size()}, bytes), Numbers(DType::kFloat64, {starts.size()}, starts),
+                  Numbers(DType::kFloat64, {ends.size()}, ends)}}};
+}
+
+Value ListOf(std::vector<Value> items) { return {List{std::move(items)}}; }
+
+TEST(SelectRows, GivesTheRowsOfEachKindOfFieldInTheOrderAskedFor) {
+  const Value table = ListOf({Numbers<int32_t>(DType::kInt32, {4, 2}, {0, 1, 10, 11, 20, 21, 30, 31}),
+                              {Array{DType::kString, {4}, {}, {{"a"}, {"b"}, {"c"}, {"d"}}}},
+                              ListOf({{0.0}, {1.0}, {2.0}, {3.0}}),
+                              Packed({1, 9, 2, 2, 4, 4, 4}, {0, 2, 4, 4}, {1, 4, 4, 7}),
+                              {Null{}}});
+  const Value expected = ListOf({Numbers<int32_t>(DType::kInt32, {3, 2}, {20, 21, 30, 31, 0, 1}),
+                                 {Array{DType::kString, {3}, {}, {{"c"}, {"d"}, {"a"}}}},
+                                 ListOf({{2.0}, {3.0}, {0.0}}),
+                                 Packed({4, 4, 4, 1}, {0, 0, 3}, {0, 3, 4}),
+                                 {Null{}}});
+  EXPECT_TRUE(Same(SelectRows(table, {{2, 2}, {1, 0}, {0, 1}}), expected));
+}
+
+TEST(SelectRows, RefusesRowsThatAreNotThere) {
+  for (const Value& field :
+       {Numbers<int32_t>(DType::kInt32, {2}, {0, 1}), ListOf({{0.0}, {1.0}}), Packed({1, 2}, {0, 1}, {1, 2})}) {
+    for (const auto& ranges : std::vector<std::vector<RowRange>>{{{1, 2}}, {{UINT32_MAX, 2}}, {{0, 2}, {0, 2}}}) {
+      EXPECT_EQ(CodeThrownBy([&] { SelectRows(ListOf({field}), ranges); }), Code::kInvalidArgument);
+    }
+  }
+  EXPECT_EQ(CodeThrownBy([] { SelectRows(ListOf({Packed({1}, {0}, {2})}), {{0, 1}}); }), Code::kInvalidArgument);
+}
+
+}  // namespace
+}  // namespace tensorfeed::test
