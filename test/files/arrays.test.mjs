@@ -155,7 +155,7 @@ t.test('archives, stored or compressed, are one dataset in any order', async (t)
   t.equal(JSON.stringify(shuffled), JSON.stringify(rowsOf(order)));
   const streamed = Dataset.npz(paths, { indexed: false });
   t.equal(stageOf(streamed), 'streamed');
-  t.equal(streamed.size, 9010);
+  t.equal(streamed.cardinality(), 9010);
   t.equal(JSON.stringify(await all(streamed)), JSON.stringify(rowsOf(range(9010))));
 });
 

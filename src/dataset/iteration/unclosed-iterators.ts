@@ -123,22 +123,23 @@ class Unclosed implements AsyncIterator<Element, undefined> {
 const openByDataset = new WeakMap<Progress, Set<Unclosed>>();
 
 /**
- * Opens iterators for tfjs, which never closes one. Those that it seems to have left give up their jobs. The first goes
- * on from `resume`.
+ * Opens iterators for tfjs, which never closes one. Those that it seems to have left give up their jobs. The first that
+ * is read goes on from `resume`.
  */
 export function unclosedIterators(root: GraphNode, progress: Progress, resume: unknown): Epochs<IteratorState> {
   const open = openByDataset.get(progress) ?? new Set();
   openByDataset.set(progress, open);
   const owner: Owner = {};
   const first = resume === undefined ? undefined : loadState(resume, root, 'toTfjs()');
-  let opened = 0;
+  // fitDataset() opens an iterator that it never reads, before the one for its first epoch.
+  const position = (): Position | undefined => (owner.latest ? undefined : first);
   return {
-    open: () => new Unclosed(root, progress, open, owner, opened++ === 0 ? first : undefined),
+    open: () => new Unclosed(root, progress, open, owner, position()),
     state() {
       const { latest } = owner;
       // Between epochs it names the next one, which is the one that a resumed fitDataset() begins with.
       const inEpoch = latest?.ended ? undefined : latest?.state();
-      return inEpoch ?? new DatasetIterator(root, progress, { position: latest ? undefined : first }).state();
+      return inEpoch ?? new DatasetIterator(root, progress, { position: position() }).state();
     },
   };
 }

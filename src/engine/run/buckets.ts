@@ -102,7 +102,10 @@ export class Buckets {
     return piece;
   }
 
-  /** Only trying tells whether the input can seek. So it reads on for as long as opening took, and then opens it anew. */
+  /**
+   * Unless the input is dense, only trying tells whether it can seek. So it reads on for as long as opening took, and
+   * then opens it anew.
+   */
   async #lookUp(listed: Listed[], run: Run): Promise<void> {
     const { clock } = run.host;
     let [reader, next, openingMs] = [undefined as BlockReader | undefined, 0, 0];
@@ -117,7 +120,7 @@ export class Buckets {
     };
     try {
       for (const [place, first, offsets, buckets] of listed) {
-        if (!(await reach(first, clock.now() + openingMs))) {
+        if (isDense(this.input) || !(await reach(first, clock.now() + openingMs))) {
           await reader?.close();
           const since = clock.now();
           [reader, next] = [new BlockReader(openStage(this.input, run, place)), first];
