@@ -35,8 +35,7 @@ Napi::Value SelectShared(const CallbackInfo& info) {
   const Span pairs = SpanOf(info[2]);
   std::vector<RowRange> ranges(pairs.size / sizeof(RowRange));
   if (!ranges.empty()) std::memcpy(ranges.data(), pairs.data, ranges.size() * sizeof(RowRange));
-  Value rows = SelectRows(*table, ranges);
-  return info[3].ToBoolean() ? HandleOf(info.Env(), std::move(rows)) : ToJs(info.Env(), rows);
+  return HandleOf(info.Env(), SelectRows(*table, ranges));
 }
 
 Napi::Value DropShared(const CallbackInfo& info) {

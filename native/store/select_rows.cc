@@ -32,7 +32,7 @@ std::vector<T> SelectItems(const std::vector<T>& items, size_t per_row, const st
   return selected;
 }
 
-Array SelectArray(const Array& array, const std::vector<RowRange>& ranges) {
+Array SelectArray(const Array& array, const std::vector<RowRange>& ranges, bool shares = false) {
   Require(!array.shape.empty() && array.shape[0] > 0);
   const size_t per_row = CountOf(array.shape) / array.shape[0];
   Array selected{array.dtype, array.shape, {}, {}};
@@ -41,8 +41,9 @@ Array SelectArray(const Array& array, const std::vector<RowRange>& ranges) {
     selected.strings = SelectItems(array.strings, per_row, ranges);
   } else if (array.dtype == DType::kBytes) {
     selected.buffers = SelectItems(array.buffers, per_row, ranges);
+  } else if (const size_t row_bytes = per_row * InfoOf(array.dtype).width; shares) {
+    selected.buffers.push_back(array.buffers[0].Slice(ranges[0].start * row_bytes, ranges[0].length * row_bytes));
   } else {
-    const size_t row_bytes = per_row * InfoOf(array.dtype).width;
     selected.buffers.push_back(BufferPool::Global().Allocate(selected.shape[0] * row_bytes));
     uint8_t* out = selected.buffers[0].data();
     for (const auto [start, length] : ranges) {
@@ -69,9 +70,21 @@ Record SelectPacked(const Record& packed, const std::vector<RowRange>& ranges) {
   const size_t count = start_array.shape[0];
 
   size_t total = 0;
+  bool rising = true;
   for (size_t row = 0; row < count; ++row) {
     Require(starts[row] >= 0 && starts[row] <= ends[row] && ends[row] <= static_cast<double>(bytes.size));
     total += static_cast<size_t>(ends[row] - starts[row]);
+    rising = rising && (row == 0 || ends[row - 1] <= starts[row]);
+  }
+  const auto span = count > 0 && rising ? static_cast<size_t>(ends[count - 1] - starts[0]) : 0;
+  if (span >= BufferPool::kMinPooledBytes && span <= total + (total / 8)) {
+    const double first = starts[0];
+    for (size_t row = 0; row < count; ++row) {
+      starts[row] -= first;
+      ends[row] -= first;
+    }
+    Array content{DType::kUint8, {span}, {bytes.Slice(static_cast<size_t>(first), span)}, {}};
+    return {packed.keys, {{std::move(content)}, {std::move(start_array)}, {std::move(end_array)}}};
   }
   Array content{DType::kUint8, {total}, {BufferPool::Global().Allocate(total)}, {}};
   for (size_t row = 0, filled = 0; row < count; ++row) {
@@ -87,7 +100,7 @@ Record SelectPacked(const Record& packed, const std::vector<RowRange>& ranges) {
 }
 
 Value SelectField(const Value& field, const std::vector<RowRange>& ranges) {
-  if (const auto* array = std::get_if<Array>(&field.content)) return {SelectArray(*array, ranges)};
+  if (const auto* array = std::get_if<Array>(&field.content)) return {SelectArray(*array, ranges, ranges.size() == 1)};
   if (const auto* packed = std::get_if<Record>(&field.content)) return {SelectPacked(*packed, ranges)};
   const auto* list = std::get_if<List>(&field.content);
   if (list == nullptr) return field;

@@ -38,6 +38,18 @@ TEST(SelectRows, GivesTheRowsOfEachKindOfFieldInTheOrderAskedFor) {
   EXPECT_TRUE(Same(SelectRows(table, {{2, 2}, {1, 0}, {0, 1}}), expected));
 }
 
+TEST(SelectRows, SharesALongRunOfRecords) {
+  const Bytes bytes = Noise(100'000);
+  const Value table = ListOf({Packed(bytes, {0, 10, 50'001}, {9, 50'000, 100'000})});
+  const Value rest = SelectRows(table, {{1, 2}});
+  EXPECT_TRUE(Same(rest, ListOf({Packed(Copy({&bytes[10], 99'990}), {0, 49'991}, {49'990, 99'990})})));
+  const auto bytes_in = [](const Value& value) {
+    const auto& packed = std::get<Record>(std::get<List>(value.content).items[0].content);
+    return std::get<Array>(packed.items[0].content).buffers[0].data();
+  };
+  EXPECT_EQ(bytes_in(rest), bytes_in(table) + 10);
+}
+
 TEST(SelectRows, RefusesRowsThatAreNotThere) {
   for (const Value& field :
        {Numbers<int32_t>(DType::kInt32, {2}, {0, 1}), ListOf({{0.0}, {1.0}}), Packed({1, 2}, {0, 1}, {1, 2})}) {

@@ -94,10 +94,10 @@ export interface Addon extends FormatFunctions, KernelFunctions {
   share(space: string, key: string, value: unknown, maxSpaceBytes?: number): boolean;
   findShared(space: string, key: string): unknown;
   /**
-   * Some rows of a shared table, by pairs of a start and a length; see native/store/select_rows.h. With `toSend` they
-   * stay in the core, behind a value that only a frame can take.
+   * Some rows of a shared table, by pairs of a start and a length; see native/store/select_rows.h. They stay in
+   * the core, behind a handle that a frame can take too.
    */
-  selectShared(space: string, key: string, ranges: Uint32Array, toSend: boolean): unknown;
+  selectShared(space: string, key: string, ranges: Uint32Array): unknown;
   dropShared(spacePrefix: string): void;
 
   saveFrame(path: string, value: unknown, codec: Codec): void;

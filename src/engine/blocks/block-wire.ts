@@ -3,7 +3,7 @@ import { NDArray } from '../../element/ndarray';
 import { tryStack } from '../../element/stack';
 import type { Element } from '../../element/types';
 import { type ErrorData, fromErrorData, toErrorData } from '../../util/error-data';
-import { Block, countFrom, type Gaps } from './block';
+import { Block, countFrom, type Gaps, joinGaps, joinPositions } from './block';
 import type { Gap } from './gap';
 
 /** From this size on, an element travels in buffers of its own, which the reader hands out without a copy. */
@@ -37,6 +37,14 @@ function pack(numbers: Float64Array): Numbers {
 
 function unpack(numbers: Numbers, length: number): Float64Array {
   return numbers instanceof NDArray ? numbers.data : countFrom(numbers.first, length, numbers.step);
+}
+
+/** Large elements travel in their own buffers, so joining their columns would only copy them. */
+export function joinToSend(parts: Block[]): Block {
+  if (parts.length === 1 || parts.some(({ bytes, length }) => bytes < OWN_BUFFER_BYTES * length))
+    return Block.concat(parts);
+  const rows = parts.flatMap((part) => part.views());
+  return new Block(rows, joinPositions(parts), joinGaps(parts), true);
 }
 
 /** The result may share the block's memory. */

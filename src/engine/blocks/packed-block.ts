@@ -105,6 +105,13 @@ export class PackedBlock extends Block {
     if (this.owns) this.free();
   }
 
+  /** Gives whether the caller now owns the buffer. */
+  handOver(): boolean {
+    const { owns } = this;
+    this.owns = false;
+    return owns;
+  }
+
   /** As `recycle`, for a caller who knows that no view of it is in use. */
   free(): void {
     const { buffer } = this.records.bytes;

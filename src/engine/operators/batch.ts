@@ -126,10 +126,13 @@ function gatherBatches(node: NodeOf<'batch'>, { input, builtins }: Members, want
 /** From this size on each batch is gathered alone, which lets a source write it in one piece. */
 const LONE_BATCH_SIZE = 32;
 
-/** Cuts a stream into groups of `size`, or a last one of fewer, which `make` turns into batches. */
+/**
+ * Cuts a stream into groups of `size`, or a last one of fewer, which `make` turns into batches. Those that are `toSend`
+ * need no memory of their own, so several are made at one go.
+ */
 export function inBatches(
   blocks: Blocks,
-  { size, dropRemainder }: { size: number; dropRemainder?: boolean },
+  { size, dropRemainder, toSend }: { size: number; dropRemainder?: boolean; toSend?: boolean },
   make: (members: Block, size: number) => Block,
 ): Blocks {
   const spent = new SpentBlocks(size);
@@ -138,7 +141,7 @@ export function inBatches(
     for (;;) {
       await reader.fill(size);
       const { holdsNext } = spent;
-      const block = await takeBatches(reader, size, holdsNext ? 1 : Infinity);
+      const block = await takeBatches(reader, size, holdsNext && !toSend ? 1 : Infinity);
       if (!block || (block.length < size && dropRemainder)) return block?.drop();
       const viewed = holdsNext && block.shared && block.columns;
       const members = viewed ? block.withContent(joinColumns([viewed], block.length), block.gaps, false) : block;
@@ -171,7 +174,8 @@ defineOperator('batch', {
   ahead: ({ args }, ofInput) => Math.ceil(ofInput / args.size),
   kernel(node) {
     const make = (members: Block, size: number): Block => toBatches(node, members, size, node.args.padding);
-    return ([blocks], _run, size) => inBatches(blocks, { size: aSize(size, 'the size of a batch') }, make);
+    return ([blocks], _run, size) =>
+      inBatches(blocks, { size: aSize(size, 'the size of a batch'), toSend: true }, make);
   },
   plan(node, [input], { plan }) {
     const { size, dropRemainder, padding } = node.args;

@@ -130,13 +130,16 @@ function decoding({ args, files }: NodeOf<'records'>): Kernel {
   let decode: ReturnType<typeof recordDecoder> | undefined;
   async function* decodeAll(block: PackedBlock, run: Run): Blocks {
     const [{ bytes, starts, ends }, { index, pass }] = [block.records, block];
-    const step = Math.min(DECODED_ROWS, rowsPerBlock(block.bytes / block.length));
+    // A TFRecord's records stay where they lie, and whatever parses them frees their buffer.
+    const inPlace = args.format === 'tfRecord';
+    const step = inPlace ? block.length : Math.min(DECODED_ROWS, rowsPerBlock(block.bytes / block.length));
     let viewed = false;
     for (let at = 0; at < block.length; at += step) {
       const part = (numbers: Float64Array): Float64Array => numbers.subarray(at, at + step);
       const rows = (decode ??= recordDecoder(args, files))(
         { bytes, starts: part(starts), ends: part(ends) },
         part(index),
+        inPlace && block.handOver(),
       );
       viewed ||= rows.shared === true || 'records' in rows.content;
       yield blockOf(rows, { index: part(index), pass: part(pass) }).withCheckpoint(block.checkpointAt(at));

@@ -17,8 +17,8 @@ import type { HeldPart, Part, Recipe } from './recipe';
 export interface Ingredients {
   recipe: Recipe;
   nodes: readonly GraphNode[];
-  /** Each is taken once. */
-  held: Map<HeldPart, Block>;
+  /** It is called once for each part. */
+  open(part: HeldPart): Block;
 }
 
 /** The numbers in some pairs of a start and a length, a block's worth at a time. */
@@ -36,18 +36,16 @@ function* numbersIn(pairs: Float64Array): Generator<Float64Array> {
 
 const badNode = (place: number): Error => invalid('a node that can make elements', 'a part of a recipe', place);
 
-async function* followLeaf(part: Exclude<Part, { kernel: number }>, { nodes, held }: Ingredients, run: Run): Blocks {
+async function* followLeaf(part: Exclude<Part, { kernel: number }>, ingredients: Ingredients, run: Run): Blocks {
   if ('rows' in part) {
-    const block = held.get(part) as Block;
-    held.delete(part);
-    yield block;
+    yield ingredients.open(part);
   } else if ('numbers' in part) {
     for (const index of numbersIn(part.numbers.data)) {
       const column = singleColumn(new NDArray('float64', [index.length], index), true);
       yield* streamOf(new Block(column, { index, pass: index }));
     }
   } else {
-    const node = nodes.at(part.indexed);
+    const node = ingredients.nodes.at(part.indexed);
     const stage = node && plan(node);
     if (stage?.kind !== 'indexed') throw badNode(part.indexed);
     const inner = { ...run, keys: plainKeys(part.keys) };

@@ -52,8 +52,8 @@ export function toTable(block: Block): Table {
   return [JSON.stringify([columns.layout, columns.primitive]), ...places, ...columns.arrays];
 }
 
-/** Takes over rows that the core has chosen. */
-export function fromTable([form, index, pass, gapData, ...content]: Table): Block {
+/** Takes over rows that the core has chosen. `inOneRange` says that it has not copied them. */
+export function fromTable([form, index, pass, gapData, ...content]: Table, inOneRange: boolean): Block {
   const positions = { index: index.data, pass: pass.data };
   if (form === 'records') {
     const { bytes, starts, ends } = content[0] as Packed;
@@ -64,6 +64,6 @@ export function fromTable([form, index, pass, gapData, ...content]: Table): Bloc
   if (form === 'rows') return new Block(content[0] as Element[], positions, gaps, true);
   const [layout, primitive] = JSON.parse(form) as [Columns['layout'], boolean[]];
   const arrays = content as NDArray[];
-  const shared = arrays.some(({ dtype }) => dtype === 'bytes');
+  const shared = inOneRange || arrays.some(({ dtype }) => dtype === 'bytes');
   return new Block({ layout, arrays, primitive }, positions, gaps, shared);
 }

@@ -37,6 +37,8 @@ import { TicketOffice } from './ticket-office';
 
 /** Records are found many times faster than anything is made of them, so few need to be at hand. */
 const RAW_SHARE = 1 / 8;
+/** Splits that are read in order may be joined, and longer ones take fewer calls. */
+const RAW_SHARE_IN_ORDER = 1 / 4;
 /** For large batches, workers may hold so many times what the reader buffers. */
 const MOST_HELD_PER_BUFFERED = 2;
 
@@ -72,9 +74,10 @@ export class WorkerHolders implements Holders {
     const locality = new BatchLocality(pace, this.job.roster, (stage.kind === 'indexed' && run.together) || 0);
     const positionsOf = (start: number, end: number): Promise<number[]> =>
       sourcePositions(stage, start, end, { ...run, holders: undefined });
+    const rawShare = cycleOf(stage) ? RAW_SHARE : RAW_SHARE_IN_ORDER;
     const workload: Workload = {
       ...{ pace, units, shares, dense: false, held: true, positionsOf },
-      budget: (bytes) => this.#heldBudget(bytes, locality) * (steps === 0 && stage.late().raw ? RAW_SHARE : 1),
+      budget: (bytes) => this.#heldBudget(bytes, locality) * (steps === 0 && stage.late().raw ? rawShare : 1),
       maxUnits: cycleOf(stage) ? 1 : maxUnitsOf(node),
       repeating: hasFunctions(node) && this.job.args.jobName === undefined ? node : undefined,
       leastUnits: (budget) => locality.leastUnits(budget),

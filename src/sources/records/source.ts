@@ -112,15 +112,16 @@ export function undecodedRecords(args: StreamedArgs, files: FrozenFile[]): Split
 export function recordDecoder(
   args: RecordArgs,
   files: FrozenFile[],
-): (records: PackedRecords, positions: Float64Array) => Rows {
+): (records: PackedRecords, positions: Float64Array, owned: boolean) => Rows {
   const [format, stride] = [formatOf({ ...args, files }, args), positionsPerFile(files)];
-  return ({ bytes, starts, ends }, positions) => {
+  return ({ bytes, starts, ends }, positions, owned) => {
     const pieces: Pieces = {
       bytes: Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length),
       starts: [],
       ends: [],
       files: [],
       offsets: [],
+      owned,
     };
     for (let at = 0; at < positions.length; at++) {
       const offset = positions[at] % stride;

@@ -80,7 +80,7 @@ export class ChunkStore {
     const chunk = this.#chunks.get(key)?.chunk;
     if (!chunk) return undefined;
     const count = ranges.reduce((sum, length, at) => sum + (at % 2) * length, 0);
-    const rows = native.selectShared(chunkSpace(this.workerId, key), CONTENT_KEY, ranges, true);
+    const rows = native.selectShared(chunkSpace(this.workerId, key), CONTENT_KEY, ranges);
     return { rows, bytes: (chunk.bytes * count) / Math.max(1, chunk.length) };
   }
 

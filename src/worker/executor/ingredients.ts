@@ -5,6 +5,7 @@ import { followRecipe } from '../../engine/references/follow-recipe';
 import { type HeldPart, heldPartsOf, type Recipe } from '../../engine/references/recipe';
 import { fromTable, type Table } from '../../engine/references/table';
 import { bytesOf } from '../../element/dtype';
+import { recycle } from '../../element/memory';
 import type { GraphNode } from '../../graph/node';
 import { native } from '../../native/addon';
 import { openStream } from '../../rpc/calls';
@@ -56,29 +57,40 @@ async function fetchRows(
   }
 }
 
-/** Gets the held rows that a recipe names, from this worker's memory and from other workers. */
+/**
+ * Gets the held rows that a recipe names. Those from this worker's memory stay behind handles, as opening all at once
+ * would cost a full garbage collection.
+ */
 async function gatherHeld(
   recipe: Recipe,
   env: Environment,
   order: OrderBasis,
   run: Run,
-): Promise<Map<HeldPart, Block>> {
+): Promise<Map<HeldPart, () => Table>> {
   const byHolder = new Map<string | undefined, HeldPart[]>();
   for (const part of heldPartsOf(recipe))
     if (!byHolder.get(part.worker?.id)?.push(part)) byHolder.set(part.worker?.id, [part]);
   const missing: Missing = { keys: [], workers: [] };
   if (byHolder.has(undefined)) throw new MissingChunks(missing);
 
-  const held = new Map<HeldPart, Block>();
+  const held = new Map<HeldPart, () => Table>();
+  const handles: unknown[] = [];
+  onAbort(run.signal, () => handles.forEach((handle) => native.dropBlockHandle(handle)));
   const gather = async (parts: HeldPart[]): Promise<void> => {
     const holder = parts[0].worker as Holder;
-    const select = ({ key, rows }: HeldPart): unknown =>
-      native.selectShared(chunkSpace(holder.id, key), CONTENT_KEY, rows.data, false);
+    const select = ({ key, rows }: HeldPart): (() => Table) | undefined => {
+      const handle = native.selectShared(chunkSpace(holder.id, key), CONTENT_KEY, rows.data);
+      if (!handle) return undefined;
+      handles.push(handle);
+      return () => native.openBlockHandle(handle) as Table;
+    };
     const tables =
-      holder.id === order.self.id ? parts.map(select) : await fetchRows(env, holder, parts, order, run.signal);
+      holder.id === order.self.id
+        ? parts.map(select)
+        : (await fetchRows(env, holder, parts, order, run.signal))?.map((table) => table && (() => table));
     if (!tables) missing.workers.push(holder.id);
     tables?.forEach((table, at) => {
-      if (table) held.set(parts[at], fromTable(table as Table));
+      if (table) held.set(parts[at], table);
       else missing.keys.push(`${holder.id} ${parts[at].key}`);
     });
   };
@@ -98,9 +110,21 @@ export async function* blocksOfRecipe(
   const recipe = native.decodeFrame(frame) as Recipe;
   const held = await gatherHeld(recipe, env, order, run);
   // What is made of them may be views, until it has been sent. The collector would let hundreds of megabytes pile up.
-  const spent = [...held.values()].filter((block) => block.selectsCopies && block.length > 1);
-  onAbort(run.signal, () => spent.forEach((block) => (block instanceof PackedBlock ? block.free() : block.recycle())));
+  const spent: Block[] = [];
+  onAbort(run.signal, () =>
+    spent.forEach((block) => (block instanceof PackedBlock ? block.free() : block.columns?.arrays.forEach(recycle))),
+  );
+  const open = (part: HeldPart): Block => {
+    throwIfCancelled(run.signal);
+    const block = fromTable(
+      (held.get(part) as () => Table)(),
+      part.worker?.id === order.self.id && part.rows.data.length === 2,
+    );
+    held.delete(part);
+    if (block.selectsCopies && block.length > 1) spent.push(block);
+    return block;
+  };
   // The wait was no operator's time.
   run.host.profile?.charge();
-  yield* followRecipe({ recipe, nodes, held }, run);
+  yield* followRecipe({ recipe, nodes, open }, run);
 }

@@ -1,6 +1,6 @@
 import { bytesOfElement } from '../../element/nest';
-import { Block, type Blocks } from '../../engine/blocks/block';
-import { toBlockData } from '../../engine/blocks/block-wire';
+import { type Block, type Blocks } from '../../engine/blocks/block';
+import { joinToSend, toBlockData } from '../../engine/blocks/block-wire';
 import { FeedError } from '../../errors';
 import type { Call, Compression } from '../../rpc/network';
 import type { WorkerFrame } from '../../rpc/protocol';
@@ -80,7 +80,7 @@ export class Outbox {
     const now = this.clock.now();
     if (parts.length > 0) [this.#pending, this.#pendingBytes, this.#sentAt] = [[], 0, now];
     const frame: WorkerFrame = { ...news };
-    const block = parts.length > 0 ? Block.concat(parts) : undefined;
+    const block = parts.length > 0 ? joinToSend(parts) : undefined;
     if (block) frame.block = toBlockData(block);
     if (block && this.narrow) frame.narrow = true;
     if (block ?? frame.end) frame.times = this.meter.drain();
