@@ -4,7 +4,15 @@ import { buildAddon } from './build/native.mjs';
 import { BUILD_PACKAGES, requireBuildTools } from './build/requirements.mjs';
 import { buildTypeScript } from './build/typescript.mjs';
 import { chosen, main, note, StepError } from './lib/run.mjs';
-import { kubectl, kubernetesServers, LATER_NODES, nodeFolder, tensorflowPython } from './setup/conda.mjs';
+import {
+  kubectl,
+  kubernetesServers,
+  LATER_NODES,
+  nodeFolder,
+  pyarrowPython,
+  tensorflowPython,
+  weed,
+} from './setup/conda.mjs';
 import { installPackages } from './setup/debian.mjs';
 import { installNodeModules } from './setup/node-modules.mjs';
 import { prepareTfjsNode } from './setup/tfjs-node.mjs';
@@ -15,11 +23,17 @@ const REQUIRED_IN_CI = process.env.CI ? 'required' : 'wanted';
 /** What each purpose needs beyond a build. What is 'wanted' may be missing. */
 const PURPOSES = {
   build: {},
-  test: { packages: ['libgtest-dev', 'iproute2', 'openssl'], data: 'wanted', tfjs: REQUIRED_IN_CI, zstd: 'required' },
+  test: {
+    packages: ['libgtest-dev', 'iproute2', 'openssl'],
+    data: 'wanted',
+    tfjs: REQUIRED_IN_CI,
+    zstd: 'required',
+    stores: REQUIRED_IN_CI,
+  },
   // The programs that some tests run against. Without them those tests are skipped.
   peers: { python: REQUIRED_IN_CI, kubernetes: REQUIRED_IN_CI },
   demo: { data: 'wanted', tfjs: 'required' },
-  bench: { data: 'wanted', photos: 'wanted', tfjs: 'wanted' },
+  bench: { data: 'wanted', photos: 'wanted', tfjs: 'wanted', stores: 'wanted' },
   pack: { packages: ['patchelf'] },
   installs: { tfjs: 'required', nodes: 'required' },
   lint: { packages: ['clang-format', 'clang-tidy'] },
@@ -48,6 +62,8 @@ await main(() => {
   provide('zstd-napi', all('zstd'), prepareZstdNapi);
   provide('TensorFlow for Python', all('python'), tensorflowPython);
   provide('kube-apiserver and etcd', all('kubernetes'), kubernetesServers);
+  provide('pyarrow', all('stores'), pyarrowPython);
+  provide('SeaweedFS', all('stores'), weed);
   provide('kubectl', all('kubernetes'), kubectl);
   provide('later versions of Node', all('nodes'), () => LATER_NODES.forEach(nodeFolder));
   buildAddon();

@@ -21,6 +21,11 @@ export const STATUS_NAMES = [
 
 export type ErrorCode = Exclude<(typeof STATUS_NAMES)[number], 'OK'>;
 
+/** A web URL may hold a password or a signature, so messages and logs name it without its user and its query. */
+export function withoutSecrets(text: string): string {
+  return text.replace(/\b(https?:\/\/)(?:[^\s/?]*@)?([^\s?"]*)(?:\?[^\s"]*[^\s".,:;)])?/g, '$1$2');
+}
+
 /** Every failure that tensorfeed reports. */
 export class FeedError extends Error {
   override readonly name = 'FeedError';
@@ -30,7 +35,7 @@ export class FeedError extends Error {
     message: string,
     options?: { cause?: unknown },
   ) {
-    super(message, options);
+    super(withoutSecrets(message), options);
   }
 }
 

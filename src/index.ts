@@ -18,6 +18,8 @@ export {
 export type { ServiceResolver } from './dataset/service/service-link';
 export type { DistributeOptions } from './dataset/service/service-options';
 export type { SplitOptions } from './dataset/nodes/split-nodes';
+export type { TableOptions } from './dataset/nodes/table-nodes';
+export type { SaveOptions } from './dataset/saving/save';
 export type { TensorContext } from './dataset/tensor-types';
 export type { WriteTFRecordOptions } from './dataset/write-tfrecord';
 export type { DispatcherOptions } from './dispatcher/options';
@@ -37,6 +39,7 @@ export type { ShardOptions } from './engine/operators/shard';
 export type { ShuffleOptions } from './engine/operators/shuffle';
 export type { ElementContext } from './engine/run/invoke';
 export { type ErrorCode, FeedError } from './errors';
+export type { Where } from './graph/condition';
 export { fromModule, type ModuleExport } from './graph/module-export';
 export type { PipelineOptions } from './graph/node';
 export type { TlsOptions } from './rpc/security/certificates';

@@ -28,6 +28,7 @@ import { resume } from './resume.mjs';
 import { scaleOut } from './scale-out.mjs';
 import { scaling } from './scaling.mjs';
 import { batches, records, scalars } from './small-elements.mjs';
+import { STORE_WORKLOADS } from './stores.mjs';
 import { tensors } from './tensors.mjs';
 
 export const WORKLOADS = [
@@ -44,6 +45,7 @@ export const WORKLOADS = [
   tensors,
   ...FILE_WORKLOADS,
   ...OFFLOAD_WORKLOADS,
+  ...STORE_WORKLOADS,
   references,
   ...INTEROP_WORKLOADS,
   limits,

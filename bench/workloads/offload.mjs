@@ -54,7 +54,7 @@ const FORMATS = {
   },
 };
 
-const folderOf = (format) => inRoot('.build/bench', format);
+export const folderOf = (format) => inRoot('.build/bench', format);
 const sumOf = (numbers) => [...numbers].reduce((sum, number) => sum + number, 0);
 
 function datasetOf({ format, paths, resized, service, trainers = 1, index }) {
@@ -107,10 +107,10 @@ async function clusterOf(trial, grpcOnly) {
 }
 
 const epoch =
-  (format, { trainers = 1, shards = SHARDS, grpcOnly = true, resumes = false, resized }) =>
+  (format, { trainers = 1, shardCount = SHARDS, grpcOnly = true, resumes = false, resized }) =>
   async (trial) => {
     try {
-      const { paths, count } = corpusIn(folderOf(format), shards);
+      const { paths, count } = corpusIn(folderOf(format), shardCount);
       const { target: service, workers } = await clusterOf(trial, grpcOnly);
       const workerCpuMs = () => sumOf(workers.map(({ pid }) => cpuMs(pid)));
       const saveAt = resumes ? [0.1, 0.9].map((share) => Math.ceil((0.9 * share * count) / BATCH)) : [];
@@ -181,7 +181,7 @@ function offload(format, what, more = {}) {
       [LONE]: epoch(format, { resumes: true }),
       [SHARED_MEMORY]: epoch(format, { grpcOnly: false }),
       [MANY]: epoch(format, { trainers: TRAINERS }),
-      [TENTH]: epoch(format, { shards: SHARDS / 10 }),
+      [TENTH]: epoch(format, { shardCount: SHARDS / 10 }),
       ...cases,
     },
     columns: {
@@ -221,17 +221,20 @@ function offload(format, what, more = {}) {
   };
 }
 
-export const OFFLOAD_WORKLOADS = [
-  offload('text', 'JSON Lines, shuffled, filtered, tokenized and batched'),
-  offload('shards', 'tar shards of JPEGs, shuffled, filtered, decoded and cropped behind ignoreErrors, and batched', {
+export const shards = offload(
+  'shards',
+  'tar shards of JPEGs, shuffled, filtered, decoded and cropped behind ignoreErrors, and batched',
+  {
     usesPython: true,
     prepare: images.prepare,
     skip: images.skip,
-    cases: { [RESIZED]: epoch('shards', { shards: SHARDS / 4, resized: true }) },
+    cases: { [RESIZED]: epoch('shards', { shardCount: SHARDS / 4, resized: true }) },
     targets: [LONE, RESIZED].map((label) => ({
       what: `Bytes between workers against those delivered, ${label === LONE ? 'as uint8 crops' : 'as float32'}`,
       value: within(label, 'betweenMb', 'receivedMb'),
       atMost: 0.2,
     })),
-  }),
-];
+  },
+);
+
+export const OFFLOAD_WORKLOADS = [offload('text', 'JSON Lines, shuffled, filtered, tokenized and batched'), shards];

@@ -3,6 +3,9 @@
 #include "addon/buffers.h"
 #include "addon/context.h"
 #include "addon/parts.h"
+#include "addon/values.h"
+#include "codec/codec.h"
+#include "formats/columns.h"
 #include "formats/tfrecord.h"
 #include "formats/unpacker.h"
 
@@ -76,6 +79,37 @@ Napi::Value CloseUnpacker(const CallbackInfo& info) {
   return {};
 }
 
+uint8_t* Writable(Span bytes) { return const_cast<uint8_t*>(bytes.data); }
+
+Napi::Value DecompressInto(const CallbackInfo& info) {
+  const Span packed = SpanOf(info[1]);
+  const Span out = SpanOf(info[2]);
+  return Napi::Boolean::New(info.Env(), StringOf(info[0]) == "lz4Frame"
+                                            ? columns::DecompressLz4Frame(packed, Writable(out), out.size)
+                                            : Decompress(CodecOf(info[0]), packed, Writable(out), out.size));
+}
+
+Napi::Value DecodeHybrid(const CallbackInfo& info) {
+  const Span input = SpanOf(info[0]);
+  const int bit_width = info[1].IsNumber() ? info[1].As<Napi::Number>().Int32Value() : -1;
+  const Span out = SpanOf(info[2]);
+  if (info[2].As<Napi::TypedArray>().TypedArrayType() != napi_uint32_array) {
+    return ToNumber(info.Env(), columns::DecodeHybrid(input, bit_width, Writable(out), out.size));
+  }
+  auto* numbers = reinterpret_cast<uint32_t*>(Writable(out));
+  return ToNumber(info.Env(), columns::DecodeHybrid(input, bit_width, numbers, out.size / sizeof(uint32_t)));
+}
+
+Napi::Value LookUp(const CallbackInfo& info) {
+  const size_t width = IntegerOf(info[1]);
+  const Span indices = SpanOf(info[2]);
+  const Span out = SpanOf(info[3]);
+  const size_t count = indices.size / sizeof(uint32_t);
+  if (out.size != count * width) throw Error(Code::kInternal, "A kernel's output has the wrong size");
+  columns::LookUp(SpanOf(info[0]), width, reinterpret_cast<const uint32_t*>(indices.data), count, Writable(out));
+  return {};
+}
+
 }  // namespace
 
 void ExportFormats(Napi::Object exports) {
@@ -88,6 +122,9 @@ void ExportFormats(Napi::Object exports) {
   Export(exports, "openUnpacker", OpenUnpacker);
   Export(exports, "unpack", Unpack);
   Export(exports, "closeUnpacker", CloseUnpacker);
+  Export(exports, "decompress", DecompressInto);
+  Export(exports, "decodeHybrid", DecodeHybrid);
+  Export(exports, "lookUp", LookUp);
 }
 
 }  // namespace tensorfeed::addon

@@ -14,7 +14,7 @@ const LEVELS = [
   ['src/engine', 'src/sources'],
   ['src/graph'],
   ['src/tfjs'],
-  ['src/rpc'],
+  ['src/rpc', 'src/storage'],
   ['src/element', 'src/native'],
   ['src/util', 'src/errors'],
   ['native/fuzz'],
@@ -28,6 +28,7 @@ const LEVELS = [
 /** Outside modules that belong to one room. */
 const RESERVED = [
   { pattern: /^@tensorflow\//, room: 'src/tfjs' },
+  { pattern: /^@aws-sdk\//, room: 'src/storage' },
   { pattern: /^(node\/)?(napi|node_api|js_native_api)[\w.-]*\.h$/, room: 'native/addon' },
 ];
 

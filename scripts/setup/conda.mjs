@@ -64,9 +64,9 @@ export function kubernetesServers() {
 }
 
 /** The folder that holds a package's programs. Throws if there can be none. */
-function programsOf(name, spec) {
-  const prefix = condaPrefix(name, [spec]);
-  if (!prefix) throw new StepError(`installing ${spec} needs micromamba, which is not on PATH`);
+function programsOf(name, ...specs) {
+  const prefix = condaPrefix(name, specs);
+  if (!prefix) throw new StepError(`installing ${specs.join(' ')} needs micromamba, which is not on PATH`);
   return path.join(prefix, 'bin');
 }
 
@@ -79,6 +79,22 @@ export function cachedKubectl() {
 }
 
 export const kubectl = () => programsOf(KUBECTL, 'kubernetes-client=1.34.3');
+
+const PYARROW = 'pyarrow-25';
+const SEAWEEDFS = 'seaweedfs-4.18';
+
+function cachedProgram(name, program) {
+  const prefix = cachedPrefix(name);
+  return prefix && path.join(prefix, 'bin', program);
+}
+
+/** The path of a Python that has pyarrow, if one was installed. */
+export const cachedPyarrowPython = () => cachedProgram(PYARROW, 'python');
+export const pyarrowPython = () => path.join(programsOf(PYARROW, 'python=3.12', 'pyarrow=25', 'numpy'), 'python');
+
+/** The path of SeaweedFS, which serves S3, if it was installed. */
+export const cachedWeed = () => cachedProgram(SEAWEEDFS, 'weed');
+export const weed = () => path.join(programsOf(SEAWEEDFS, 'seaweedfs=4.18'), 'weed');
 
 export const LATER_NODES = [22, 24];
 

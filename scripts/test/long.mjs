@@ -38,6 +38,7 @@ const LONG = [
   'test/service/transport/large-elements',
   'test/simulation/',
   'test/status/',
+  'test/stores/',
 ];
 
 /** Those of which `npm test` runs a short version. They ask test/support/length.mjs which one is wanted. */

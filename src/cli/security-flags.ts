@@ -25,8 +25,8 @@ export function addConfinementFlags(command: Command): Command {
   return command
     .addOption(new Option('--allow-code <level>', 'which functions may run (default: inline)').choices(CODE_LEVELS))
     .option(
-      '--data-root <folder>',
-      'refuse files, caches, models and modules outside this folder; repeat it for more',
+      '--data-root <folder|url>',
+      'refuse files, objects, caches, models and modules outside this folder or URL prefix; repeat it for more',
       (folder, earlier: string[] | undefined) => [...(earlier ?? []), folder],
     )
     .option('--max-element-bytes <bytes>', "the largest element (default: the machine's memory)", number);

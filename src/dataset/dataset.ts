@@ -47,7 +47,10 @@ import * as files from './nodes/file-nodes';
 import type { CsvCell, CsvOptions, JsonLinesOptions, TextOptions, WebDatasetOptions } from './nodes/file-nodes';
 import { itemsNode, listFilesNode, rangeNode, slicesNode, zipNode } from './nodes/source-nodes';
 import { splitNodes, type SplitOptions } from './nodes/split-nodes';
+import { tableNode, type TableOptions } from './nodes/table-nodes';
 import { type AfterBuiltins, type BuiltinsFor, toBuiltinTree } from './ops/ops';
+import { loadNode } from './saving/load';
+import { save, type SaveOptions } from './saving/save';
 import { checkServiceOptions, type DistributeOptions } from './service/service-options';
 import type { FromTensors, TensorContext, Tensors } from './tensor-types';
 import { writeTFRecord, type WriteTFRecordOptions } from './write-tfrecord';
@@ -161,6 +164,16 @@ export class Dataset<T = Element> implements AsyncIterable<T> {
     return new Dataset(files.webDatasetNode(paths, options));
   }
 
+  /** An object for each row of Parquet files, or of all those in a folder. `Row` is its type, which is not checked. */
+  static parquet<Row = Record<string, Element>>(paths: Paths, options?: TableOptions): Dataset<Row> {
+    return new Dataset(tableNode('parquet', paths, options));
+  }
+
+  /** As `parquet`, for Arrow's IPC files and streams. */
+  static arrow<Row = Record<string, Element>>(paths: Paths, options?: TableOptions): Dataset<Row> {
+    return new Dataset(tableNode('arrow', paths, options));
+  }
+
   /** The slices along the first axis of NumPy arrays. */
   static npy(paths: Paths, options?: ArrayOptions): Dataset<NDArray> {
     return new Dataset(files.arraysNode('npy', paths, options));
@@ -182,6 +195,11 @@ export class Dataset<T = Element> implements AsyncIterable<T> {
   /** The slices along the first axis of IDX files, such as MNIST's. */
   static idx(paths: Paths, options?: ArrayOptions): Dataset<NDArray> {
     return new Dataset(files.arraysNode('idx', paths, options));
+  }
+
+  /** What `save()` has written, in its order. `T` is an element's type, which is not checked. */
+  static load<T = Element>(folder: string | URL): Dataset<T> {
+    return new Dataset(loadNode(folder));
   }
 
   /** An element of each dataset, in the shape of the array or object that holds them. It ends with the shortest. */
@@ -363,6 +381,15 @@ export class Dataset<T = Element> implements AsyncIterable<T> {
   async writeTFRecord(path: string | URL, options?: WriteTFRecordOptions): Promise<number> {
     this.#refuseEndless('writeTFRecord()');
     return writeTFRecord(this as AsyncIterable<Element>, path, options);
+  }
+
+  /**
+   * Writes the first epoch to a folder or a store, for `Dataset.load()`, and gives the number of elements. After
+   * `distribute()` the workers write. If it is interrupted, the same call goes on from the parts that are done.
+   */
+  async save(folder: string | URL, options?: SaveOptions): Promise<number> {
+    this.#refuseEndless('save()');
+    return keepingAlive(save(this.#node, folder, options, this.#progress.drawn));
   }
 
   /** For `fitDataset` and `evaluateDataset`: the fields that `options` name, or whole elements, as tensors. */

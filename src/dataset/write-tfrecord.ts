@@ -3,9 +3,10 @@ import { encodeExample, type FeatureKind } from '../element/example';
 import { NDArray } from '../element/ndarray';
 import type { Element } from '../element/types';
 import { FeedError, invalid, messageOf, toFeedError } from '../errors';
-import { type Paths, patternsOf } from '../sources/paths';
+import { aPath } from '../graph/file-url';
 import { TFRECORD_COMPRESSIONS, type TFRecordCompression, writeRecords } from '../sources/records/tfrecord-writer';
 import { checkOptions, oneOf } from '../util/checks';
+import { confined } from '../util/confinement';
 
 export interface WriteTFRecordOptions {
   /** Default: 'gzip' for a name that ends in .gz, 'zlib' for .zz or .zlib, and otherwise 'none'. */
@@ -47,7 +48,7 @@ export async function writeTFRecord(
   options: unknown,
 ): Promise<number> {
   if (Array.isArray(target)) throw invalid('one path', OWNER, target);
-  const path = resolve(patternsOf(target as Paths, OWNER)[0]);
+  const path = resolve(confined(aPath(target, `the path of ${OWNER}`)));
   const byName = /\.gz$/i.test(path) ? 'gzip' : /\.(zz|zlib)$/i.test(path) ? 'zlib' : 'none';
   const { compression = byName } = checkOptions(options, OWNER, { compression: oneOf(TFRECORD_COMPRESSIONS) });
   if (/\.zstd?$/i.test(path))

@@ -2,6 +2,7 @@
 import { type MessagePort, parentPort, workerData } from 'node:worker_threads';
 import { provideModule } from '../graph/capture';
 import { NativeCall, nativeEnvironment } from '../rpc/native-network';
+import { useStorageLink } from '../storage/client';
 import { loadTfjs, TFJS_CORE } from '../tfjs/runtime';
 import { confineThread } from '../util/confinement';
 import { toErrorData } from '../util/error-data';
@@ -22,8 +23,9 @@ import {
 } from '../worker/threads/thread-messages';
 import { checkMemory, hasLeftovers, systemThreadId } from './own-thread';
 
-const { activity, livenessTimeoutMs, functionMemoryMb, trust } = workerData as ThreadSetup;
+const { activity, livenessTimeoutMs, functionMemoryMb, trust, storage } = workerData as ThreadSetup;
 confineThread(trust);
+useStorageLink(storage);
 activity[SYSTEM_ID_SLOT] = systemThreadId();
 const limitBytes = functionMemoryMb * 2 ** 20;
 const port = parentPort as MessagePort;

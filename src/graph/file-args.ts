@@ -122,6 +122,8 @@ export interface ArrayArgs {
 export interface ImageList {
   paths: NDArray<'uint8'>;
   pathEnds: NDArray<'float64'>;
+  /** Where some are objects in a store, their versions: end to end, and where each ends. */
+  versions?: [NDArray<'uint8'>, NDArray<'float64'>];
   sizes: NDArray<'float64'>;
   labels: NDArray<'int32'>;
 }
@@ -130,4 +132,40 @@ export interface ImageFolderArgs {
   count: number;
   meanBytes: number;
   withPath: boolean;
+}
+
+/** What a column of a Parquet or Arrow file holds. A decimal is float64 or a string, and a time has a `unit`. */
+export type ColumnType =
+  | { kind: 'scalar'; dtype: Exclude<DType, 'complex64'>; unit?: 'day' | 's' | 'ms' | 'us' | 'ns' }
+  | { kind: 'null' }
+  | { kind: 'list'; item: ColumnType }
+  | { kind: 'map'; key: ColumnType; value: ColumnType }
+  | { kind: 'struct'; fields: [name: string, type: ColumnType][] }
+  | { kind: 'unsupported'; name: string };
+
+export interface TableArgs {
+  format: 'parquet' | 'arrow';
+  /** The fields of a row, in order. */
+  columns: string[];
+  splits: number;
+  count: number;
+}
+
+/** All that the footers say and a worker needs, so that it reads no footer itself. */
+export interface TableIndex {
+  /** The distinct schemas of Parquet files, as JSON. */
+  schemas: string[];
+  /** By file: the place of its schema, and the fields that its folders' names give. */
+  files: { schema: number; partition: Record<string, string | number | null> }[];
+  /** For each split: its file, its first row there, its rows, its bytes unpacked, and where its `ranges` end. */
+  splits: NDArray<'float64'>;
+  /** For each range of bytes that a split reads: its start, its end, and its codec's number. */
+  ranges: NDArray<'float64'>;
+}
+
+export interface SavedArgs {
+  /** By file. */
+  counts: number[];
+  /** Unpacked, going by the first elements. */
+  bytesPerRow: number;
 }

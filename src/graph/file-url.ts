@@ -18,5 +18,6 @@ export function pathOfUrl(url: string, subject: string): string {
 /** A path or a file URL, as a path. */
 export const aPath: Check<string> = (value, subject) => {
   const text = aName(value instanceof URL ? value.href : value, subject);
+  if (/^(?!file:)[a-z][\w+.-]+:\/\//i.test(text)) throw invalid('a local path or a file URL', subject, text);
   return /^file:/i.test(text) ? pathOfUrl(text, subject) : text;
 };

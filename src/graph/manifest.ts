@@ -48,6 +48,7 @@ export const graphIdOf = (manifest: string): string => native.fingerprint(manife
 
 /** A server of version 1 would ignore these, as it would a function's `needs`, and give wrong elements. */
 function hasVersion2Args(node: GraphNode): boolean {
+  if (attachmentsOf(node).files?.some(({ version }) => version !== undefined)) return true;
   if (node.op === 'shard') return node.args.pad === true;
   if (node.op !== 'records') return false;
   const { args } = node;
@@ -80,7 +81,7 @@ export async function serializeGraph(root: GraphNode): Promise<SerializedGraph> 
       args: node.args,
       fn: functions[at],
       data: data && keep(data),
-      files: files?.map(({ path, bytes, digest }) => ({ path, bytes, digest })),
+      files: files?.map(({ path, bytes, digest, version }) => ({ path, bytes, digest, version })),
       service: await link?.resolve(),
       token: link?.credentials?.().token === undefined ? undefined : true,
       tls: link?.credentials?.().tls && true,

@@ -5,7 +5,17 @@ import { FeedError, invalid } from '../errors';
 import type { Compression } from '../rpc/network';
 import type { ProcessingMode } from '../rpc/protocol';
 import type { Constant } from './constant';
-import type { ArrayArgs, ArrayFile, ImageFolderArgs, ImageList, RecordArgs, RecordIndex } from './file-args';
+import type {
+  ArrayArgs,
+  ArrayFile,
+  ImageFolderArgs,
+  ImageList,
+  RecordArgs,
+  RecordIndex,
+  SavedArgs,
+  TableArgs,
+  TableIndex,
+} from './file-args';
 import type { UserFunction } from './function-types';
 import type { ServiceLink } from './service-link';
 
@@ -17,6 +27,8 @@ export interface FrozenFile {
   digest: string;
   /** Its size and time of change when this machine first saw it. A copy has another, so it does not travel. */
   stamp?: string;
+  /** Only for an object in a store: the version to which it is pinned. */
+  version?: string;
 }
 
 export interface PipelineOptions {
@@ -56,6 +68,8 @@ export interface Operators {
   arrays: { args: ArrayArgs; files: FrozenFile[]; data: Constant<ArrayFile[]> };
   records: { args: RecordArgs; files: FrozenFile[]; data?: Constant<RecordIndex> };
   imageFolder: { args: ImageFolderArgs; files: FrozenFile[]; data: Constant<ImageList> };
+  table: { args: TableArgs; files: FrozenFile[]; data: Constant<TableIndex> };
+  saved: { args: SavedArgs; files: FrozenFile[] };
   registered: { args: ServiceArgs & { datasetId: string; elementSpec?: ElementSpec }; link: ServiceLink };
   distribute: { args: ServiceArgs; link: ServiceLink };
 }

@@ -28,4 +28,10 @@ export interface FormatFunctions {
     out: Uint8Array,
   ): { consumed: number; produced: number; whole: boolean };
   closeUnpacker(unpacker: Unpacker): void;
+
+  /** False unless the input is sound, and fills `out` exactly. */
+  decompress(codec: 'none' | 'lz4' | 'lz4Frame' | 'zstd' | 'snappy', packed: Uint8Array, out: Uint8Array): boolean;
+  /** Fills `out` from Parquet's runs and packed groups, and gives its least number. */
+  decodeHybrid(input: Uint8Array, bitWidth: number, out: Uint8Array | Uint32Array): number;
+  lookUp(dictionary: ArrayBufferView, entryBytes: number, indices: Uint32Array, out: ArrayBufferView): void;
 }

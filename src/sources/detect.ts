@@ -1,5 +1,6 @@
 import { hasCode } from '../errors';
-import type { ArrayArgs, RecordFormatArgs } from '../graph/file-args';
+import type { ArrayArgs, RecordFormatArgs, TableArgs } from '../graph/file-args';
+import { withoutQuery } from '../util/urls';
 import { isIdx } from './arrays/idx';
 import { isNpy } from './arrays/npy';
 import { isZip } from './arrays/npz';
@@ -9,11 +10,13 @@ import { isTar } from './records/webdataset';
 import { type ByteReader, notOfFormat } from './storage';
 import { contentOf, headOf, packingOf } from './streams';
 
-export type FileFormat = ArrayArgs['format'] | RecordFormatArgs['format'];
+export type FileFormat = ArrayArgs['format'] | RecordFormatArgs['format'] | TableArgs['format'];
 
 const HEAD_BYTES = 512;
 
 const BY_CONTENT: [FileFormat, (head: Buffer) => boolean][] = [
+  ['parquet', (head) => /^PAR[1E]\x15/.test(head.toString('latin1', 0, 5))],
+  ['arrow', (head) => /^(ARROW1\0|\xff{4})/.test(head.toString('latin1', 0, 7))],
   ['npy', isNpy],
   ['npz', isZip],
   ['safetensors', isSafetensors],
@@ -22,6 +25,7 @@ const BY_CONTENT: [FileFormat, (head: Buffer) => boolean][] = [
 ];
 
 const BY_NAME: [FileFormat, RegExp][] = [
+  ['parquet', /\.parquet$/i],
   ['csv', /\.(csv|tsv|psv)$/i],
   ['jsonLines', /\.(jsonl?|ndjson)$/i],
   ['tfRecord', /\.tfrec(ords?)?(-\d+-of-\d+)?$/i],
@@ -39,7 +43,7 @@ function isTfRecord(file: ByteReader): boolean {
 
 /** Binary formats show in their first bytes. Kinds of text are told by name. */
 export function detectFormat(file: ByteReader): FileFormat {
-  const name = file.path.replace(/\.(gz|zst)$/i, '');
+  const name = withoutQuery(file.path).replace(/\.(gz|zst)$/i, '');
   const head = headOf(contentOf(file, packingOf(file)), HEAD_BYTES);
   if (/^(ffd8ff|89504e47)/.test(head.toString('hex', 0, 4)))
     throw notOfFormat(file.path, 'a dataset', 'it is one image. Name the folder that holds the images');

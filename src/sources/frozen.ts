@@ -1,8 +1,13 @@
 import { createHash } from 'node:crypto';
 import { statSync } from 'node:fs';
+import { extname } from 'node:path';
 import { FeedError } from '../errors';
 import type { FrozenFile } from '../graph/node';
+import { objectAt } from '../storage/listing';
+import { openObject } from '../storage/object-reader';
 import { readingFor } from '../util/files/trace';
+import { isUrl, withoutQuery } from '../util/urls';
+import { isRemote, type Look, lookInTurns, mapAhead, type Range } from './ahead';
 import { type ByteReader, closedIfDropped, openFile, readBytes, stampOf, withFile } from './storage';
 
 const DIGEST_END_BYTES = 64 << 10;
@@ -11,51 +16,113 @@ const MAX_FILES_READ = 32;
 
 const strideOf = (count: number): number => Math.ceil(count / MAX_FILES_READ);
 
-function digestOf(file: ByteReader): string {
-  const hash = createHash('sha256').update(readBytes(file, 0, DIGEST_END_BYTES));
+/** Marks the digest of a file's end alone, for a format whose footer describes all the rest. */
+const OF_FOOTER = 'end:';
+
+function digestOf(file: ByteReader, ofFooter = false): string {
+  const hash = createHash('sha256');
+  if (!ofFooter) hash.update(readBytes(file, 0, DIGEST_END_BYTES));
   hash.update(readBytes(file, Math.max(0, file.bytes - DIGEST_END_BYTES), DIGEST_END_BYTES));
-  if (file.bytes <= MAX_WHOLE_DIGEST_BYTES)
+  if (file.bytes <= MAX_WHOLE_DIGEST_BYTES && !ofFooter)
     hash.update(readBytes(file, DIGEST_END_BYTES, file.bytes - 2 * DIGEST_END_BYTES));
-  return hash.digest('hex').slice(0, 16);
+  return (ofFooter ? OF_FOOTER : '') + hash.digest('hex').slice(0, 16);
 }
 
-/** Opens each file in turn for `look`. A spread of them are known by their contents, and the rest by their sizes. */
-export function freezeEach<T>(paths: string[], look: (file: ByteReader) => T): { files: FrozenFile[]; found: T[] } {
-  const files: FrozenFile[] = [];
-  const found = paths.map((path, at) =>
-    withFile(path, (file) => {
-      const digest = at % strideOf(paths.length) === 0 ? digestOf(file) : '';
-      files.push({ path, bytes: file.bytes, digest, stamp: file.stamp });
-      return look(file);
-    }),
+export const headRange = (file: FrozenFile): Range => [file, 0, DIGEST_END_BYTES];
+const tailRange = (file: FrozenFile): Range => [file, Math.max(0, file.bytes - DIGEST_END_BYTES), file.bytes];
+
+/** As far as a listing tells. A local file shows its size only when it is opened. */
+function asListed(path: string): FrozenFile {
+  if (!isUrl(path)) return { path, bytes: 0, digest: '' };
+  const { bytes, version } = objectAt(path);
+  return { path, bytes, digest: '', version };
+}
+
+function freeze(frozen: FrozenFile, file: ByteReader, digest: string): void {
+  Object.assign(frozen, { bytes: file.bytes, digest }, !isRemote(frozen) && { stamp: file.stamp });
+}
+
+const endingOf = ({ path }: FrozenFile): string => extname(withoutQuery(path));
+
+/**
+ * Opens each file in turn for `look`. A spread of them are known by their contents, and the rest by their sizes. If
+ * they are `alike`, the other objects of a store are not opened: each is taken to be as the first with its ending.
+ */
+export function freezeEach<T>(
+  paths: string[],
+  look: (file: ByteReader) => T,
+  alike = false,
+): { files: FrozenFile[]; found: T[] } {
+  const [files, stride, firsts] = [paths.map(asListed), strideOf(paths.length), new Map<string, number>()];
+  const models = files.map((file, at) => {
+    if (!alike || !isRemote(file) || file.bytes === 0) return at;
+    if (!firsts.has(endingOf(file))) firsts.set(endingOf(file), at);
+    return at % stride === 0 ? at : (firsts.get(endingOf(file)) ?? at);
+  });
+  const rangesOf = (file: FrozenFile, at: number): Range[] =>
+    models[at] !== at ? [] : at % stride === 0 ? [headRange(file), tailRange(file)] : [headRange(file)];
+  const seen = mapAhead(files, rangesOf, (frozen, at) =>
+    models[at] !== at
+      ? undefined
+      : withFile(frozen.path, (file) => {
+          freeze(frozen, file, at % stride === 0 ? digestOf(file) : '');
+          return look(file);
+        }),
   );
+  return { files, found: models.map((model) => seen[model] as T) };
+}
+
+/** As `freezeEach`, for files that are known by their footers. `look` may read the last 64 KiB unannounced. */
+export function freezeByFooters<T>(
+  paths: string[],
+  look?: (file: ByteReader) => Look<T>,
+): { files: FrozenFile[]; found: T[] } {
+  const files = paths.map(asListed);
+  const digested = new Set(files.filter((_, at) => at % strideOf(files.length) === 0));
+  const found = lookInTurns(files, function* (frozen) {
+    if (!look && isRemote(frozen) && !digested.has(frozen)) return undefined as T;
+    const file = openFile(frozen.path);
+    try {
+      yield [Math.max(0, file.bytes - DIGEST_END_BYTES), file.bytes];
+      freeze(frozen, file, digested.has(frozen) ? digestOf(file, true) : '');
+      return look ? yield* look(file) : (undefined as T);
+    } finally {
+      file.close();
+    }
+  });
   return { files, found };
 }
 
 export const sizesOf = (paths: string[]): Float64Array =>
-  Float64Array.from(paths, (path) => statSync(path, { throwIfNoEntry: false })?.size ?? 0);
+  Float64Array.from(paths, (path) =>
+    isUrl(path) ? objectAt(path).bytes : (statSync(path, { throwIfNoEntry: false })?.size ?? 0),
+  );
 
 /** Tells one state of listed files from another: a spread of them by their contents, and then all their sizes as one. */
 export function freezeListing(paths: string[], sizes = sizesOf(paths)): FrozenFile[] {
   const stride = strideOf(paths.length);
-  const frozen: FrozenFile[] = [];
-  for (let at = 0; at < paths.length; at += stride) {
-    const path = paths[at];
-    frozen.push({ path, bytes: sizes[at], digest: '' });
-    try {
-      if (statSync(path).isFile()) frozen[frozen.length - 1].digest = withFile(path, digestOf);
-    } catch {
-      // Whoever reads the file will report that, and may have other rights.
-    }
-  }
+  const frozen = paths.flatMap((path, at) => (at % stride === 0 ? [{ ...asListed(path), bytes: sizes[at] }] : []));
+  mapAhead(
+    frozen,
+    (file) => [headRange(file), tailRange(file)],
+    (file) => {
+      try {
+        if (isRemote(file) || statSync(file.path).isFile()) file.digest = withFile(file.path, digestOf);
+      } catch {
+        // Whoever reads the file will report that, and may have other rights.
+      }
+    },
+  );
   if (stride === 1) return frozen;
-  const digest = createHash('sha256').update(sizes).digest('hex').slice(0, 16);
-  return [...frozen, { path: `among the ${paths.length} listed`, bytes: 0, digest }];
+  const hashOf = (data: Float64Array | string): string => createHash('sha256').update(data).digest('hex').slice(0, 16);
+  const versions = paths.filter(isUrl).map((url) => objectAt(url).version);
+  const all = { path: `among the ${paths.length} listed`, bytes: 0, digest: hashOf(sizes) };
+  return [...frozen, versions.length > 0 ? { ...all, version: hashOf(versions.join('\n')) } : all];
 }
 
 /** Whether its digest covers every byte. Any other file is known to be unchanged only by its stamp. */
 export const isWhollyDigested = ({ bytes, digest }: FrozenFile): boolean =>
-  digest !== '' && bytes <= MAX_WHOLE_DIGEST_BYTES;
+  digest !== '' && !digest.startsWith(OF_FOOTER) && bytes <= MAX_WHOLE_DIGEST_BYTES;
 
 function changed({ path }: FrozenFile, difference: string): FeedError {
   return new FeedError(
@@ -70,7 +137,8 @@ const checkedVersions = new WeakMap<FrozenFile, string>();
 function checkOpened(frozen: FrozenFile, file: ByteReader): void {
   if (file.bytes !== frozen.bytes) throw changed(frozen, `it had ${frozen.bytes} bytes and has ${file.bytes}`);
   if (frozen.digest !== '' && checkedVersions.get(frozen) !== file.version) {
-    if (digestOf(file) !== frozen.digest) throw changed(frozen, 'its contents differ');
+    if (digestOf(file, frozen.digest.startsWith(OF_FOOTER)) !== frozen.digest)
+      throw changed(frozen, 'its contents differ');
     checkedVersions.set(frozen, file.version);
   }
   if ((frozen.stamp ??= file.stamp) !== file.stamp && !isWhollyDigested(frozen)) throw changed(frozen, WRITTEN);
@@ -78,7 +146,11 @@ function checkOpened(frozen: FrozenFile, file: ByteReader): void {
 
 /** Opens a file, unless it has changed since the dataset was built. `check` throws if it has changed since. */
 function openUnchanged(frozen: FrozenFile): { file: ByteReader; check: () => void } {
-  const file = readingFor(frozen, () => openFile(frozen.path));
+  const { path, bytes, version } = frozen;
+  // The store checks an object's version with every request.
+  if (version !== undefined)
+    return { file: readingFor(frozen, () => openObject({ url: path, bytes, version })), check: () => undefined };
+  const file = readingFor(frozen, () => openFile(path));
   try {
     checkOpened(frozen, file);
   } catch (error) {

@@ -1,16 +1,19 @@
 import { existsSync, readdirSync } from 'node:fs';
-import { basename, dirname, join, relative, resolve, sep } from 'node:path';
+import { basename, dirname, join, resolve } from 'node:path';
 import { allocate } from '../element/memory';
 import { NDArray } from '../element/ndarray';
 import type { Element } from '../element/types';
 import { FeedError } from '../errors';
 import { Constant } from '../graph/constant';
 import type { ImageList } from '../graph/file-args';
-import type { NodeOf } from '../graph/node';
+import type { FrozenFile, NodeOf } from '../graph/node';
+import { objectAt } from '../storage/listing';
 import { readingFor } from '../util/files/trace';
 import { notice } from '../util/notice';
+import { isUrl, withoutQuery } from '../util/urls';
+import type { Range } from './ahead';
 import { freezeListing, sizesOf, withFrozen } from './frozen';
-import { glob, isFolder, matchesOf, type Paths, patternsOf } from './paths';
+import { absolute, expandPaths, filesUnder, glob, isFolder, type Paths, patternsOf } from './paths';
 import type { Source } from './source';
 
 /** Also kinds that decodeImage() lacks: leaving those out would lose examples in silence. */
@@ -33,9 +36,9 @@ interface Listing {
 }
 
 function listRoot(root: string): Listing {
-  const found = glob(join(root, '**'))
-    .map((path): [string, string[]] => [path, relative(root, path).split(sep)])
-    .filter(([path, parts]) => IMAGE_NAME.test(path) && !parts.some((part) => STRAY_NAME.test(part)));
+  const found = filesUnder(root).filter(
+    ([path, parts]) => IMAGE_NAME.test(path) && !parts.some((part) => STRAY_NAME.test(part)),
+  );
   const loose = found.filter(([, parts]) => parts.length === 1);
   if (loose.length === found.length)
     return { classes: [basename(root)], images: found.map(([path]) => [path, basename(root)]) };
@@ -43,9 +46,21 @@ function listRoot(root: string): Listing {
     notice(`${OWNER} left out the images that are in no class's folder: ${loose.length}, such as ${loose[0][0]}`);
   return {
     // A class with no images keeps its label, so that the others agree between a training and a validation folder.
-    classes: readdirSync(root).filter((name) => !STRAY_NAME.test(name) && isFolder(join(root, name))),
+    classes: isUrl(root)
+      ? found.flatMap(([, parts]) => parts.slice(0, parts.length > 1 ? 1 : 0))
+      : readdirSync(root).filter((name) => !STRAY_NAME.test(name) && isFolder(join(root, name))),
     images: found.filter(([, parts]) => parts.length > 1).map(([path, parts]) => [path, parts[0]]),
   };
+}
+
+/** Patterns that name images, and not folders, are looked up together. */
+function listInStores(patterns: string[]): Listing[] {
+  const roots = patterns.filter((pattern) => !IMAGE_NAME.test(withoutQuery(pattern)) && isFolder(pattern));
+  const others = patterns.filter((pattern) => !roots.includes(pattern));
+  const images = (others.length > 0 ? expandPaths(others, OWNER) : [])
+    .map((url): [string, string] => [url, basename(dirname(withoutQuery(url)))])
+    .filter(([url, name]) => IMAGE_NAME.test(withoutQuery(url)) && !STRAY_NAME.test(name));
+  return [...roots.map(listRoot), { classes: images.map(([, name]) => name), images }];
 }
 
 /** A folder has a class in each subfolder. A file's class is the folder that it is in. */
@@ -64,7 +79,7 @@ function list(pattern: string): Listing[] {
     );
   }
   if (images.length > 0) return [{ classes: images.map(([, name]) => name), images }];
-  if (roots.length === 0) matchesOf(pattern, OWNER);
+  if (roots.length === 0) expandPaths(pattern, OWNER);
   const listings = roots.map((root) => listRoot(resolve(root)));
   if (roots.length > 1 && new Set(listings.flatMap(({ classes }) => classes)).size === 1)
     notice(
@@ -78,7 +93,10 @@ export function describeImages(
   options: ImageFolderOptions,
 ): { node: NodeOf<'imageFolder'>; classNames: string[] } {
   const patterns = patternsOf(paths, OWNER);
-  const listings = patterns.flatMap(list);
+  const listings = [
+    ...patterns.filter((pattern) => !isUrl(pattern)).flatMap(list),
+    ...listInStores(patterns.filter(isUrl)),
+  ];
   const present = [...new Set(listings.flatMap(({ classes }) => classes))].sort();
   const classNames = [...(options.classes ?? present)];
   const labelsByName = new Map(classNames.map((name, label) => [name, label]));
@@ -89,10 +107,7 @@ export function describeImages(
     const hint = options.classes
       ? `The classes there are: ${present.join(', ')}`
       : 'It looks for names such as cat/1.jpg';
-    throw new FeedError(
-      'NOT_FOUND',
-      `${OWNER} found no image in ${patterns.map((one) => resolve(one)).join(', ')}. ${hint}`,
-    );
+    throw new FeedError('NOT_FOUND', `${OWNER} found no image in ${patterns.map(absolute).join(', ')}. ${hint}`);
   }
   const used = new Set(images.map(([, name]) => name));
   const empty = classNames.filter((name) => !used.has(name));
@@ -101,16 +116,12 @@ export function describeImages(
 
   const names = images.map(([path]) => path);
   const sizes = sizesOf(names);
-  const text = new TextEncoder().encode(names.join(''));
   const shape = [names.length];
-  let end = 0;
+  const [text, pathEnds] = packTexts(names);
   const data = Constant.of<ImageList>({
-    paths: new NDArray('uint8', [text.length], text),
-    pathEnds: new NDArray(
-      'float64',
-      shape,
-      Float64Array.from(names, (name) => (end += Buffer.byteLength(name))),
-    ),
+    paths: text,
+    pathEnds,
+    ...(names.some(isUrl) && { versions: packTexts(names.map((name) => (isUrl(name) ? objectAt(name).version : ''))) }),
     sizes: new NDArray('float64', shape, sizes),
     labels: new NDArray(
       'int32',
@@ -125,8 +136,25 @@ export function describeImages(
 
 const UTF8 = new TextDecoder();
 
-export function pathAt({ paths, pathEnds }: ImageList, at: number): string {
-  return UTF8.decode(paths.data.subarray(at > 0 ? pathEnds.data[at - 1] : 0, pathEnds.data[at]));
+type Texts = NonNullable<ImageList['versions']>;
+
+function packTexts(texts: string[]): Texts {
+  const bytes = new TextEncoder().encode(texts.join(''));
+  let end = 0;
+  const ends = Float64Array.from(texts, (text) => (end += Buffer.byteLength(text)));
+  return [new NDArray('uint8', [bytes.length], bytes), new NDArray('float64', [ends.length], ends)];
+}
+
+function textAt([bytes, ends]: Texts, at: number): string {
+  return UTF8.decode(bytes.data.subarray(at > 0 ? ends.data[at - 1] : 0, ends.data[at]));
+}
+
+export const pathAt = ({ paths, pathEnds }: ImageList, at: number): string => textAt([paths, pathEnds], at);
+
+function fileAt(images: ImageList, at: number): FrozenFile {
+  const path = pathAt(images, at);
+  const version = images.versions && isUrl(path) ? textAt(images.versions, at) : undefined;
+  return { path, bytes: images.sizes.data[at], digest: '', version };
 }
 
 export function imageFolderSource({ args, data }: NodeOf<'imageFolder'>): Source {
@@ -135,18 +163,28 @@ export function imageFolderSource({ args, data }: NodeOf<'imageFolder'>): Source
     async open() {
       const images = await data.load();
       const readImage = (at: number): Element => {
-        const [path, bytes] = [pathAt(images, at), images.sizes.data[at]];
+        const frozen = fileAt(images, at);
+        const { path, bytes } = frozen;
         if (bytes > MAX_IMAGE_BYTES)
           throw new FeedError(
             'RESOURCE_EXHAUSTED',
             `${path} has ${bytes} bytes, over the limit of 1 GiB. Move it away`,
           );
         const image = new NDArray('uint8', [bytes], allocate('uint8', bytes));
-        readingFor(data, () => withFrozen({ path, bytes, digest: '' }, (file) => file.readInto(image.data, 0)));
+        readingFor(data, () => withFrozen(frozen, (file) => file.readInto(image.data, 0)));
         const label = images.labels.data[at];
         return args.withPath ? { image, label, path } : { image, label };
       };
-      return { bytesPerRow: args.meanBytes, read: (positions) => ({ content: Array.from(positions, readImage) }) };
+      const rangeOf = (at: number): Range => [
+        fileAt(images, at),
+        0,
+        images.sizes.data[at] > MAX_IMAGE_BYTES ? 0 : Infinity,
+      ];
+      return {
+        bytesPerRow: args.meanBytes,
+        read: (positions) => ({ content: Array.from(positions, readImage) }),
+        rangesOf: images.versions && ((positions) => Array.from(positions, rangeOf)),
+      };
     },
     placeOf: (position) => (data.atHand && position < args.count ? pathAt(data.atHand, position) : undefined),
   };

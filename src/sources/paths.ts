@@ -1,11 +1,22 @@
 import { existsSync, statSync } from 'node:fs';
-import { dirname, relative, resolve } from 'node:path';
+import { dirname, join, relative, resolve, sep } from 'node:path';
 import type * as Tinyglobby from 'tinyglobby';
 import { FeedError, invalid } from '../errors';
 import { aPath } from '../graph/file-url';
+import {
+  asFolder,
+  globObjects,
+  holdsObjects,
+  isGlob,
+  listObjects,
+  lookUp,
+  objectAt,
+  objectExists,
+} from '../storage/listing';
 import { confined, isAllowed, outsideDataRoot } from '../util/confinement';
+import { isUrl, withoutQuery } from '../util/urls';
 
-/** A path, a glob, a file URL, or a list of them. */
+/** A path, a glob, the URL of a file or of objects in a store, or a list of them. */
 export type Paths = string | URL | readonly (string | URL)[];
 
 /** Each of the paths or globs, as text. */
@@ -15,16 +26,34 @@ export function patternsOf(paths: Paths, owner: string): string[] {
   return patterns.map((pattern) => {
     const text = pattern instanceof URL ? pattern.href : pattern;
     if (typeof text !== 'string' || text === '')
-      throw invalid('a path, a glob, a file URL or a list of them', `the paths of ${owner}`, pattern);
-    if (/^(?!file:)[a-z][\w+.-]+:\/\//i.test(text))
-      throw new FeedError('UNIMPLEMENTED', `${owner} takes only local files, and ${text} is not one`);
-    const path = aPath(text, `the paths of ${owner}`);
+      throw invalid('a path, a glob, a URL or a list of them', `the paths of ${owner}`, pattern);
+    const url = text.replace(/^\w+:(?=\/\/)/, (scheme) => scheme.toLowerCase());
+    if (/^(?!file:)[a-z][\w+.-]+:\/\//i.test(url) && !isUrl(url))
+      throw new FeedError(
+        'UNIMPLEMENTED',
+        `${owner} cannot read ${text}. It takes paths, s3://, gs://, hf:// and http(s)://`,
+      );
+    const path = isUrl(url) ? url : aPath(text, `the paths of ${owner}`);
     confined(path);
     return path;
   });
 }
 
-export const isFolder = (path: string): boolean => existsSync(path) && statSync(path).isDirectory();
+export const isFolder = (path: string): boolean =>
+  isUrl(path) ? holdsObjects(path) : existsSync(path) && statSync(path).isDirectory();
+
+export const absolute = (path: string): string => (isUrl(path) ? path : resolve(path));
+
+/** The path of a file in a folder. */
+export const within = (folder: string, name: string): string =>
+  isUrl(folder) ? asFolder(folder) + name : resolve(folder, name);
+
+/** The files at any depth of a folder, sorted, each with the names that lead to it from there. Hidden ones may be among them. */
+export function filesUnder(folder: string): [path: string, names: string[]][] {
+  const root = isUrl(folder) ? asFolder(folder) : join(resolve(folder), sep);
+  const paths = isUrl(folder) ? listObjects(root, true) : glob(join(root, '**'));
+  return paths.map((path) => [path, path.slice(root.length).split(isUrl(folder) ? '/' : sep)]);
+}
 
 /** The absolute paths that match, sorted. Hidden files match only by name. */
 export function glob(pattern: string, onlyDirectories = false): string[] {
@@ -43,8 +72,9 @@ const MAX_RANGE = 1_000_000;
 
 /** What the first {008..011} or {a,b} stands for. A list beside a wildcard is left to the glob, which needs no match of each. */
 function expandBraces(pattern: string): string[] | undefined {
-  const range = /\{(\d+)\.\.(\d+)\}/.exec(pattern);
-  const group = range ?? (/[*?[]/.test(pattern) ? null : /\{([^{}]*,[^{}]*)\}/.exec(pattern));
+  const name = withoutQuery(pattern);
+  const range = /\{(\d+)\.\.(\d+)\}/.exec(name);
+  const group = range ?? (/[*?[]/.test(name) ? null : /\{([^{}]*,[^{}]*)\}/.exec(name));
   if (!group) return undefined;
   const [whole, first, last] = group;
   const length = Number(last) - Number(first) + 1;
@@ -56,21 +86,40 @@ function expandBraces(pattern: string): string[] | undefined {
   return items.map((item) => pattern.slice(0, group.index) + item + pattern.slice(group.index + whole.length));
 }
 
-export function matchesOf(pattern: string, owner: string): string[] {
-  const expanded = existsSync(pattern) ? undefined : expandBraces(pattern);
-  if (expanded) return expanded.flatMap((one) => matchesOf(one, owner));
+function withoutBraces(pattern: string): string[] {
+  const expanded = !isUrl(pattern) && existsSync(pattern) ? undefined : expandBraces(pattern);
+  return expanded ? expanded.flatMap(withoutBraces) : [pattern];
+}
+
+/** Chooses the files of a folder, for a source that takes one. */
+type FromFolder = (folder: string) => string[];
+
+function matchesOf(pattern: string, owner: string, fromFolder?: FromFolder): string[] {
+  const remote = isUrl(pattern);
+  if (remote && !isGlob(pattern) && !pattern.endsWith('/') && objectExists(pattern)) return [pattern];
+  let matches: string[];
   if (isFolder(pattern)) {
-    throw new FeedError(
-      'INVALID_ARGUMENT',
-      `Expected files for ${owner}, received the folder ${pattern}. Name its files, as in ${resolve(pattern, '*')}`,
-    );
+    if (!fromFolder) {
+      throw new FeedError(
+        'INVALID_ARGUMENT',
+        `Expected files for ${owner}, received the folder ${pattern}. Name its files, as in ${within(pattern, '*')}`,
+      );
+    }
+    matches = fromFolder(pattern);
+  } else if (!remote) matches = existsSync(pattern) ? [resolve(pattern)] : glob(pattern);
+  else if (isGlob(pattern)) matches = globObjects(pattern);
+  else if (!withoutQuery(pattern).includes('*')) matches = [objectAt(pattern).url];
+  else {
+    const fix = 'Name the files, or a range such as part-{000..127}.tar';
+    throw new FeedError('INVALID_ARGUMENT', `A web server cannot list what matches ${pattern}. ${fix}`);
   }
-  const matches = existsSync(pattern) ? [resolve(pattern)] : glob(pattern);
-  if (matches.length === 0) throw new FeedError('NOT_FOUND', `${owner} found no file at ${resolve(pattern)}`);
+  if (matches.length === 0) throw new FeedError('NOT_FOUND', `${owner} found no file at ${absolute(pattern)}`);
   return matches;
 }
 
 /** Absolute paths: those of each pattern sorted, and the patterns in their order. */
-export function expandPaths(paths: Paths, owner: string): string[] {
-  return patternsOf(paths, owner).flatMap((pattern) => matchesOf(pattern, owner));
+export function expandPaths(paths: Paths, owner: string, fromFolder?: FromFolder): string[] {
+  const patterns = patternsOf(paths, owner).flatMap(withoutBraces);
+  lookUp(patterns.filter((pattern) => isUrl(pattern) && !isGlob(pattern) && !pattern.endsWith('/')));
+  return patterns.flatMap((pattern) => matchesOf(pattern, owner, fromFolder));
 }

@@ -2,6 +2,7 @@ import type { Columns } from '../element/columns';
 import type { Element } from '../element/types';
 import type { FeedError } from '../errors';
 import type { PackedRecords } from '../native/kernel-types';
+import type { Range } from './ahead';
 
 /** A uint8 array for each record, none of which has failed. */
 export interface PackedRows {
@@ -22,6 +23,8 @@ export interface OpenSource {
   /** On average. */
   bytesPerRow: number;
   read(positions: Float64Array): Rows;
+  /** For files in a store: what `read` will need. */
+  rangesOf?: (positions: Float64Array) => readonly Range[];
 }
 
 /** Elements that can be read in any order. */
@@ -43,6 +46,8 @@ export interface SplitSource {
   /** The number of elements, if it is known. */
   size: number | null;
   read(start: number, end: number): Iterable<PlacedRows> | AsyncIterable<PlacedRows>;
+  /** For files in a store: what to fetch before a split is read. */
+  rangesOf?: () => Promise<(split: number) => readonly Range[]>;
   placeOf: (position: number) => string | undefined;
 }
 

@@ -1,20 +1,12 @@
 import { closeSync, constants, existsSync, fstatSync, openSync, readSync, type Stats } from 'node:fs';
 import { type ErrorCode, FeedError, messageOf } from '../errors';
 import { confined, hasDataRoot, isAllowed, outsideDataRoot } from '../util/confinement';
+import type { ByteReader } from '../storage/byte-reader';
+import { objectAt } from '../storage/listing';
+import { openObject } from '../storage/object-reader';
+import { isUrl } from '../util/urls';
 
-/** An open file. Every source gets its bytes through this. */
-export interface ByteReader {
-  readonly path: string;
-  readonly bytes: number;
-  /** Changes when the file is written to, and also when it is renamed or gets other permissions. */
-  readonly version: string;
-  /** Its size and the time of its last write, when it was opened. */
-  readonly stamp: string;
-  stampNow(): string;
-  /** Fills `target`, or throws. */
-  readInto(target: Uint8Array, offset: number): void;
-  close(): void;
-}
+export type { ByteReader };
 
 const MAX_READ_BYTES = 1 << 30;
 const CODES: Partial<Record<string, ErrorCode>> = {
@@ -42,6 +34,7 @@ function hasStrayed(descriptor: number): boolean {
 export const stampOf = ({ size, mtimeMs }: Stats): string => `${size} ${mtimeMs}`;
 
 export function openFile(path: string): ByteReader {
+  if (isUrl(path)) return openObject(objectAt(path));
   const real = confined(path);
   // Opening a pipe would otherwise wait for its writer.
   const descriptor = reading(path, () => openSync(real, constants.O_RDONLY | constants.O_NONBLOCK));

@@ -2,6 +2,7 @@ import { crc32 } from 'node:zlib';
 import { FeedError, hasCode, messageOf } from '../errors';
 import { native } from '../native/addon';
 import type { Packing } from '../native/format-types';
+import { ReadAhead } from '../storage/byte-reader';
 import { type ByteReader, damaged, readBytes } from './storage';
 
 /** Bytes from front to back. */
@@ -35,15 +36,16 @@ export function packingOf(file: ByteReader): Packing | undefined {
 
 export function rangeOf(file: ByteReader, start = 0, end = file.bytes): ByteStream {
   let at = start;
+  const ahead = new ReadAhead(file, start, end);
   return {
     bytes: end - start,
     read(target) {
       const count = Math.min(target.length, end - at);
       file.readInto(target.subarray(0, count), at);
-      at += count;
+      ahead.reach((at += count));
       return count;
     },
-    close: () => undefined,
+    close: () => ahead.close(),
   };
 }
 

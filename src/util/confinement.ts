@@ -2,6 +2,7 @@ import { lstatSync, realpathSync, statSync } from 'node:fs';
 import { basename, dirname, isAbsolute, join, sep } from 'node:path';
 import { FeedError, invalid } from '../errors';
 import { aName, type Check, listOf, oneOf } from './checks';
+import { isUnder, isUrl } from './urls';
 
 export const CODE_LEVELS = ['none', 'modules', 'inline'] as const;
 type CodeLevel = (typeof CODE_LEVELS)[number];
@@ -10,12 +11,16 @@ type CodeLevel = (typeof CODE_LEVELS)[number];
 export interface ConfinementOptions {
   /** 'none' runs only built-ins, and 'modules' also fromModule() functions. Default: 'inline', any function. */
   allowCode?: CodeLevel;
-  /** The folders that hold every file, cache, model and module that a pipeline may name. Default: no limit. */
+  /** The folders and URL prefixes that hold every file, object, cache, model and module that a pipeline may name. Default: no limit. */
   dataRoot?: string | readonly string[];
 }
 
 const aFolder: Check<string> = (value, subject) => {
   const path = aName(value, subject);
+  if (isUrl(path)) {
+    if (/^\w+:\/\/[^/*?]+[^*?]*$/.test(path) && isUnder(path, path)) return path;
+    throw invalid('the start of a URL, with a bucket or host and no wildcard or query,', subject, path);
+  }
   if (!statSync(path, { throwIfNoEntry: false })?.isDirectory()) throw invalid('a folder that exists', subject, path);
   return realpathSync.native(path);
 };
@@ -35,6 +40,7 @@ export function confineThread({ allowCode = 'inline', dataRoot }: ConfinementOpt
 }
 
 export const hasDataRoot = (): boolean => roots !== undefined;
+export const dataRoots = (): readonly string[] | undefined => roots;
 export const allowsInlineCode = (): boolean => allowed === 'inline';
 
 export function checkCode(kind: 'modules' | 'inline', level = allowed): void {
@@ -66,6 +72,7 @@ function destinationOf(path: string): string | undefined {
 }
 
 function within(path: string, folders: readonly string[]): string | undefined {
+  if (isUrl(path)) return folders.some((root) => isUrl(root) && isUnder(path, root)) ? path : undefined;
   const real = destinationOf(path);
   const holds = (root: string): boolean => real === root || (real?.startsWith(join(root, sep)) ?? false);
   return folders.some(holds) ? real : undefined;

@@ -1,4 +1,4 @@
-import { type ErrorCode, FeedError, messageOf, toFeedError } from '../errors';
+import { type ErrorCode, FeedError, messageOf, toFeedError, withoutSecrets } from '../errors';
 
 /** A FeedError as plain data, to cross a thread, a process or the network. */
 export interface ErrorData {
@@ -11,7 +11,11 @@ export function toErrorData(failure: unknown): ErrorData {
   const { code, message, cause } = toFeedError(failure);
   if (cause === undefined) return { code, message };
   const { name, stack } = cause instanceof Error ? cause : { name: 'Error', stack: '' };
-  return { code, message, cause: { name, message: messageOf(cause), stack: stack ?? '' } };
+  return {
+    code,
+    message,
+    cause: { name, message: withoutSecrets(messageOf(cause)), stack: withoutSecrets(stack ?? '') },
+  };
 }
 
 let translateStack = (stack: string): string => stack;

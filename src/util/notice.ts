@@ -1,5 +1,6 @@
 import { writeSync } from 'node:fs';
 import { getEnvironmentData, setEnvironmentData } from 'node:worker_threads';
+import { withoutSecrets } from '../errors';
 import { printable } from './text';
 
 export const LOG_FORMATS = ['text', 'json'] as const;
@@ -21,7 +22,8 @@ export function configureLog(chosen: LogSettings): void {
   setEnvironmentData(SETTINGS_KEY, chosen);
 }
 
-function write(level: LogLevel, message: string, fields?: Fields): void {
+function write(level: LogLevel, text: string, fields?: Fields): void {
+  const message = withoutSecrets(text);
   const { format, level: least } = settings() ?? { format: 'text', level: 'info' };
   if (LOG_LEVELS.indexOf(level) < LOG_LEVELS.indexOf(least)) return;
   // Later lines are indented, so that no name in a message can pass for a record of its own.

@@ -1,6 +1,8 @@
+import { aPath } from '../graph/file-url';
 import { aTarget, withoutScheme } from '../rpc/address';
 import { ENDPOINT_CHECKS, type EndpointOptions, secured } from '../rpc/endpoint';
 import { optionsFor } from '../rpc/security/credentials';
+import type { ObjectCacheOptions } from '../storage/messages';
 import { type Device, DEVICES } from '../tfjs/device';
 import { aCount, aDuration, aSize, checkOptions, integerIn, oneOf } from '../util/checks';
 import { CONFINEMENT_CHECKS, type ConfinementOptions } from '../util/confinement';
@@ -13,7 +15,7 @@ export interface Restrictions extends ConfinementOptions {
 
 export const RESTRICTION_CHECKS = { ...CONFINEMENT_CHECKS, maxElementBytes: aSize };
 
-export interface WorkerOptions extends EndpointOptions, Restrictions {
+export interface WorkerOptions extends EndpointOptions, Restrictions, ObjectCacheOptions {
   /** `host:port`, with or without `grpc://` or `grpcs://`. */
   dispatcherAddress: string;
   /** How many threads one job may use. Default: the cores that the container's CPU quota allows. */
@@ -41,6 +43,8 @@ export const WORKER_CHECKS = {
   functionTimeoutMs: aDuration,
   functionMemoryMb: integerIn(64),
   maxHeldBytes: aSize,
+  objectCacheDir: aPath,
+  objectCacheBytes: aSize,
   connectTimeoutMs: aDuration,
 };
 

@@ -1,7 +1,10 @@
+import { accessSync, constants, mkdirSync } from 'node:fs';
+import { FeedError, messageOf } from '../errors';
 import type { DispatcherLocator } from '../rpc/dispatcher-locator';
 import { listenAt, publicAddress, type RunningServer, serverEnvironment } from '../rpc/endpoint';
 import type { Monitor } from '../rpc/monitor';
 import type { Environment } from '../rpc/network';
+import { StorageThread } from '../storage/storage-thread';
 import { useDevice } from '../tfjs/device';
 import { notice } from '../util/notice';
 import { usableCores } from '../util/system/cpu-quota';
@@ -26,6 +29,16 @@ export interface WorkerHost {
   onPrepared(): void;
 }
 
+function makeCacheFolder(folder: string): void {
+  try {
+    mkdirSync(folder, { recursive: true, mode: 0o700 });
+    accessSync(folder, constants.W_OK);
+  } catch (cause) {
+    const message = `Could not use ${folder} as objectCacheDir (--object-cache-dir): ${messageOf(cause)}`;
+    throw new FeedError('INVALID_ARGUMENT', message, { cause });
+  }
+}
+
 /** Runs a worker's server on this thread. `signal` gives up the wait for the dispatcher. */
 export async function runWorker(
   options: WorkerOptions,
@@ -46,12 +59,16 @@ export async function runWorker(
   const env = host?.env ?? serverEnvironment(options);
   const trust = { credentials: env.credentials, allowCode, dataRoot, maxElementBytes };
   const poolMemoryMb = Math.max(functionMemoryMb, Math.floor(memoryMb * POOL_SHARE));
+  const { objectCacheDir, objectCacheBytes } = options;
+  if (objectCacheDir !== undefined) makeCacheFolder(objectCacheDir);
+  const storage = new StorageThread({ objectCacheDir, objectCacheBytes });
   const pool = new ExecutorPool(threads, {
     functionTimeoutMs,
     functionMemoryMb,
     poolMemoryMb,
     livenessTimeoutMs,
     trust,
+    storage,
   });
   const service = new WorkerService(env, pool, {
     ...options,
@@ -66,6 +83,7 @@ export async function runWorker(
   const stop = async (): Promise<void> => {
     await service.stop();
     pool.stop();
+    storage.stop();
   };
   try {
     const { port } = await listenAt(options, 'worker', (address) => service.listen(address));

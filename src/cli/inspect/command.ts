@@ -1,6 +1,7 @@
 import { type Command, InvalidArgumentError } from 'commander';
-import { messageOf } from '../../errors';
+import { messageOf, withoutSecrets } from '../../errors';
 import { aCount } from '../../util/checks';
+import { keepingAlive } from '../../util/event-loop';
 import { notice } from '../../util/notice';
 import { number, optionsOf } from '../flags';
 import { FORMATS, type InspectOptions, inspectPath } from './file';
@@ -16,13 +17,13 @@ async function inspect(paths: string[], { json, rows = DEFAULT_ROWS, ...options 
   const reports: object[] = [];
   for (const path of paths) {
     try {
-      const report = await inspectPath(path, { rows, ...options });
+      const report = await keepingAlive(inspectPath(path, { rows, ...options }));
       if (!json) console.log(`${reports.length > 0 ? '\n' : ''}${asText(report)}`);
       reports.push(report);
       if (report.damaged > 0) process.exitCode = 1;
     } catch (error) {
       notice(messageOf(error));
-      reports.push({ path, error: messageOf(error) });
+      reports.push({ path: withoutSecrets(path), error: messageOf(error) });
       process.exitCode = 1;
     }
   }
@@ -32,7 +33,7 @@ async function inspect(paths: string[], { json, rows = DEFAULT_ROWS, ...options 
 export function addInspectCommand(program: Command): void {
   const command = program.command('inspect');
   command
-    .description('show the format, fields, count and first rows of data files or image folders')
+    .description('show the format, fields, count and first rows of data files, folders or URLs')
     .argument('<file...>')
     .option('--json', 'print a JSON array, with an object for each file')
     .option('--rows <count>', `how many rows to show (default: ${DEFAULT_ROWS})`, number)

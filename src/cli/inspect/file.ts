@@ -7,13 +7,15 @@ import { START } from '../../engine/blocks/block';
 import { plan } from '../../engine/plan/plan';
 import type { Host } from '../../engine/plan/stage';
 import { openStage } from '../../engine/run/open';
-import { FeedError } from '../../errors';
-import { aPath } from '../../graph/file-url';
+import { FeedError, withoutSecrets } from '../../errors';
 import { type GraphNode, graphOf } from '../../graph/node';
 import { FINDERS, haveOneLength } from '../../sources/arrays/describe';
 import { detectFormat, type FileFormat } from '../../sources/detect';
-import { expandPaths, isFolder } from '../../sources/paths';
+import { absolute, expandPaths, filesUnder, isFolder, patternsOf } from '../../sources/paths';
+import { MANIFEST_NAME, PLAN_NAME } from '../../sources/saved/manifest';
 import { withFile } from '../../sources/storage';
+import { tableFormatOf } from '../../sources/tables/formats';
+import { Folder } from '../../storage/folder';
 import { systemClock } from '../../util/clock';
 
 export const FORMATS = [
@@ -27,6 +29,9 @@ export const FORMATS = [
   'safetensors',
   'idx',
   'webDataset',
+  'parquet',
+  'arrow',
+  'load',
 ] as const;
 
 /** Fields are told from this many elements. */
@@ -35,7 +40,7 @@ const SAMPLE_BYTES = 64 << 20;
 
 export interface InspectOptions {
   rows: number;
-  format?: FileFormat | 'imageFolder';
+  format?: FileFormat | 'imageFolder' | 'load';
   options?: object;
 }
 
@@ -113,12 +118,21 @@ function open(path: string, format: NonNullable<InspectOptions['format']>, optio
   return sources[format](path, isWhole ? { slices: false, ...options } : options);
 }
 
+function formatOfFolder(path: string): NonNullable<InspectOptions['format']> {
+  const folder = new Folder(absolute(path));
+  if (folder.has(MANIFEST_NAME) || folder.has(PLAN_NAME)) return 'load';
+  const files = filesUnder(path);
+  const holds = (format: 'parquet' | 'arrow'): boolean =>
+    files.some(([file]) => tableFormatOf(format).ending.test(file));
+  return (['parquet', 'arrow'] as const).find(holds) ?? 'imageFolder';
+}
+
 export async function inspectPath(location: string, { rows, options, ...named }: InspectOptions): Promise<Report> {
-  const given = aPath(location, 'the path of inspect');
-  const path = isFolder(given) ? given : expandPaths(given, 'inspect')[0];
-  const format = named.format ?? (isFolder(path) ? 'imageFolder' : withFile(path, detectFormat));
-  const dataset = open(isFolder(given) ? path : given, format, options);
-  const isRecords = graphOf(dataset)?.op === 'records';
+  const [given] = patternsOf(location, 'inspect');
+  const path = isFolder(given) ? undefined : expandPaths(given, 'inspect')[0];
+  const format = named.format ?? (path === undefined ? formatOfFolder(given) : withFile(path, detectFormat));
+  const dataset = open(given, format, options);
+  const isRecords = graphOf(dataset)?.op === 'records' || dataset.cardinality() === null;
   const { count, ...found } = await survey(dataset, rows, isRecords);
   let { sample } = found;
   let kind: string = format;
@@ -127,7 +141,7 @@ export async function inspectPath(location: string, { rows, options, ...named }:
     if (examples.damaged === 0) [sample, kind] = [examples.sample, 'tfRecord of Examples'];
   }
   return {
-    path: given,
+    path: withoutSecrets(given),
     format: kind,
     count: isRecords ? count : (dataset.cardinality() as number),
     classes: (dataset as { classNames?: string[] }).classNames,

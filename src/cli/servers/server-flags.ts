@@ -44,7 +44,9 @@ export function addWorkerFlags(command: Command): Command {
       '--max-held-bytes <bytes>',
       'for elements that wait to be batched, shuffled or mixed (default: a quarter of the memory)',
       number,
-    );
+    )
+    .option('--object-cache-dir <folder>', 'keep what is read from object stores here, for later epochs')
+    .option('--object-cache-bytes <bytes>', 'the most that this folder holds (default: 10 GB)', number);
   return addConfinementFlags(command);
 }
 

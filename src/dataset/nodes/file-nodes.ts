@@ -1,15 +1,22 @@
 import { type DType, DTYPES } from '../../element/dtype';
-import { invalid } from '../../errors';
+import type { Element } from '../../element/types';
+import { fieldOf, whereNode } from '../../engine/operators/where';
+import { invalid, refuse } from '../../errors';
+import { type Condition, type Literal, someConditions, type Where } from '../../graph/condition';
 import type { ArrayArgs, CellType } from '../../graph/file-args';
-import type { GraphNode } from '../../graph/node';
+import type { GraphNode, NodeOf } from '../../graph/node';
 import { describeArrays } from '../../sources/arrays/describe';
 import { CELL_TYPES } from '../../sources/csv/cells';
 import { inferCsvSettings } from '../../sources/csv/columns';
 import { describeImages } from '../../sources/image-folder';
 import { expandPaths, type Paths } from '../../sources/paths';
 import { describeRecords, type RecordKind, type RecordOptions } from '../../sources/records/describe';
+import { sampleOf } from '../../sources/records/sample';
+import { formatOf } from '../../sources/records/source';
 import { tfRecordWrapping } from '../../sources/records/tfrecord';
 import { inferWebDatasetSettings, tarWrapping } from '../../sources/records/webdataset';
+import { scalar } from '../../sources/tables/column-type';
+import { settle } from '../../sources/tables/pruning';
 import { anEncoding, textWrapping } from '../../sources/text/encoding';
 import { inferJsonSettings } from '../../sources/text/json-lines';
 import {
@@ -36,6 +43,8 @@ export interface TextOptions extends RecordOptions {
 }
 
 export interface CsvOptions extends TextOptions {
+  /** Keeps the rows that meet all of these. */
+  where?: readonly Where[];
   /** One character. Default: whichever of comma, semicolon, tab and bar the file has. */
   delimiter?: string;
   /** Whether the first row names the columns. Default: true, unless that row looks like data, which is an error. */
@@ -65,6 +74,8 @@ export interface CsvOptions extends TextOptions {
 }
 
 export interface JsonLinesOptions extends TextOptions {
+  /** Keeps the rows that meet all of these. */
+  where?: readonly Where[];
   /** By field, as in 'user.id'. A dtype makes an NDArray of a value or of nested lists. */
   types?: Readonly<Record<string, 'number' | 'bigint' | DType>>;
 }
@@ -118,17 +129,18 @@ const CSV_CHECKS = {
   multiline: aBoolean,
   footer: aBoolean,
   trim: aBoolean,
+  where: someConditions,
 };
 
 /** A second path is a likely mistake. */
-function optionsOf<C extends Record<string, Check<unknown>>>(options: unknown, owner: string, checks: C) {
+export function optionsOf<C extends Record<string, Check<unknown>>>(options: unknown, owner: string, checks: C) {
   if (typeof options === 'string' || options instanceof URL)
     throw invalid('options, with all paths in one list,', `the second argument of ${owner}`, options);
   // A number is the index that paths.map(Dataset.csv) passes.
   return checkOptions(typeof options === 'number' ? undefined : options, owner, checks);
 }
 
-const recordsNode = (paths: Paths, options: RecordOptions, kind: RecordKind): GraphNode =>
+const recordsNode = (paths: Paths, options: RecordOptions, kind: RecordKind): NodeOf<'records'> =>
   describeRecords(expandPaths(paths, kind.owner), kind, options);
 
 export function tfRecordNode(paths: Paths, given: unknown): GraphNode {
@@ -157,25 +169,57 @@ export function textLinesNode(paths: Paths, given: unknown): GraphNode {
   });
 }
 
+/** A misspelt field would drop every row in silence. */
+function checkedInSample({ args, files }: NodeOf<'records'>, conditions: Condition<Literal | Date>[]): Condition[] {
+  const source = { ...args, files };
+  const format = formatOf(source, args);
+  let [unseen, hasRows] = [conditions.map(({ column }) => column), false];
+  for (const pieces of unseen.length > 0 ? sampleOf(source, format) : []) {
+    const rows = format.decode(pieces).content as Element[];
+    [unseen, hasRows] = [unseen.filter((column) => rows.every((row) => fieldOf(row, column) === undefined)), true];
+    if (unseen.length === 0) break;
+  }
+  if (unseen.length > 0 && hasRows)
+    refuse(`The option "where" names "${unseen[0]}", which no row of a sample has. For so rare a field, use filter()`);
+  const date = conditions.flatMap(({ values }) => values).find((value) => value instanceof Date);
+  if (date) throw invalid('a string or a number, as JSON has no dates,', 'a value in the option "where"', date);
+  return conditions as Condition[];
+}
+
 export function jsonLinesNode(paths: Paths, given: unknown): GraphNode {
   const owner = 'jsonLines()';
-  const options = optionsOf(given, owner, { ...TEXT_CHECKS, types: recordOf(oneOf(['number', 'bigint', ...DTYPES])) });
-  return recordsNode(paths, options, {
+  const types = recordOf(oneOf(['number', 'bigint', ...DTYPES]));
+  const options = optionsOf(given, owner, { ...TEXT_CHECKS, types, where: someConditions });
+  const node = recordsNode(paths, options, {
     owner,
     wrappingOf: (file) => textWrapping(file, options.encoding),
     settle: (source) => ({ format: 'jsonLines', ...inferJsonSettings(source, options.types) }),
   });
+  return whereNode(node, checkedInSample(node, options.where ?? []));
 }
+
+const DTYPES_OF_CELLS = { number: 'float64', bigint: 'int64', boolean: 'bool', string: 'string' } as const;
 
 export function csvNode(paths: Paths, given: unknown): GraphNode {
   const owner = 'csv()';
-  const options = optionsOf(given, owner, CSV_CHECKS);
-  return recordsNode(paths, options, {
+  const { where = [], ...options } = optionsOf(given, owner, CSV_CHECKS);
+  const tested = [...new Set(where.map(({ column }) => column))].filter(
+    (name) => options.columns?.includes(name) === false,
+  );
+  const node = recordsNode(paths, options, {
     owner,
     maxRecordBytes: MAX_CSV_ROW_BYTES,
     wrappingOf: (file) => textWrapping(file, options.encoding),
-    settle: (source) => ({ format: 'csv', ...inferCsvSettings(source, options) }),
+    settle: (source) => ({
+      format: 'csv',
+      ...inferCsvSettings(source, { ...options, columns: options.columns?.concat(tested) }),
+    }),
   });
+  const columns = node.args.format === 'csv' ? node.args.columns : [];
+  const types = new Map(columns.map(({ name, type }) => [name, scalar(DTYPES_OF_CELLS[type])]));
+  // A file with no rows says nothing of its columns' types.
+  const conditions = node.args.count === 0 ? [] : where.map((condition) => settle(condition, types));
+  return whereNode(node, conditions, tested.length > 0 ? options.columns : undefined);
 }
 
 export function arraysNode(format: ArrayArgs['format'], paths: Paths, given: unknown): GraphNode {

@@ -1,5 +1,6 @@
 import { attachmentsOf, type GraphNode, type NodeOf } from '../../graph/node';
 import { native } from '../../native/addon';
+import { fetchedAhead } from '../../sources/ahead';
 import { arraySlices, streamedSlices, wholeArrays } from '../../sources/arrays/source';
 import { canSeek } from '../../sources/arrays/stored';
 import { stampAnewFor } from '../../sources/frozen';
@@ -7,8 +8,10 @@ import { imageFolderSource } from '../../sources/image-folder';
 import { rangeSource } from '../../sources/range';
 import { checkIndex, mayOutliveIndex } from '../../sources/records/check-index';
 import { indexedRecords, recordDecoder, streamedRecords, undecodedRecords } from '../../sources/records/source';
+import { savedSource } from '../../sources/saved/source';
 import { slicesSource } from '../../sources/slices';
-import type { OpenSource, Rows, Source, SplitSource } from '../../sources/source';
+import type { OpenSource, PlacedRows, Rows, Source, SplitSource } from '../../sources/source';
+import { tableSource } from '../../sources/tables/source';
 import { Block, type Blocks, type Positions, rowsPerBlock } from '../blocks/block';
 import { asPacked, PackedBlock } from '../blocks/packed-block';
 import { namePlaces } from '../blocks/places';
@@ -19,6 +22,9 @@ import { breathe, type Host, type Indexed, type Kernel, type Run, type StageBody
 
 /** The objects of so few records die young, which costs the collector little. */
 const DECODED_ROWS = 1024;
+/** How far ahead of their use the bytes of objects are fetched. */
+const BLOCKS_AHEAD = 4;
+const SPLITS_AHEAD = 2;
 
 function blockOf({ content, shared, errors }: Rows, positions: Positions): Block {
   if ('records' in content) return new PackedBlock(content.records, positions, content.owned);
@@ -42,9 +48,22 @@ function fromSource(
       stampAnewFor(run.host.jobId, attachmentsOf(node).files);
       const table = await open(run.host);
       const step = rowsPerBlock(table.bytesPerRow);
-      for (let at = 0; at < index.length; at += step) {
-        const positions = { index: index.subarray(at, at + step), pass: pass.subarray(at, at + step) };
-        yield blockOf(table.read(positions.index), positions);
+      const partOf = (numbers: Float64Array, part: number): Float64Array =>
+        numbers.subarray(part * step, (part + 1) * step);
+      const blockAt = (part: number): Block =>
+        blockOf(table.read(partOf(index, part)), { index: partOf(index, part), pass: partOf(pass, part) });
+      const [end, { rangesOf }] = [Math.ceil(index.length / step), table];
+      if (rangesOf) {
+        for await (const part of fetchedAhead({ start: 0, end, depth: BLOCKS_AHEAD }, (at) =>
+          rangesOf(partOf(index, at)),
+        )) {
+          yield blockAt(part);
+          await breathe(run);
+        }
+        return;
+      }
+      for (let part = 0; part < end; part++) {
+        yield blockAt(part);
         await breathe(run);
       }
     },
@@ -53,6 +72,15 @@ function fromSource(
 
 function fromSplits(node: GraphNode, source: SplitSource): Streamed {
   namePlaces(node, source.placeOf);
+  let lastEnd = 0;
+  async function* readFetched(start: number, end: number, { host }: Run): AsyncGenerator<PlacedRows> {
+    // On a worker the next split is mostly another thread's, and a second one is running anyway.
+    const guessEnd = host.jobId === undefined && start === lastEnd ? source.splits : end;
+    lastEnd = end;
+    const rangesOf = (await source.rangesOf?.()) ?? (() => []);
+    for await (const split of fetchedAhead({ start, end, guessEnd, depth: SPLITS_AHEAD }, rangesOf))
+      yield* source.read(split, split + 1);
+  }
   return {
     kind: 'streamed',
     units: source.splits,
@@ -60,7 +88,7 @@ function fromSplits(node: GraphNode, source: SplitSource): Streamed {
     cardinality: source.size,
     async *read(start, end, run) {
       stampAnewFor(run.host.jobId, attachmentsOf(node).files);
-      for await (const rows of source.read(start, end)) {
+      for await (const rows of source.rangesOf ? readFetched(start, end, run) : source.read(start, end)) {
         const index = rows.positions;
         run.probe?.(index);
         yield blockOf(rows, { index, pass: new Float64Array(index.length).fill(run.keys.pass) });
@@ -77,6 +105,14 @@ defineOperator('slices', {
   name: () => 'fromTensorSlices',
   plan: (node) => fromSource(node, slicesSource(node)),
 });
+
+defineOperator('table', {
+  elements: 'reads',
+  name: ({ args }) => args.format,
+  plan: (node) => fromSplits(node, tableSource(node)),
+});
+
+defineOperator('saved', { elements: 'reads', name: () => 'load', plan: (node) => fromSource(node, savedSource(node)) });
 
 /** Arrays that allow no seeking are held in memory. A worker holds them past its job, while their files are unchanged. */
 function fromArraySlices(node: NodeOf<'arrays'>): Indexed {

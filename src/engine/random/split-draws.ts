@@ -11,6 +11,7 @@ import { sliceCount } from '../../sources/arrays/describe';
 import { pathAt } from '../../sources/image-folder';
 import { positionsPerFile } from '../../sources/records/source';
 import { lastAtMost, runStarts } from '../../sources/source';
+import { withoutQuery } from '../../util/urls';
 import { hashText, mix } from './keys';
 
 // What decides an element's part in a split(). Users' trained models depend on every value that this file computes.
@@ -40,7 +41,7 @@ export function sourceOf(node: GraphNode): GraphNode {
 }
 
 /** A file keeps its name when it is moved or compressed. */
-export const plainNameOf = (path: string): string => basename(path).replace(/\.(gz|zst)$/, '');
+export const plainNameOf = (path: string): string => basename(withoutQuery(path)).replace(/\.(gz|zst)$/, '');
 
 type PlaceHash = (position: number) => number;
 
@@ -55,17 +56,17 @@ export function placeHashOf(source: GraphNode, data: unknown): PlaceHash {
   if (source.op === 'imageFolder')
     return (at) =>
       hashText(
-        pathAt(data as ImageList, at)
+        withoutQuery(pathAt(data as ImageList, at))
           .split(sep)
           .slice(-2)
           .join('/'),
       );
-  if (source.op !== 'records' && source.op !== 'arrays') return (position) => position;
+  if (source.op !== 'records' && source.op !== 'arrays' && source.op !== 'table') return (position) => position;
 
   const paths = source.files.map(({ path }) => path);
   if (source.op === 'arrays' && !source.args.slices) return ofWholeFiles(paths);
   const files = paths.map((path) => hashText(plainNameOf(path)));
-  if (source.op === 'records' && source.args.count === undefined) {
+  if (source.op === 'table' || (source.op === 'records' && source.args.count === undefined)) {
     const stride = positionsPerFile(source.files);
     return (position) => mix(files[Math.floor(position / stride)], position % stride);
   }

@@ -8,6 +8,7 @@ import type { ArrayFile, StoredArray } from '../../graph/file-args';
 import type { FrozenFile, NodeOf } from '../../graph/node';
 import { native } from '../../native/addon';
 import { nextTurn, turnIsOver } from '../../util/event-loop';
+import { isRemote, type Range, scattered } from '../ahead';
 import { openFrozen, withFrozen } from '../frozen';
 import { madeOnce } from '../made-once';
 import { lastAtMost, type OpenSource, type PlacedRows, runStarts, type Source, type SplitSource } from '../source';
@@ -112,8 +113,20 @@ async function openSlices(node: ArraysNode, space: string): Promise<OpenSource> 
     });
   };
 
+  const rangesOf = (positions: Float64Array): Range[] =>
+    stored[0].arrays.flatMap((_, field) =>
+      Array.from(positions).flatMap((position) => {
+        const file = lastAtMost(firsts, position);
+        const array = stored[file].arrays[field];
+        const rowBytes = bytesOfValues(array, array.shape.slice(1));
+        const start = array.start + (position - firsts[file]) * rowBytes;
+        return held[file][field] ? [] : [scattered(node.files[file], start, start + rowBytes)];
+      }),
+    );
+
   return {
     bytesPerRow: bytesPerSlice(stored[0]),
+    rangesOf: node.files.some(isRemote) ? rangesOf : undefined,
     read(positions) {
       const file = lastAtMost(firsts, positions[0]);
       const [first, end] = [firsts[file], firsts[file + 1]];
@@ -157,7 +170,13 @@ export function wholeArrays(node: ArraysNode): Source {
             readWhole(reader, stored[file].packing, stored[file].arrays[field]),
           ),
         );
-      return { bytesPerRow, read: (positions) => ({ content: Array.from(positions, readFile) }) };
+      return {
+        bytesPerRow,
+        read: (positions) => ({ content: Array.from(positions, readFile) }),
+        rangesOf: files.some(isRemote)
+          ? (positions) => Array.from(positions, (file) => [files[file], 0, READ_BYTES])
+          : undefined,
+      };
     },
     placeOf: (position) => files.at(position)?.path,
   };

@@ -1,6 +1,8 @@
 import { describe, refuse } from '../../errors';
 import type { CellType, CsvColumn, CsvSettings } from '../../graph/file-args';
 import { notice } from '../../util/notice';
+import { mapAhead } from '../ahead';
+import { headRange } from '../frozen';
 import type { RecordFiles } from '../records/format';
 import { sampleOf } from '../records/sample';
 import { listed } from '../storage';
@@ -68,7 +70,11 @@ export function inferCsvSettings(source: RecordFiles, options: ColumnOptions): C
   const { quote = true, missing = MISSING, types = {}, defaults = {} } = options;
   if (options.names && options.header === undefined)
     refuse('Option "names" of csv() needs header: false, or header: true to replace the names in the first row');
-  const heads = source.files.map((_, file) => readHead(source, file, { ...options, quote }));
+  const heads = mapAhead(
+    source.files,
+    (frozen) => [headRange(frozen)],
+    (_, file) => readHead(source, file, { ...options, quote }),
+  );
   const first = heads.find(({ width }) => width > 0)?.names ?? [];
   const names = heads.map(
     (head, file) => head.width > 0 && namesOf(head, source.files[file].path, options.names, first),

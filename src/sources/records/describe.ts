@@ -52,7 +52,7 @@ function guessRows(source: RecordFiles, framing: Framing): number {
 
 /** Looks into the files, and fixes all that their elements depend on. */
 export function describeRecords(paths: string[], kind: RecordKind, options: RecordOptions): NodeOf<'records'> {
-  const { files, found: wrappings } = freezeEach(paths, (file) => kind.wrappingOf(file));
+  const { files, found: wrappings } = freezeEach(paths, (file) => kind.wrappingOf(file), true);
   const limits = { wrappings, maxRecordBytes: options.maxRecordBytes ?? kind.maxRecordBytes ?? 256 << 20 };
   const source = { ...limits, files };
   const settings = kind.settle(source);

@@ -1,8 +1,10 @@
+import { FeedError } from '../../errors';
 import type { RecordIndex } from '../../graph/file-args';
+import { isRemote, mapAhead } from '../ahead';
 import { openFrozen, withFrozen } from '../frozen';
 import { lastAtMost } from '../source';
 import type { ByteReader } from '../storage';
-import { type ByteStream, contentOf, partOf, rangeOf } from '../streams';
+import { type ByteStream, contentOf, packingOf, partOf, rangeOf } from '../streams';
 import { asUtf8 } from '../text/encoding';
 import { Cursor } from './cursor';
 import type { Pieces, RecordFiles, Framing } from './format';
@@ -68,6 +70,17 @@ export function* piecesOf(
   }
 }
 
+/** Of many objects in a store only some were opened, and the others taken to be like them. */
+function checkPacking({ files, wrappings }: RecordFiles, file: number, reader: ByteReader): void {
+  const { packing } = wrappings[file];
+  if (!isRemote(files[file]) || files[file].digest !== '' || packing === 'zlib' || packingOf(reader) === packing)
+    return;
+  throw new FeedError(
+    'FAILED_PRECONDITION',
+    `${reader.path} is not compressed as the other objects with its ending are. Give each kind its own ending`,
+  );
+}
+
 function* piecesIn(
   reader: ByteReader,
   source: RecordFiles,
@@ -78,6 +91,7 @@ function* piecesIn(
 ): Generator<Pieces> {
   let stream: ByteStream | undefined;
   try {
+    if (split === 0) checkPacking(source, file, reader);
     const seekable = isSeekable(source, file);
     const [start, end] = seekable
       ? boundsOf(framing, reader, file, split, splitBytes)
@@ -95,20 +109,26 @@ function* piecesIn(
   }
 }
 
+const INDEX_FETCH_BYTES = 512 << 10;
+
 export function buildIndex(source: RecordFiles, framing: Framing): RecordIndex {
   const [starts, ends] = [new NumberList(), new NumberList()];
-  const firsts = source.files.map((frozen, file) => {
-    const first = starts.length;
-    withFrozen(frozen, (reader) => {
-      for (const pieces of piecesIn(reader, source, framing, file)) {
-        pieces.offsets.forEach((offset, at) => {
-          starts.push(offset);
-          ends.push(offset + pieces.ends[at] - pieces.starts[at]);
-        });
-      }
-    });
-    return first;
-  });
+  const firsts = mapAhead(
+    source.files,
+    (frozen) => [[frozen, 0, INDEX_FETCH_BYTES]],
+    (frozen, file) => {
+      const first = starts.length;
+      withFrozen(frozen, (reader) => {
+        for (const pieces of piecesIn(reader, source, framing, file)) {
+          pieces.offsets.forEach((offset, at) => {
+            starts.push(offset);
+            ends.push(offset + pieces.ends[at] - pieces.starts[at]);
+          });
+        }
+      });
+      return first;
+    },
+  );
   return { firsts, starts: starts.take(), ends: ends.take() };
 }
 

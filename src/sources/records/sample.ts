@@ -1,9 +1,12 @@
 import { hasCode } from '../../errors';
+import { eachAhead, type Range } from '../ahead';
 import type { Pieces, RecordFiles, Framing } from './format';
 import { isSeekable, piecesOf } from './read';
 
 const SAMPLE_BYTES = 8 << 20;
 const PLACES = 32;
+/** About how far past a place the search for its last record reads. */
+const SEARCH_BYTES = 80 << 10;
 
 /** The bytes from the first record's start to the last one's end. */
 export const spanOf = ({ starts, ends }: Pieces): number => ends[ends.length - 1] - starts[0];
@@ -21,26 +24,39 @@ export function* firstOf(pieces: Iterable<Pieces>, bytes: number): Generator<Pie
   }
 }
 
-/** All records of files that make 8 MiB or less. Of more, that much: from the start, the end, and places between. */
-export function* sampleOf(source: RecordFiles, framing: Framing): Generator<Pieces> {
+/** The first `bytes` of a file, or one of its splits of that size. */
+interface Place {
+  file: number;
+  bytes: number;
+  split?: number;
+}
+
+function placesOf(source: RecordFiles): Place[] {
   const { files } = source;
   const total = files.reduce((sum, { bytes }) => sum + bytes, 0);
   const whole = total <= SAMPLE_BYTES;
   const stride = whole ? 1 : Math.max(1, (files.length - 1) / (PLACES - 1));
   const count = whole ? files.length : Math.min(files.length, PLACES);
-  for (let turn = 0; turn < count; turn++) {
-    const file = Math.round(turn * stride);
+  return Array.from({ length: count }, (_, turn) => Math.round(turn * stride)).flatMap((file): Place[] => {
     const { bytes } = files[file];
     const share = whole ? Math.max(bytes, SAMPLE_BYTES / count) : SAMPLE_BYTES / count;
-    if (bytes <= share || !isSeekable(source, file)) {
-      yield* firstOf(piecesOf(source, framing, file), share);
-      continue;
-    }
+    if (bytes <= share || !isSeekable(source, file)) return [{ file, bytes: share }];
     const places = Math.max(2, Math.floor(PLACES / count));
     const splitBytes = Math.ceil(share / places);
     const last = Math.ceil(bytes / splitBytes) - 1;
     const splits = Array.from({ length: places }, (_, place) => Math.round((place * last) / (places - 1)));
     // The last split may be too short to have a boundary.
-    for (const split of new Set([...splits, last - 1])) yield* piecesOf(source, framing, file, split, splitBytes);
-  }
+    return [...new Set([...splits, last - 1])].map((split) => ({ file, bytes: splitBytes, split }));
+  });
+}
+
+/** All records of files that make 8 MiB or less. Of more, that much: from the start, the end, and places between. */
+export function* sampleOf(source: RecordFiles, framing: Framing): Generator<Pieces> {
+  const rangesOf = ({ file, bytes, split = 0 }: Place): Range[] => [
+    [source.files[file], split * bytes, Math.ceil((split + 1) * bytes) + SEARCH_BYTES],
+  ];
+  for (const { file, bytes, split } of eachAhead(placesOf(source), rangesOf))
+    yield* split === undefined
+      ? firstOf(piecesOf(source, framing, file), bytes)
+      : piecesOf(source, framing, file, split, bytes);
 }

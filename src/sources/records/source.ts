@@ -3,14 +3,20 @@ import type { Constant } from '../../graph/constant';
 import type { RecordArgs, RecordFormatArgs, RecordIndex } from '../../graph/file-args';
 import type { FrozenFile } from '../../graph/node';
 import type { PackedRecords } from '../../native/kernel-types';
+import { isRemote, type Range, scattered } from '../ahead';
 import { csvFormat } from '../csv/format';
 import { lastAtMost, type PlacedRows, type Rows, runStarts, type Source, type SplitSource } from '../source';
 import { jsonLinesFormat } from '../text/json-lines';
 import { linesFormat } from '../text/lines';
 import { type Framing, type Pieces, placeOf, type RecordFiles, type RecordFormat } from './format';
-import { piecesAt, piecesOf, recallingBoundary, splitCount } from './read';
+import { isSeekable, piecesAt, piecesOf, recallingBoundary, splitCount } from './read';
 import { tfRecordFormat } from './tfrecord';
 import { webDatasetFormat } from './webdataset';
+
+/** The rest of a longer split is fetched as it is read. */
+const FIRST_FETCH_BYTES = 4 << 20;
+/** About how far past a split's end the search for its last record reads. */
+const SEARCH_BYTES = { least: 80 << 10, most: 256 << 10 };
 
 export function formatOf(source: RecordFiles, args: RecordFormatArgs): RecordFormat {
   switch (args.format) {
@@ -45,7 +51,13 @@ export function indexedRecords(
     size: args.count,
     async open() {
       const index = await data.load();
-      return { bytesPerRow, read: (positions) => format.decode(piecesAt(source, index, positions)) };
+      const rangeOf = (at: number): Range =>
+        scattered(files[lastAtMost(index.firsts, at)], index.starts.data[at], index.ends.data[at]);
+      return {
+        bytesPerRow,
+        read: (positions) => format.decode(piecesAt(source, index, positions)),
+        rangesOf: files.some(isRemote) ? (positions) => Array.from(positions, rangeOf) : undefined,
+      };
     },
     placeOf(position) {
       const index = data.atHand;
@@ -89,7 +101,22 @@ export function streamedRecords(args: StreamedArgs, files: FrozenFile[], decode?
     }
   }
 
+  function rangesOf(split: number): Range[] {
+    const file = lastAtMost(firstSplits, split);
+    if (!isSeekable(source, file)) return [[files[file], 0, FIRST_FETCH_BYTES]];
+    const start = (split - firstSplits[file]) * args.splitBytes;
+    const [end, search] = [
+      start + args.splitBytes,
+      Math.min(SEARCH_BYTES.most, SEARCH_BYTES.least + args.splitBytes / 16),
+    ];
+    return [
+      [files[file], start, Math.min(end, start + FIRST_FETCH_BYTES)],
+      [files[file], end, end + Math.ceil(search)],
+    ];
+  }
+
   return {
+    rangesOf: files.some(isRemote) ? () => Promise.resolve(rangesOf) : undefined,
     splits: firstSplits[files.length],
     rowsPerSplit: args.rowsPerSplit,
     size: null,

@@ -1,6 +1,7 @@
 import { createHash } from 'node:crypto';
 import { lstatSync, readdirSync, realpathSync, type Stats, statSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
+import { isUrl } from '../urls';
 
 /** How a disk cache's files are named. They may lie among the data, and are no part of it. */
 export const CACHE_FILE_PREFIX = 'tensorfeed-cache-';
@@ -22,6 +23,13 @@ export interface FileStamp {
 
 const hashOf = (text: string): string => createHash('sha256').update(text).digest('base64url').slice(0, 22);
 
+let stampOfUrl: ((url: string) => string) | undefined;
+
+/** Lets the stores say what tells one state of an object from another. */
+export function stampUrlsWith(stamp: (url: string) => string): void {
+  stampOfUrl = stamp;
+}
+
 /** Tells one state of a file from another by its stat, as build tools do. Use one for each pass over some files. */
 export class Stamper {
   readonly startedMs = Date.now();
@@ -30,6 +38,7 @@ export class Stamper {
   /** Without `lists`, a folder's stamp says only that it is there. */
   stamp(given: string, lists = true): FileStamp {
     try {
+      if (stampOfUrl && isUrl(given)) return { path: given, stamp: stampOfUrl(given), changedMs: 0 };
       const [path, stats] = this.#resolve(given);
       if (stats.isDirectory()) {
         const names = lists ? readdirSync(path).filter((name) => !name.startsWith(CACHE_FILE_PREFIX)) : [];

@@ -1,5 +1,6 @@
 import { join } from 'node:path';
 import { FeedError, messageOf } from '../../errors';
+import type { StorageThread } from '../../storage/storage-thread';
 import type { Totals } from '../load';
 import { Thread } from './thread';
 import type { MemorySample, MemoryMeter } from './thread-memory';
@@ -35,6 +36,8 @@ export interface ThreadLimits {
   poolMemoryMb: number;
   livenessTimeoutMs?: number;
   trust: ThreadSetup['trust'];
+  /** All threads share its connections and its cache. */
+  storage?: StorageThread;
 }
 
 /** One executor's thread, as the worker's server sees it. */
@@ -67,12 +70,13 @@ export class ExecutorThread extends Thread<Command, Reply> {
   ) {
     const { livenessTimeoutMs, functionMemoryMb, trust } = limits;
     const activity = new Float64Array(new SharedArrayBuffer(SLOTS * Float64Array.BYTES_PER_ELEMENT));
-    const workerData: ThreadSetup = { activity, livenessTimeoutMs, functionMemoryMb, trust };
+    const storage = limits.storage?.lazyLink();
+    const workerData: ThreadSetup = { activity, livenessTimeoutMs, functionMemoryMb, trust, storage };
     const resourceLimits = {
       maxOldGenerationSizeMb: functionMemoryMb + HEAP_HEADROOM_MB,
       maxYoungGenerationSizeMb: YOUNG_GENERATION_MB,
     };
-    super(ENTRY, { workerData, resourceLimits }, onEnd);
+    super(ENTRY, { workerData, resourceLimits, transferList: storage && [storage.port] }, onEnd);
     this.#activity = activity;
     this.ready = this.ask({ name: 'ping' });
     this.ready.catch(() => undefined);

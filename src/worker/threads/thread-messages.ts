@@ -1,6 +1,7 @@
 import type { RelayProgress } from '../../interop/relay';
 import type { Wire, WorkerFrame } from '../../rpc/protocol';
 import type { Credentials } from '../../rpc/security/credentials';
+import type { Link } from '../../storage/messages';
 import type { Restrictions } from '../options';
 import type { HoldOrder, Order, TaskStatus } from '../orders';
 
@@ -29,6 +30,7 @@ export interface ThreadSetup {
   livenessTimeoutMs?: number;
   functionMemoryMb: number;
   trust: Restrictions & { credentials?: Credentials };
+  storage?: Link;
   /** Shared memory, which the server can read while the thread is held. Its slots follow. */
   activity: Float64Array;
 }

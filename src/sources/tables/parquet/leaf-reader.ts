@@ -1,0 +1,179 @@
+import type { TypedArray } from '../../../element/dtype';
+import type { Element } from '../../../element/types';
+import { native } from '../../../native/addon';
+import type { ScalarType } from '../column-type';
+import { allocateValues, dtypeInRow, type Values } from '../vector';
+import type { PageHeader } from './library';
+import { type PageReader, Scratch } from './pages';
+import type { LeafShape } from './schema';
+import { decodeValues } from './values';
+
+/** Far more than any writer puts in one page, and little enough to allocate on a damaged header's word. */
+const MAX_PAGE_ENTRIES = 1 << 28;
+
+/** The entries of one leaf for some whole rows. Levels are left out where they are all the highest, or all zero. */
+export interface Entries {
+  count: number;
+  definition?: Uint8Array;
+  repetition?: Buffer;
+  dtype: ScalarType['dtype'];
+  /** One for each entry that is not null. */
+  values: Values;
+}
+
+interface Page {
+  count: number;
+  definition?: Buffer;
+  repetition?: Buffer;
+  /** With `indices`, it is the dictionary. */
+  values: Values;
+  indices?: Uint32Array;
+  /** How many entries and values have been taken. */
+  at: number;
+  valueAt: number;
+}
+
+function countAtLeast(levels: Uint8Array, start: number, end: number, least: number): number {
+  let count = 0;
+  for (let at = start; at < end; at++) if (levels[at] >= least) count++;
+  return count;
+}
+
+/** Into the same kind of array. Numbers are converted as they are copied. */
+function copyInto(out: Values, to: number, values: Values, from: number, count: number): void {
+  if (Array.isArray(values)) for (let at = 0; at < count; at++) (out as Element[])[to + at] = values[from + at];
+  else (out as Uint8Array).set(values.subarray(from, from + count) as Uint8Array, to);
+}
+
+function lookUpInto(out: Values, to: number, dictionary: Values, indices: Uint32Array): void {
+  if (!Array.isArray(dictionary)) {
+    const target = (out as TypedArray).subarray(to, to + indices.length);
+    native.lookUp(dictionary, dictionary.BYTES_PER_ELEMENT, indices, target);
+    return;
+  }
+  for (let at = 0; at < indices.length; at++) {
+    if (indices[at] >= dictionary.length) throw new Error('a page names an entry that its dictionary lacks');
+    (out as Element[])[to + at] = dictionary[indices[at]];
+  }
+}
+
+const joinLevels = (parts: Entries[], pick: (part: Entries) => Uint8Array): Buffer => Buffer.concat(parts.map(pick));
+
+/** Reads one leaf of a row group, any number of rows at a time. */
+export class LeafReader {
+  readonly #dtype: ScalarType['dtype'];
+  readonly #scratch = { page: new Scratch(), indices: new Scratch() };
+  #dictionary: Values | undefined;
+  #page: Page | undefined;
+
+  constructor(
+    private readonly leaf: LeafShape,
+    private readonly pages: PageReader,
+  ) {
+    this.#dtype = leaf.type.kind === 'scalar' ? dtypeInRow(leaf.type, leaf.inList) : 'string';
+  }
+
+  take(rows: number): Entries {
+    const parts: Entries[] = [];
+    // A row may go on in the next page, so a list is whole only once the next has begun.
+    for (let left = rows; left > 0 || this.leaf.repetition > 0;) {
+      const page = this.#pageWithEntries();
+      if (!page && left > 0) throw new Error('it has fewer rows than its row group');
+      if (!page) break;
+      let end = page.repetition ? page.repetition.indexOf(0, page.at) : Math.min(page.count, page.at + left);
+      if (!page.repetition) left -= end - page.at;
+      else for (; left > 0 && end >= 0; left--) end = page.repetition.indexOf(0, end + 1);
+      if (end !== page.at) parts.push(this.#takeFrom(page, end < 0 ? page.count : end));
+      if (end >= 0 && page.repetition) break;
+    }
+    return parts.length === 1 ? parts[0] : this.#join(parts);
+  }
+
+  close(): void {
+    this.pages.close();
+    for (const scratch of Object.values(this.#scratch)) scratch.free();
+  }
+
+  #takeFrom(page: Page, end: number): Entries {
+    const { at, valueAt, indices } = page;
+    const count = page.definition ? countAtLeast(page.definition, at, end, this.leaf.present) : end - at;
+    const values = allocateValues(this.#dtype, count);
+    if (indices) lookUpInto(values, 0, page.values, indices.subarray(valueAt, valueAt + count));
+    else copyInto(values, 0, page.values, valueAt, count);
+    [page.at, page.valueAt] = [end, valueAt + count];
+    const definition = count < end - at ? page.definition?.subarray(at, end) : undefined;
+    return { count: end - at, definition, repetition: page.repetition?.subarray(at, end), dtype: this.#dtype, values };
+  }
+
+  #join(parts: Entries[]): Entries {
+    const values = allocateValues(
+      this.#dtype,
+      parts.reduce((sum, part) => sum + part.values.length, 0),
+    );
+    let filled = 0;
+    for (const part of parts) {
+      copyInto(values, filled, part.values, 0, part.values.length);
+      filled += part.values.length;
+    }
+    const { present, repetition } = this.leaf;
+    return {
+      count: parts.reduce((sum, { count }) => sum + count, 0),
+      definition: parts.some(({ definition }) => definition)
+        ? joinLevels(parts, ({ definition, count }) => definition ?? Buffer.alloc(count, present))
+        : undefined,
+      repetition: repetition > 0 ? joinLevels(parts, (part) => part.repetition as Buffer) : undefined,
+      dtype: this.#dtype,
+      values,
+    };
+  }
+
+  #pageWithEntries(): Page | undefined {
+    // Rows keep views of their bytes.
+    const allocatePage = (bytes: number): Buffer =>
+      this.#dtype === 'bytes' ? Buffer.allocUnsafeSlow(bytes) : this.#scratch.page.take(bytes);
+    while (!this.#page || this.#page.at === this.#page.count) {
+      const next = this.pages.next(allocatePage);
+      if (!next) return undefined;
+      const [header, content] = next;
+      if (header.type === 'DICTIONARY_PAGE')
+        this.#readDictionary(content, header.dictionary_page_header?.num_values ?? 0);
+      else if (header.type !== 'INDEX_PAGE') this.#page = this.#readPage(header, content);
+    }
+    return this.#page;
+  }
+
+  #readDictionary(content: Buffer, count: number): void {
+    if (!(count >= 0 && count <= 8 * content.length)) throw new Error('a dictionary has fewer values than it says');
+    const values = this.leaf.type.kind === 'null' ? [] : decodeValues(content, count, 'PLAIN', this.leaf);
+    this.#dictionary = allocateValues(this.#dtype, values.length);
+    copyInto(this.#dictionary, 0, values, 0, values.length);
+  }
+
+  #readPage({ data_page_header: first, data_page_header_v2: second }: PageHeader, content: Buffer): Page {
+    const { num_values: count = -1, encoding = 'PLAIN' } = first ?? second ?? {};
+    if (!(count >= 0 && count <= MAX_PAGE_ENTRIES)) throw new Error("a page's header is not sound");
+    let rest = content;
+    const readLevels = (highest: number, givenBytes: number | undefined): [levels?: Buffer, least?: number] => {
+      const start = givenBytes === undefined && highest > 0 ? 4 : 0;
+      const end = start + (givenBytes ?? (highest > 0 ? rest.readUInt32LE(0) : 0));
+      const packed = rest.subarray(start, end);
+      rest = rest.subarray(end);
+      if (highest === 0) return [];
+      const levels = Buffer.allocUnsafeSlow(count);
+      return [levels, native.decodeHybrid(packed, 32 - Math.clz32(highest), levels)];
+    };
+    const { leaf } = this;
+    const [repetition] = readLevels(leaf.repetition, second?.repetition_levels_byte_length);
+    const [levels, least = 0] = readLevels(leaf.present, second?.definition_levels_byte_length);
+    const definition = least < leaf.present ? levels : undefined;
+    const defined = definition ? countAtLeast(definition, 0, count, leaf.present) : count;
+
+    const page = { count, definition, repetition, at: 0, valueAt: 0 };
+    if (defined === 0 || leaf.type.kind === 'null') return { ...page, values: [] };
+    if (!encoding.endsWith('_DICTIONARY')) return { ...page, values: decodeValues(rest, defined, encoding, leaf) };
+    if (!this.#dictionary) throw new Error('it lacks its dictionary');
+    const indices = new Uint32Array(this.#scratch.indices.take(4 * defined).buffer, 0, defined);
+    native.decodeHybrid(rest.subarray(1), rest[0], indices);
+    return { ...page, values: this.#dictionary, indices };
+  }
+}
