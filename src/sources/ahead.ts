@@ -34,12 +34,20 @@ export function scattered(file: FrozenFile, start: number, end: number): Range {
   return [file, start - (start % SCATTER_BYTES), Math.ceil(end / SCATTER_BYTES) * SCATTER_BYTES];
 }
 
-/**
- * Gives each of the numbers from `start` to `end` once its ranges have come, while those of the next `depth` are on
- * their way. They may lie beyond `end`, up to `guessEnd`.
- */
+interface Fetching {
+  start: number;
+  end: number;
+  /** How many are on their way while one is read. */
+  depth: number;
+  /** Those may lie beyond `end`, up to here. */
+  guessEnd?: number;
+  /** No range is likely to be read twice. */
+  once?: boolean;
+}
+
+/** Gives each of the numbers from `start` to `end` when its ranges have come. */
 export async function* fetchedAhead(
-  { start, end, guessEnd = end, depth = 1 }: { start: number; end: number; guessEnd?: number; depth?: number },
+  { start, end, depth, guessEnd = end, once }: Fetching,
   rangesOf: (at: number) => readonly Range[],
 ): AsyncGenerator<number> {
   const held: Hold[][] = [];
@@ -48,7 +56,7 @@ export async function* fetchedAhead(
       while (at + held.length < Math.min(guessEnd, at + depth + 1)) held.push(holdAll(rangesOf(at + held.length)));
       await Promise.all(held[0].map((hold) => hold.arrival()));
       yield at;
-      releaseAll(held.shift());
+      held.shift()?.forEach((hold) => hold.release(once));
     }
   } finally {
     held.forEach(releaseAll);

@@ -35,11 +35,12 @@ function drop(extent: Extent): void {
   if (arrived) native.discard(arrived.buffer);
 }
 
-function release(extents: readonly Extent[]): void {
+function release(extents: readonly Extent[], spent = false): void {
   for (const extent of extents) {
     if (--extent.holders > 0) continue;
     idle.add(extent);
     idleBytes += extent.end - extent.start;
+    if (spent) drop(extent);
   }
   for (const extent of idle) {
     if (idleBytes <= MAX_IDLE_BYTES) break;
@@ -73,7 +74,7 @@ function acquire(object: StoredObject, start: number, end: number, reach: number
 }
 
 /** An iteration may be dropped half way. */
-const abandoned = new FinalizationRegistry(release);
+const abandoned = new FinalizationRegistry<Extent[]>((extents) => release(extents));
 
 /** A range of an object that is fetched now, and kept until it is released. */
 export class Hold {
@@ -89,9 +90,10 @@ export class Hold {
     await Promise.all(this.#extents.map(({ call }) => call.done));
   }
 
-  release(): void {
+  /** Unless they are `spent`, the bytes stay a while for whoever reads them next. */
+  release(spent = false): void {
     abandoned.unregister(this);
-    release(this.#extents);
+    release(this.#extents, spent);
     this.#extents = [];
   }
 }

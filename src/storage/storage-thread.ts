@@ -42,7 +42,9 @@ export class StorageThread {
     if (!this.#worker) {
       // The SDK would warn on Node 20 of versions that are not installed.
       const env = { ...process.env, AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED: 'true' };
-      this.#worker = new Worker(ENTRY, { workerData: this.options, env, execArgv: loaderFlags() })
+      // The chunks of a response are freed only when the young generation is full.
+      const resourceLimits = { maxYoungGenerationSizeMb: 4 };
+      this.#worker = new Worker(ENTRY, { workerData: this.options, env, execArgv: loaderFlags(), resourceLimits })
         .on('error', (error) => notice(`The thread that reads from object stores has failed: ${messageOf(error)}`))
         .on('exit', () => (this.#worker = undefined));
       this.#worker.unref();

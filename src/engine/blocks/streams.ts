@@ -24,6 +24,26 @@ export async function* changeBlocks(blocks: Blocks, change: (block: Block) => Bl
   }
 }
 
+/** One stream after another. Each is asked for its first block while the `ahead` before it are still being read. */
+export async function* overlapping<T>(items: readonly T[], open: (item: T) => Blocks, ahead: number): Blocks {
+  const started: { blocks: Blocks; first: Promise<IteratorResult<Block, void>> }[] = [];
+  try {
+    for (let next = 0; next < items.length || started.length > 0; started.shift()) {
+      while (next < items.length && started.length <= ahead) {
+        const blocks = open(items[next++]);
+        started.push({ blocks, first: blocks.next() });
+        // It is thrown in its turn.
+        started[started.length - 1].first.catch(() => undefined);
+      }
+      const first = await started[0].first;
+      if (!first.done) yield first.value;
+      yield* started[0].blocks;
+    }
+  } finally {
+    for (const { blocks } of started) blocks.return().catch(() => undefined);
+  }
+}
+
 export async function* tracedBy(trace: FileTrace, blocks: Blocks): Blocks {
   try {
     for (let next; !(next = await trace.run(() => blocks.next())).done;) yield next.value;

@@ -3,7 +3,7 @@ import type { GraphNode, NodeOf } from '../../graph/node';
 import { aBoolean, anInteger, aSize, checkOptions } from '../../util/checks';
 import { type Blocks, countFrom, type Checkpoint, rowsPerBlock, START } from '../blocks/block';
 import { BlockReader, reading } from '../blocks/block-reader';
-import { changeBlocks, withoutSilentHoles } from '../blocks/streams';
+import { changeBlocks, overlapping, withoutSilentHoles } from '../blocks/streams';
 import { gathered, reindex } from '../plan/compose';
 import { defineOperator } from '../plan/operator';
 import type { Indexed, Run, Stage, StageBody, Streamed } from '../plan/stage';
@@ -44,6 +44,8 @@ const MAX_SPLITS = 256;
 const CYCLE_LENGTH = 4;
 /** The same for the parts of files, which may make any number of splits. */
 const FILE_CYCLE_LENGTH = 16;
+/** How many of a split's later parts are fetched from a store while one is read. */
+const RANGES_AHEAD = 3;
 
 type KeyOf = (run: Run, pass: number) => number;
 type State = [input: Checkpoint, position: number];
@@ -130,14 +132,14 @@ function shuffleSplits(input: Streamed, bufferSize: number, keyOf: KeyOf): Strea
   const { rowsPerUnit, ...rest } = input;
   const cut =
     rowsPerUnit && input.units > 0 ? cutScattered(input, bufferSize, rowsPerUnit) : cutIntoRuns(input, bufferSize);
-  async function* readRanges(ranges: [number, number][], run: Run): Blocks {
-    for (const [start, end] of ranges) {
-      yield* changeBlocks(input.read(start, end, run), (block) => {
+  const readRanges = (ranges: [number, number][], run: Run): Blocks =>
+    changeBlocks(
+      overlapping(ranges, ([start, end]) => input.read(start, end, run), input.remote ? RANGES_AHEAD : 0),
+      (block) => {
         const gaps = block.gaps?.map((gap) => (gap?.kind === 'vacant' ? ({ ...gap, kind: 'hole' } as const) : gap));
         return gaps ? withoutSilentHoles(block.withContent(block.content, gaps)) : block;
-      });
-    }
-  }
+      },
+    );
   return {
     ...rest,
     units: cut.splits,

@@ -78,13 +78,14 @@ function fromSplits(node: GraphNode, source: SplitSource): Streamed {
     const guessEnd = host.jobId === undefined && start === lastEnd ? source.splits : end;
     lastEnd = end;
     const rangesOf = (await source.rangesOf?.()) ?? (() => []);
-    for await (const split of fetchedAhead({ start, end, guessEnd, depth: SPLITS_AHEAD }, rangesOf))
+    for await (const split of fetchedAhead({ start, end, guessEnd, depth: SPLITS_AHEAD, once: true }, rangesOf))
       yield* source.read(split, split + 1);
   }
   return {
     kind: 'streamed',
     units: source.splits,
     rowsPerUnit: source.rowsPerSplit,
+    remote: source.rangesOf !== undefined,
     cardinality: source.size,
     async *read(start, end, run) {
       stampAnewFor(run.host.jobId, attachmentsOf(node).files);

@@ -31,6 +31,8 @@ export interface Streamed extends Divisible {
   cycle?: Cycle;
   /** About how many elements a unit gives, where units are parts of files. */
   rowsPerUnit?: number;
+  /** A unit begins with a wait for a store, which is best spent on another. */
+  remote?: boolean;
   read(start: number, end: number, run: Run): Blocks;
 }
 
@@ -95,6 +97,9 @@ export type Planner = (node: GraphNode) => Stage;
 export const isDense = (stage: StageBody): stage is Indexed & { sparse: false } =>
   stage.kind === 'indexed' && !stage.sparse;
 export const cycleOf = (stage: StageBody): Cycle | undefined => (stage.kind === 'streamed' ? stage.cycle : undefined);
+
+export const isRemoteCycle = (stage: StageBody): boolean =>
+  stage.kind === 'streamed' && stage.remote === true && stage.cycle !== undefined;
 
 /** One split's elements, as they become ready. */
 export interface SplitCursor {

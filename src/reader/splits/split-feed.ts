@@ -17,6 +17,7 @@ import type { SplitCall, Workload } from './workload';
 
 /** How far fast workers may run ahead of a slow split, in splits for each that can run at once. */
 const LOOKAHEAD = 4;
+const MOST_BEGUN_EARLY = 8;
 
 /** Runs a stage's splits on workers, ahead of the consumer and within a budget of bytes. */
 export class SplitFeed implements Feed, CursorOwner {
@@ -79,6 +80,7 @@ export class SplitFeed implements Feed, CursorOwner {
   next(needed: boolean): RemoteCursor | undefined | null {
     const cursor = this.#next(needed);
     this.#latest = cursor ?? this.#latest;
+    if (cursor && this.workload.remote) this.#beginEarly();
     return cursor;
   }
 
@@ -90,6 +92,23 @@ export class SplitFeed implements Feed, CursorOwner {
     const cursor = this.#draw(true);
     if (cursor) this.onCursorChanged(cursor);
     return cursor;
+  }
+
+  /** Splits that are read in turn fill the budget and the workers' slots, and each next one would then wait alone. */
+  #beginEarly(): void {
+    const { args, roster } = this.job;
+    if ((args.maxOutstandingRequests ?? args.maxBufferedBytes) !== undefined || this.shared) return;
+    const wanted = Math.min(MOST_BEGUN_EARLY, this.#share * SPLITS_PER_THREAD * roster.threads);
+    for (
+      let cursor;
+      this.#ahead.length < wanted &&
+      this.#failing.size === 0 &&
+      !this.#firstPass.atBound &&
+      (cursor = this.#draw(false));
+    ) {
+      this.#ahead.push(cursor);
+      this.onCursorChanged(cursor);
+    }
   }
 
   async wait(): Promise<void> {

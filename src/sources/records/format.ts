@@ -30,6 +30,8 @@ export interface Framing {
    * are a record too, which `decode` refuses. `cut` says that the stream ends before the file does.
    */
   frame(cursor: Cursor, file: number, cut: boolean): Generator<Frames>;
+  /** About how many records `boundary` looks at. Default: 3. */
+  searchedRecords?: number;
   /** Where a record begins, between `from` and `before`, if the bytes there can tell. */
   boundary(reader: ByteReader, file: number, from: number, before: number): number | undefined;
 }

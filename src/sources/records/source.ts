@@ -15,8 +15,8 @@ import { webDatasetFormat } from './webdataset';
 
 /** The rest of a longer split is fetched as it is read. */
 const FIRST_FETCH_BYTES = 4 << 20;
-/** About how far past a split's end the search for its last record reads. */
-const SEARCH_BYTES = { least: 80 << 10, most: 256 << 10 };
+/** The search for a split's last record reads this far past its end, and some records more. */
+const SEARCH_BYTES = 80 << 10;
 
 export function formatOf(source: RecordFiles, args: RecordFormatArgs): RecordFormat {
   switch (args.format) {
@@ -101,14 +101,13 @@ export function streamedRecords(args: StreamedArgs, files: FrozenFile[], decode?
     }
   }
 
+  const recordBytes = files.reduce((sum, { bytes }) => sum + bytes, 0) / firstSplits[files.length] / args.rowsPerSplit;
   function rangesOf(split: number): Range[] {
     const file = lastAtMost(firstSplits, split);
     if (!isSeekable(source, file)) return [[files[file], 0, FIRST_FETCH_BYTES]];
     const start = (split - firstSplits[file]) * args.splitBytes;
-    const [end, search] = [
-      start + args.splitBytes,
-      Math.min(SEARCH_BYTES.most, SEARCH_BYTES.least + args.splitBytes / 16),
-    ];
+    const end = start + args.splitBytes;
+    const search = Math.min(FIRST_FETCH_BYTES, SEARCH_BYTES + (format.searchedRecords ?? 3) * recordBytes);
     return [
       [files[file], start, Math.min(end, start + FIRST_FETCH_BYTES)],
       [files[file], end, end + Math.ceil(search)],

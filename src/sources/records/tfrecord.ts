@@ -124,6 +124,7 @@ export function tfRecordFormat(source: RecordFiles): RecordFormat {
       }
     },
 
+    searchedRecords: CHAIN_LENGTH,
     boundary(reader, _file, from, before) {
       for (let at = from; at < before;) {
         const length = Math.min(SEARCH_BYTES, before - at) + HEADER_BYTES - 1;
