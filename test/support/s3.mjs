@@ -43,8 +43,6 @@ export async function startS3() {
     ip: '127.0.0.1',
     'ip.bind': '127.0.0.1',
     'master.telemetry': false,
-    // Otherwise it waits for an election.
-    'master.peers': 'none',
     'master.volumeSizeLimitMB': 1024,
     'volume.max': 30,
     's3.port.iceberg': 0,
