@@ -15,7 +15,7 @@ export type FileFormat = ArrayArgs['format'] | RecordFormatArgs['format'] | Tabl
 const HEAD_BYTES = 512;
 
 const BY_CONTENT: [FileFormat, (head: Buffer) => boolean][] = [
-  ['parquet', (head) => /^PAR[1E]\x15/.test(head.toString('latin1', 0, 5))],
+  ['parquet', (head) => head.toString('latin1').startsWith('PAR1\x15')],
   ['arrow', (head) => /^(ARROW1\0|\xff{4})/.test(head.toString('latin1', 0, 7))],
   ['npy', isNpy],
   ['npz', isZip],

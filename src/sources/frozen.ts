@@ -1,6 +1,7 @@
 import { createHash } from 'node:crypto';
 import { statSync } from 'node:fs';
 import { extname } from 'node:path';
+import { isDeepStrictEqual } from 'node:util';
 import { FeedError } from '../errors';
 import type { FrozenFile } from '../graph/node';
 import { objectAt } from '../storage/listing';
@@ -45,31 +46,45 @@ function freeze(frozen: FrozenFile, file: ByteReader, digest: string): void {
 const endingOf = ({ path }: FrozenFile): string => extname(withoutQuery(path));
 
 /**
- * Opens each file in turn for `look`. A spread of them are known by their contents, and the rest by their sizes. If
- * they are `alike`, the other objects of a store are not opened: each is taken to be as the first with its ending.
+ * Opens each file in turn for `look`. A spread of them are known by their contents, and the rest by their sizes. Of a
+ * store's objects the rest are not opened, if all of the spread that have their ending agree, and that `mayBeAssumed`.
  */
 export function freezeEach<T>(
   paths: string[],
   look: (file: ByteReader) => T,
-  alike = false,
+  mayBeAssumed: (found: T) => boolean = () => false,
 ): { files: FrozenFile[]; found: T[] } {
-  const [files, stride, firsts] = [paths.map(asListed), strideOf(paths.length), new Map<string, number>()];
-  const models = files.map((file, at) => {
-    if (!alike || !isRemote(file) || file.bytes === 0) return at;
-    if (!firsts.has(endingOf(file))) firsts.set(endingOf(file), at);
-    return at % stride === 0 ? at : (firsts.get(endingOf(file)) ?? at);
-  });
-  const rangesOf = (file: FrozenFile, at: number): Range[] =>
-    models[at] !== at ? [] : at % stride === 0 ? [headRange(file), tailRange(file)] : [headRange(file)];
-  const seen = mapAhead(files, rangesOf, (frozen, at) =>
-    models[at] !== at
-      ? undefined
-      : withFile(frozen.path, (file) => {
-          freeze(frozen, file, at % stride === 0 ? digestOf(file) : '');
-          return look(file);
+  const [files, found, stride] = [paths.map(asListed), new Array<T>(paths.length), strideOf(paths.length)];
+  const isDigested = (at: number): boolean => at % stride === 0;
+  const open = (places: number[]): unknown =>
+    mapAhead(
+      places,
+      (at) => (isDigested(at) ? [headRange(files[at]), tailRange(files[at])] : [headRange(files[at])]),
+      (at) =>
+        withFile(paths[at], (file) => {
+          freeze(files[at], file, isDigested(at) ? digestOf(file) : '');
+          found[at] = look(file);
         }),
+    );
+  const [first, rest] = [true, false].map((side) =>
+    [...files.keys()].filter((at) => (isDigested(at) || !isRemote(files[at])) === side),
   );
-  return { files, found: models.map((model) => seen[model] as T) };
+  open(first);
+
+  const usual = new Map<string, T | undefined>();
+  for (const at of first.filter((place) => isRemote(files[place]) && files[place].bytes > 0)) {
+    const ending = endingOf(files[at]);
+    const agrees = !usual.has(ending) || isDeepStrictEqual(usual.get(ending), found[at]);
+    usual.set(ending, agrees && mayBeAssumed(found[at]) ? found[at] : undefined);
+  }
+  open(
+    rest.filter((at) => {
+      const assumed = files[at].bytes > 0 ? usual.get(endingOf(files[at])) : undefined;
+      if (assumed !== undefined) found[at] = assumed;
+      return assumed === undefined;
+    }),
+  );
+  return { files, found };
 }
 
 /** As `freezeEach`, for files that are known by their footers. `look` may read the last 64 KiB unannounced. */

@@ -14,7 +14,7 @@ import {
   objectExists,
 } from '../storage/listing';
 import { confined, isAllowed, outsideDataRoot } from '../util/confinement';
-import { isUrl, withoutQuery } from '../util/urls';
+import { isUrl, isWebUrl, withoutQuery } from '../util/urls';
 
 /** A path, a glob, the URL of a file or of objects in a store, or a list of them. */
 export type Paths = string | URL | readonly (string | URL)[];
@@ -33,7 +33,10 @@ export function patternsOf(paths: Paths, owner: string): string[] {
         'UNIMPLEMENTED',
         `${owner} cannot read ${text}. It takes paths, s3://, gs://, hf:// and http(s)://`,
       );
-    const path = isUrl(url) ? url : aPath(text, `the paths of ${owner}`);
+    // These would end a URL in a message, and leave the rest of its query to be seen.
+    const path = isUrl(url)
+      ? url.replace(/[\s"]/g, (char) => (isWebUrl(url) ? encodeURIComponent(char) : char))
+      : aPath(text, `the paths of ${owner}`);
     confined(path);
     return path;
   });

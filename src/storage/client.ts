@@ -3,7 +3,7 @@ import { FeedError } from '../errors';
 import { confined, dataRoots } from '../util/confinement';
 import { fromErrorData } from '../util/error-data';
 import { untraced } from '../util/files/trace';
-import type { Answer, Link, Operation, Operations, Request } from './messages';
+import type { Answer, Link, Operation, Operations } from './messages';
 import { StorageThread } from './storage-thread';
 
 /** The storage thread rings every second, so one that is silent for this many has died. */
@@ -83,7 +83,7 @@ export class Call<T> {
 export function ask<O extends Operation>(operation: O, args: Operations[O][0]): Call<Operations[O][1]> {
   confined(args.url);
   const [id, call] = [++lastId, new Call<Operations[O][1]>()];
-  (link ??= connect()).port.postMessage({ id, operation, args, roots: dataRoots() } as Request);
+  (link ??= connect()).port.postMessage({ id, operation, args, roots: dataRoots() });
   calls.set(id, call);
   return call;
 }

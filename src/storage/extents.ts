@@ -8,6 +8,8 @@ const PIECE_BYTES = 3 << 20;
 /** Room for all of a dataset that is small enough to be indexed, and so is read in any order. */
 const MAX_IDLE_BYTES = 40 << 20;
 const IDLE_MS = 10_000;
+/** What an idle extent counts as at least, which bounds their number. */
+const LEAST_WEIGHT = 16 << 10;
 
 interface Extent {
   key: string;
@@ -24,12 +26,25 @@ const idle = new Set<Extent>();
 let idleBytes = 0;
 let timer: NodeJS.Timeout | undefined;
 
+const weightOf = ({ start, end }: Extent): number => Math.max(LEAST_WEIGHT, end - start);
+
+/** The place of the first that ends after `offset`. */
+function placeOf(extents: readonly Extent[], offset: number): number {
+  let [low, high] = [0, extents.length];
+  while (low < high) {
+    const middle = (low + high) >>> 1;
+    if (extents[middle].end <= offset) low = middle + 1;
+    else high = middle;
+  }
+  return low;
+}
+
 function drop(extent: Extent): void {
   const extents = extentsByObject.get(extent.key) ?? [];
-  extents.splice(extents.indexOf(extent), 1);
+  extents.splice(placeOf(extents, extent.start), 1);
   if (extents.length === 0) extentsByObject.delete(extent.key);
   idle.delete(extent);
-  idleBytes -= extent.end - extent.start;
+  idleBytes -= weightOf(extent);
   // Left to the garbage collector, these would make it run in full for every 64 MB.
   const { arrived } = extent.call;
   if (arrived) native.discard(arrived.buffer);
@@ -39,7 +54,7 @@ function release(extents: readonly Extent[], spent = false): void {
   for (const extent of extents) {
     if (--extent.holders > 0) continue;
     idle.add(extent);
-    idleBytes += extent.end - extent.start;
+    idleBytes += weightOf(extent);
     if (spent) drop(extent);
   }
   for (const extent of idle) {
@@ -52,12 +67,11 @@ function release(extents: readonly Extent[], spent = false): void {
 /** The extents of a range. What is lacking is asked for, and the last request reaches to `reach` if it may. */
 function acquire(object: StoredObject, start: number, end: number, reach: number): Extent[] {
   const key = `${object.version} ${object.bytes} ${object.url}`;
-  for (const stale of extentsByObject.get(key)?.filter(({ call, holders }) => holders === 0 && call.failed) ?? [])
-    drop(stale);
   const [extents, acquired] = [extentsByObject.get(key) ?? [], [] as Extent[]];
-  for (let [offset, at] = [start, 0]; offset < end; at++) {
+  for (let [offset, at] = [start, placeOf(extents, start)]; offset < end; at++) {
+    // What failed while no one waited for it gets another try.
+    while (extents.at(at)?.holders === 0 && extents[at].call.failed) drop(extents[at]);
     const next = extents.at(at);
-    if (next && next.end <= offset) continue;
     if (!next || next.start > offset) {
       const gap = Math.min(next?.start ?? object.bytes, Math.max(end, reach)) - offset;
       const range = { start: offset, end: offset + Math.ceil(gap / Math.ceil(gap / PIECE_BYTES)) };
@@ -65,7 +79,7 @@ function acquire(object: StoredObject, start: number, end: number, reach: number
       extentsByObject.set(key, extents);
     }
     const extent = extents[at];
-    if (idle.delete(extent)) idleBytes -= extent.end - extent.start;
+    if (idle.delete(extent)) idleBytes -= weightOf(extent);
     extent.holders++;
     acquired.push(extent);
     offset = extent.end;

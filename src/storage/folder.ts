@@ -3,6 +3,7 @@ import {
   closeSync,
   existsSync,
   fsyncSync,
+  linkSync,
   mkdirSync,
   openSync,
   readdirSync,
@@ -32,12 +33,14 @@ export interface Draft {
   close(): void;
 }
 
+const codeOf = (error: unknown): string => (error as NodeJS.ErrnoException).code ?? '';
+
 function writing<T>(path: string, act: () => T): T {
   try {
     return act();
   } catch (cause) {
     if (cause instanceof FeedError) throw cause;
-    const { code } = cause as NodeJS.ErrnoException;
+    const code = codeOf(cause);
     const status =
       code === 'ENOSPC' || code === 'EDQUOT'
         ? 'RESOURCE_EXHAUSTED'
@@ -45,6 +48,17 @@ function writing<T>(path: string, act: () => T): T {
           ? 'NOT_FOUND'
           : 'PERMISSION_DENIED';
     throw new FeedError(status, `Could not write ${path}: ${messageOf(cause)}`, { cause });
+  }
+}
+
+function moveIfAbsent(from: string, to: string): void {
+  try {
+    linkSync(from, to);
+  } catch (error) {
+    if (['EEXIST', 'ENOENT'].includes(codeOf(error))) throw error;
+    // Mounted buckets have no hard links. There the name is taken first, and is empty for a moment.
+    closeSync(openSync(to, 'wx'));
+    renameSync(from, to);
   }
 }
 
@@ -107,13 +121,13 @@ export class Folder {
     const publishHere = (ifAbsent: boolean): boolean => {
       fsyncSync(descriptor);
       try {
-        // A hard link would be atomic too, but mounted buckets have none. So the name is taken first, and then filled.
-        if (ifAbsent) closeSync(openSync(target, 'wx'));
+        if (ifAbsent) moveIfAbsent(file, target);
+        else renameSync(file, target);
       } catch (error) {
-        if ((error as NodeJS.ErrnoException).code === 'EEXIST') return false;
+        // Another writer has been first. If it has finished the whole folder, it has also swept this draft away.
+        if (['EEXIST', 'ENOENT'].includes(codeOf(error)) && existsSync(target)) return false;
         throw error;
       }
-      renameSync(file, target);
       syncFolder(confined(this.path));
       return true;
     };

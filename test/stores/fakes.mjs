@@ -124,7 +124,11 @@ await serveCalls(import.meta.url, async () => {
     if (query.has('ifGenerationMatch') && query.get('ifGenerationMatch') !== String(objects.get(name)?.generation ?? 0))
       return refuse(response, 412);
     if (request.method === 'POST') store(name, body);
-    if (request.method === 'DELETE') return ([names] = [undefined, objects.delete(name)]) && refuse(response, 204);
+    if (request.method === 'DELETE') {
+      objects.delete(name);
+      names = undefined;
+      return refuse(response, 204);
+    }
     return query.get('alt') === 'media'
       ? sendBytes(request, response, objects.get(name).bytes)
       : response.end(JSON.stringify(metadataOf(name)));

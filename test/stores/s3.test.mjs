@@ -266,6 +266,9 @@ await t.test('S3', needsS3, async (t) => {
       await sums(Dataset.load('s3://data/saved/').shuffle({ seed: 1 })),
       await sums(made.shuffle({ seed: 1 })),
     );
+    await proxy.set({ delayMs: 1300, delayedFromBytes: 1e6 });
+    t.equal(await made.skip(7).take(1).save('s3://data/slowly'), 1, 'a large upload may take longer than a stall');
+    await proxy.set({});
     await t.rejects(made.take(3).save('s3://data/saved'), { code: 'ALREADY_EXISTS' });
     await t.rejects(made.save('s3://data/all'), { code: 'ALREADY_EXISTS', message: /other files/ });
     const racing = await Promise.allSettled([5, 6].map((count) => Dataset.range(count).save('s3://data/raced')));

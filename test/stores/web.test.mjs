@@ -1,10 +1,14 @@
 // Web servers, the Hugging Face Hub and Google Cloud Storage.
 import { spawnSync } from 'node:child_process';
+import { once } from 'node:events';
+import { get } from 'node:http';
+import { createServer } from 'node:https';
 import { inspect } from 'node:util';
 import t from 'tap';
 import { Dataset } from 'tensorfeed';
 import { stateAfter } from '../dataset/helpers.mjs';
-import { fileMaker } from '../files/helpers.mjs';
+import { fileMaker, npyBytes } from '../files/helpers.mjs';
+import { newAuthority, pemsOf } from '../security/helpers.mjs';
 import { FAULT_NAMES, startFaultProxy } from '../support/fault-proxy.mjs';
 import { range, startCluster } from '../support/service.mjs';
 import { HUB_TOKEN, startFakes } from './fakes.mjs';
@@ -84,6 +88,7 @@ t.test("a URL's secrets reach its own server and nothing else", async (t) => {
   const texts = {
     notices: notices.join(),
     'a bad record': await failure(() => sent(rows)),
+    'a query with spaces': await failure(() => Dataset.csv(`${web}/signed/bad.jsonl?as=a "b"&signature=SECRET2`)),
     'a refusal': await failure(() => Dataset.csv(`${web}/signed/bad.jsonl?signature=SECRET2`)),
     'in a function': await failure(() => sent(Dataset.listFiles(signed).flatMap((url) => Dataset.npy(url)))),
     inspect: Object.values(
@@ -99,6 +104,41 @@ t.test("a URL's secrets reach its own server and nothing else", async (t) => {
   Dataset.jsonLines(`${web.replace('//', '//user:SECRET@')}/away/1.jsonl`);
   const carried = (await fakes.take()).map(({ origin, authorization }) => `${origin} ${authorization !== undefined}`);
   t.strictSame(new Set(carried), new Set(['web true', 'elsewhere false']));
+});
+
+t.test('HTTPS is read if its certificate is trusted', async (t) => {
+  const authority = newAuthority('stores');
+  const server = createServer(pemsOf(authority.issue()), (incoming, response) => {
+    get(web + incoming.url, { headers: incoming.headers }, (answer) =>
+      answer.pipe(response.writeHead(answer.statusCode, answer.headers)),
+    );
+  });
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  t.teardown(() => server.close());
+  const program = `console.log((await Dataset.jsonLines('https://127.0.0.1:${server.address().port}/1.jsonl').toArray()).length)`;
+  t.equal(await inProcess({ NODE_EXTRA_CA_CERTS: authority.ca }, program), '1000\n');
+  t.match(await inProcess({}, program), /^UNAVAILABLE Could not read https:.*certificate/);
+});
+
+t.test('many objects in several encodings, and rows from all over a large one', async (t) => {
+  const marked = (text) => Buffer.from(`\ufeff${text}`, 'utf16le');
+  await fakes.put(
+    Object.fromEntries(range(70).map((at) => [`${web}/text/${at}.txt`, at === 0 ? marked('0') : String(at)])),
+  );
+  t.equal((await Dataset.textLines(`${web}/text/{0..69}.txt`).toArray()).join(), range(70).join());
+  const rows = 300_000;
+  await fakes.put({
+    [`${web}/large.npy`]: npyBytes(
+      '<i4',
+      [rows, 32],
+      new Int32Array(32 * rows).map((_, at) => at >> 5),
+    ),
+  });
+  const first = (dataset) => dataset.shuffle({ seed: 1 }).take(4000).toArray();
+  t.equal(
+    (await first(Dataset.npy(`${web}/large.npy`))).map(({ data }) => data[31]).join(),
+    (await first(Dataset.range(rows))).join(),
+  );
 });
 
 t.test('no redirect or dot leads out of a data root', async (t) => {

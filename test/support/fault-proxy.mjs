@@ -36,7 +36,8 @@ const FAULTS = {
 export const FAULT_NAMES = Object.keys(FAULTS);
 
 /**
- * `set({ faults, every, delayMs })` gives every so many requests the next of some faults. `take()` gives the requests
+ * `set({ faults, every, delayMs })` gives every so many requests the next of some faults. With `delayedFromBytes`, only
+ * larger uploads are delayed. `take()` gives the requests
  * since it was last called.
  */
 export const startFaultProxy = (target) => onThread(import.meta.url, target);
@@ -45,11 +46,11 @@ await serveCalls(import.meta.url, async (target) => {
   const [log, agent] = [[], new Agent({ keepAlive: true })];
   let [settings, count] = [{}, 0];
   const server = createServer(async (incoming, response) => {
-    const { faults = [], every = 1, delayMs = 0 } = settings;
+    const { faults = [], every = 1, delayMs = 0, delayedFromBytes = 0 } = settings;
     const fault = ++count % every === 0 ? faults[(count / every) % faults.length] : undefined;
     const entry = { method: incoming.method, url: incoming.url, fault, bytes: 0 };
     log.push(entry);
-    if (delayMs > 0) await delay(delayMs);
+    if (delayMs > 0 && (incoming.headers['content-length'] ?? 0) >= delayedFromBytes) await delay(delayMs);
     const forward = async () => {
       const outgoing = request(target, {
         path: incoming.url,

@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { stampSources } from '../../engine/cache/source-stamps';
 import { optionsNode } from '../../engine/operators/options';
-import type { Measure, SavedPart } from '../../engine/operators/save';
+import { type Measure, type SavedPart, savesByUnits } from '../../engine/operators/save';
 import { takeNode } from '../../engine/operators/take';
 import { plan } from '../../engine/plan/plan';
 import { whyUnrepeatable } from '../../engine/plan/repeatable';
@@ -31,7 +31,6 @@ import { checkOptions, oneOf } from '../../util/checks';
 import { notice } from '../../util/notice';
 import { ProgressLine } from '../../util/progress';
 import { DrawnSeed } from '../iteration/drawn-seed';
-import { identifyFunctions } from '../iteration/function-identities';
 import { DatasetIterator } from '../iteration/iterator';
 import { partUnitsOf } from './part-size';
 
@@ -90,8 +89,10 @@ class Pipeline {
   async identity(format: SaveFormat): Promise<string> {
     const nodes = nodesOf(this.input);
     const hidden = await Promise.all(nodes.flatMap((node) => attachmentsOf(node).fn?.hiddenInputs() ?? []));
-    const operators = fingerprintOf(signaturesOf(this.input, identifyFunctions(this.input).first));
-    return native.fingerprint([format, operators, hidden, await stampSources(nodes, () => undefined)]);
+    const [operators, stage] = [fingerprintOf(signaturesOf(this.input)), plan(this.input)];
+    // A fingerprint leaves distribute() out, but its place decides what a part is made of.
+    const units = savesByUnits(stage) ? [stage.kind, stage.units] : null;
+    return native.fingerprint([format, operators, units, hidden, await stampSources(nodes, () => undefined)]);
   }
 }
 
@@ -123,7 +124,7 @@ function taken(folder: Folder, what: string): FeedError {
   );
 }
 
-const ANOTHER = 'a save of another pipeline, or of other files or in another format';
+const OF_ANOTHER = 'of another pipeline, or of other files or in another format';
 const totalOf = (parts: Manifest['parts']): number => parts.reduce((sum, [, count]) => sum + count, 0);
 
 /** The plan of the save that the folder has begun, which is this pipeline's. */
@@ -142,7 +143,10 @@ async function claim(
   }
   const found = readPlan(folder);
   if (found.identity !== identity)
-    throw taken(folder, pipeline.isRepeatable ? ANOTHER : 'an unfinished save, of elements that may not come again');
+    throw taken(
+      folder,
+      `an unfinished save ${pipeline.isRepeatable ? OF_ANOTHER : 'of elements that may not come again'}`,
+    );
   return found;
 }
 
@@ -186,7 +190,7 @@ export async function save(root: GraphNode, path: unknown, options: unknown, dra
   const identity = pipeline.isRepeatable ? await pipeline.identity(format) : randomUUID();
   if (folder.has(MANIFEST_NAME)) {
     const manifest = readManifest(folder);
-    if (manifest.identity !== identity) throw taken(folder, pipeline.isRepeatable ? ANOTHER : 'a save');
+    if (manifest.identity !== identity) throw taken(folder, pipeline.isRepeatable ? `a save ${OF_ANOTHER}` : 'a save');
     const names = new Set(folder.names());
     // Parts that have been deleted since are written again.
     if (manifest.parts.every(([name]) => names.has(name))) {
@@ -207,7 +211,8 @@ export async function save(root: GraphNode, path: unknown, options: unknown, dra
       'NOT_FOUND',
       `A worker has written ${folder.pathOf(lost[0])}, but it is not there. Save to a store, or to a folder that all workers share`,
     );
+  const manifest: Manifest = { ...settled, parts };
+  await folder.writeText(MANIFEST_NAME, textOf(manifest));
   folder.remove([...names].filter((name) => name.startsWith(DRAFT_PREFIX) || (isPart(name) && !listed.has(name))));
-  await folder.writeText(MANIFEST_NAME, textOf({ ...settled, parts } as Manifest));
   return totalOf(parts);
 }

@@ -20,8 +20,8 @@ const USUAL_PACKING_RATIO = 2;
 
 export interface RecordOptions {
   /**
-   * Finds every record when the dataset is built. It then has a cardinality and shuffles fully, and `batch` and `shard`
-   * run on workers. Default: true for uncompressed UTF-8 files of up to 32 MiB in all.
+   * Finds every record when the dataset is built. It then has a cardinality and shuffles fully.
+   * Default: true for uncompressed UTF-8 files of up to 32 MiB in all.
    */
   indexed?: boolean;
   /** The share of a streamed file that one thread reads at a time. Default: from 128 KiB to 4 MiB, by size. */
@@ -50,9 +50,12 @@ function guessRows(source: RecordFiles, framing: Framing): number {
   return (sizes.reduce((sum, size) => sum + size) * rows) / bytes;
 }
 
+/** A file that is compressed otherwise, or is not UTF-8, fails when it is read. Almost any bytes pass for UTF-16. */
+const showsIfWrong = ({ encoding }: Wrapping): boolean => !encoding?.startsWith('utf-16');
+
 /** Looks into the files, and fixes all that their elements depend on. */
 export function describeRecords(paths: string[], kind: RecordKind, options: RecordOptions): NodeOf<'records'> {
-  const { files, found: wrappings } = freezeEach(paths, (file) => kind.wrappingOf(file), true);
+  const { files, found: wrappings } = freezeEach(paths, (file) => kind.wrappingOf(file), showsIfWrong);
   const limits = { wrappings, maxRecordBytes: options.maxRecordBytes ?? kind.maxRecordBytes ?? 256 << 20 };
   const source = { ...limits, files };
   const settings = kind.settle(source);

@@ -25,7 +25,7 @@ async function send(url: URL, { method, headers, body }: HttpRequest, attempt: A
   // Once the answer has begun, its stream reports the failure.
   outgoing.on('error', () => undefined).on('close', () => body?.destroy());
   body?.on('error', (error) => outgoing.destroy(error));
-  if (body) body.on('data', onProgress).pipe(outgoing);
+  if (body) body.on('data', () => onProgress()).pipe(outgoing);
   else outgoing.end();
   const [response] = (await once(outgoing, 'response')) as [http.IncomingMessage];
   return response.on('error', () => undefined);

@@ -6,6 +6,8 @@ import { type Attempt, REPLACED, StatusError, type Store } from './store';
 const STALL_MS = Number(process.env.TENSORFEED_STORE_TIMEOUT_MS) || 30_000;
 /** How long a request may get nowhere. A person waits for a listing, and a whole training depends on a read. */
 const PATIENCE_MS = { brief: STALL_MS / 2, long: 4 * STALL_MS };
+/** An upload that is slower than this counts as stalled. */
+const LEAST_BYTES_PER_STALL = 1 << 20;
 const LEAST_TRIES = 3;
 const FIRST_PAUSE_MS = 50;
 const LONGEST_PAUSE_MS = STALL_MS / 4;
@@ -68,21 +70,25 @@ async function tryOnce<T>({ allows }: Errand, work: (attempt: Attempt) => Promis
   else await new Promise<void>((resolve) => waiting.push(resolve));
   const abort = new AbortController();
   let timer: NodeJS.Timeout | undefined;
+  let ended = false;
+  let onProgress: Attempt['onProgress'] = () => undefined;
   const stalled = new Promise<never>((_, reject) => {
-    timer = setTimeout(() => reject(new Error(`nothing came for ${STALL_MS / 1000} s`)), STALL_MS);
+    onProgress = (unseenBytes = 0) => {
+      const ms = STALL_MS * Math.max(1, unseenBytes / LEAST_BYTES_PER_STALL);
+      clearTimeout(timer);
+      if (!ended) timer = setTimeout(() => reject(new Error(`nothing came for ${Math.round(ms / 1000)} s`)), ms);
+    };
+    onProgress();
   });
   try {
-    return await Promise.race([
-      work({ signal: abort.signal, onProgress: () => void timer?.refresh(), allows }),
-      stalled,
-    ]);
+    return await Promise.race([work({ signal: abort.signal, onProgress, allows }), stalled]);
   } catch (error) {
     // It frees the connection.
     abort.abort();
     throw error;
   } finally {
     clearTimeout(timer);
-    timer = undefined;
+    ended = true;
     const next = waiting.shift();
     if (next) next();
     else running--;

@@ -8,6 +8,7 @@ import { checkRange, rangeHeader } from './http';
 import { bucketAndKey, StatusError, type Store } from './store';
 
 const MAX_PARTS = 10_000;
+const PARTS_AT_ONCE = 4;
 const LEAST_PART_BYTES = 8 << 20;
 
 /** Without credentials it sends unsigned requests, as public buckets take. `unsigned` then says why. */
@@ -86,11 +87,18 @@ export function s3Store(): Store {
       }),
     write: (url, file, ifAbsent, { signal, onProgress }) =>
       using(async (client) => {
-        const partSize = Math.max(LEAST_PART_BYTES, Math.ceil((await stat(file)).size / MAX_PARTS));
+        const { size } = await stat(file);
+        const partSize = Math.max(LEAST_PART_BYTES, Math.ceil(size / MAX_PARTS));
         const params = { ...placeOf(url), Body: createReadStream(file), IfNoneMatch: ifAbsent ? '*' : undefined };
-        const upload = new Upload({ client, params, partSize });
-        upload.on('httpUploadProgress', onProgress);
-        signal.addEventListener('abort', () => void upload.abort());
+        // Upload's own abort() would leave its requests running.
+        const send = (command: s3.PutObjectCommand): Promise<unknown> =>
+          client.send(command, command instanceof s3.AbortMultipartUploadCommand ? {} : { abortSignal: signal });
+        const abortable = Object.assign(Object.create(client) as s3.S3Client, { send });
+        const upload = new Upload({ client: abortable, params, partSize, queueSize: PARTS_AT_ONCE });
+        // Only a whole part shows.
+        const awaitPart = (): void => onProgress(Math.min(size, PARTS_AT_ONCE * partSize));
+        upload.on('httpUploadProgress', awaitPart);
+        awaitPart();
         await upload.done().finally(() => params.Body.destroy());
       }),
     remove: (url, { signal }) =>

@@ -5,8 +5,8 @@ import type { StoredObject } from '../messages';
 export interface Attempt {
   /** Aborts when nothing has moved for too long. */
   signal: AbortSignal;
-  /** Says that something has. */
-  onProgress: () => void;
+  /** Says that something has. Where no more will show until some bytes have been sent, it gives their number. */
+  onProgress: (unseenBytes?: number) => void;
   /** Whether a redirect may lead there. */
   allows: (url: string) => boolean;
 }

@@ -1,6 +1,7 @@
-import { spawnSync } from 'node:child_process';
+import { execFile, spawnSync } from 'node:child_process';
 import { appendFileSync, existsSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { promisify } from 'node:util';
 import t from 'tap';
 import { Dataset, ndarray } from 'tensorfeed';
 import { fileMaker, untilFailure } from '../../files/helpers.mjs';
@@ -152,6 +153,44 @@ t.test('nothing is ever overwritten', async (t) => {
   await t.rejects(generated.save(once), refused);
   await t.rejects(Dataset.range(Infinity).save(newFolder()), /would never end/);
   t.throws(() => Dataset.load(write.folder), { code: 'NOT_FOUND', message: /found no save/ });
+});
+
+t.test('a second run never mixes its parts with those of other values, or of another way to cut them', async (t) => {
+  const [settings, folder, unfinished] = [{ factor: 1 }, newFolder(), newFolder()];
+  const scaled = Dataset.range(3).map((x) => x * settings.factor);
+  await scaled.save(folder);
+  settings.factor = 2;
+  await t.rejects(scaled.save(folder), { code: 'ALREADY_EXISTS' });
+
+  const same = (row) => row;
+  await rows().map(same).distribute({ service }).save(unfinished);
+  rmSync(join(unfinished, '_tensorfeed.json'));
+  await t.rejects(
+    rows().distribute({ service }).map(same).save(unfinished),
+    /holds an unfinished save of another pipeline/,
+  );
+});
+
+t.test('trainers that all run the same save agree', async (t) => {
+  const [folder, program] = [
+    newFolder(),
+    "require('tensorfeed').Dataset.range(200000).shuffle().save(process.argv[1]).then(console.log)",
+  ];
+  const runs = await Promise.all(range(3).map(() => promisify(execFile)(process.execPath, ['-e', program, folder])));
+  t.strictSame(
+    runs.map(({ stdout }) => Number(stdout)),
+    [200_000, 200_000, 200_000],
+  );
+  t.equal(new Set(await Dataset.load(folder).toArray()).size, 200_000);
+});
+
+t.test('a save of version 1 loads', async (t) => {
+  const loaded = await Dataset.load(new URL('../fixtures/save-v1', import.meta.url)).toArray();
+  t.strictSame(
+    loaded.slice(0, -1),
+    range(70).map((id) => ({ id, name: `row ${id}` })),
+  );
+  t.strictSame(loaded.slice(-1), await Dataset.fromTensors(CONSTANTS).toArray());
 });
 
 t.test('damage is found, and costs only its own elements', async (t) => {

@@ -59,7 +59,7 @@ interface Located {
 
 function locate({ start, bodyStart, end, batch }: Message, fields: Field[]): Located {
   if (!batch) return { start, bodyStart, end };
-  const [variadic, columns] = [[...(batch.variadic ?? [])], new Float64Array(2 * fields.length)];
+  const [variadic, columns] = [[...batch.variadic], new Float64Array(2 * fields.length)];
   let next = 0;
   fields.forEach(({ type }, at) => {
     const regions = batch.regions.slice(next, (next += buffersOf(type, variadic))).filter(({ length }) => length > 0);

@@ -1,5 +1,4 @@
 // What Arrow's types mean, and how flechette's batches become vectors.
-import type { TypedArray } from '../../../element/dtype';
 import type { Element } from '../../../element/types';
 import type { ColumnType } from '../../../graph/file-args';
 import { decimalOf, decimalType, scalar, type ScalarType } from '../column-type';
@@ -105,7 +104,8 @@ function entryReader(batch: Batch): (at: number) => Element {
 function readerOf(batch: Batch, meaning: ScalarType): ((at: number) => Element) | undefined {
   const { type } = batch;
   if (type.typeId === Type.Dictionary) return entryReader(batch);
-  if (type.typeId === Type.Decimal) return (at) => decimalOf(BigInt(batch.value(at) as bigint), type.scale, meaning);
+  if (type.typeId === Type.Decimal)
+    return (at) => decimalOf(BigInt(batch.value(at) as bigint | number), type.scale, meaning);
   if (type.typeId === Type.Date) return (at) => Math.floor((batch.value(at) as number) / MS_IN_A_DAY);
   if (meaning.dtype === 'bool') return (at) => batch.value(at) as boolean;
   if (meaning.dtype === 'bytes') return (at) => bytesElement(bytesAt(batch, at));
@@ -129,7 +129,7 @@ function scalarsOf(batch: Batch, type: ScalarType, [start, end]: number[], inLis
       else (values as Element[])[at] = value;
     }
   } else {
-    const stored = (batch.values as TypedArray).subarray(start, end);
+    const stored = batch.values.subarray(start, end);
     if (stored.length < length) throw new Error('it has fewer values than it says');
     (values as Float64Array).set(
       (type.dtype === 'float16' && !inList ? halvesToNumbers(stored as Uint16Array) : stored) as Float64Array,
