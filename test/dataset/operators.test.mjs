@@ -62,7 +62,7 @@ t.test('listFiles', async (t) => {
   t.throws(() => Dataset.listFiles(join(a, '*')), { code: 'NOT_FOUND' });
   t.throws(() => Dataset.listFiles(join(folder, '*.png')), { code: 'NOT_FOUND', message: '*.png' });
   t.throws(() => Dataset.listFiles(folder), /received the folder/);
-  t.throws(() => Dataset.listFiles('gs://bucket/*'), { code: 'UNIMPLEMENTED' });
+  t.throws(() => Dataset.listFiles('hdfs://cluster/*'), { code: 'UNIMPLEMENTED' });
   t.throws(() => Dataset.listFiles('file://elsewhere/a'), { code: 'INVALID_ARGUMENT' });
 });
 
