@@ -153,7 +153,7 @@ export interface TableArgs {
 
 /** All that the footers say and a worker needs, so that it reads no footer itself. */
 export interface TableIndex {
-  /** The distinct schemas of Parquet files, as JSON. */
+  /** The files' distinct schemas: Parquet's as JSON, and Arrow's as a stream in base64. */
   schemas: string[];
   /** By file: the place of its schema, and the fields that its folders' names give. */
   files: { schema: number; partition: Record<string, string | number | null> }[];

@@ -2,6 +2,7 @@ import type { Columns } from '../element/columns';
 import type { Element } from '../element/types';
 import type { FeedError } from '../errors';
 import type { PackedRecords } from '../native/kernel-types';
+import { firstWhere } from '../util/search';
 import type { Range } from './ahead';
 
 /** A uint8 array for each record, none of which has failed. */
@@ -52,15 +53,8 @@ export interface SplitSource {
 }
 
 /** The place of the last of some rising numbers that is at most `value`. */
-export function lastAtMost(numbers: ArrayLike<number>, value: number): number {
-  let [low, high] = [0, numbers.length - 1];
-  while (low < high) {
-    const middle = Math.ceil((low + high) / 2);
-    if (numbers[middle] <= value) low = middle;
-    else high = middle - 1;
-  }
-  return low;
-}
+export const lastAtMost = (numbers: ArrayLike<number>, value: number): number =>
+  firstWhere(numbers.length - 1, (at) => numbers[at + 1] > value);
 
 /** Where each of some runs begins when they lie end to end, and then where the last ends. */
 export function runStarts(lengths: readonly number[]): number[] {

@@ -1,5 +1,6 @@
 // What this thread has fetched of objects, or is fetching.
 import { native } from '../native/addon';
+import { firstWhere } from '../util/search';
 import { ask, type Call } from './client';
 import type { StoredObject } from './messages';
 
@@ -29,15 +30,8 @@ let timer: NodeJS.Timeout | undefined;
 const weightOf = ({ start, end }: Extent): number => Math.max(LEAST_WEIGHT, end - start);
 
 /** The place of the first that ends after `offset`. */
-function placeOf(extents: readonly Extent[], offset: number): number {
-  let [low, high] = [0, extents.length];
-  while (low < high) {
-    const middle = (low + high) >>> 1;
-    if (extents[middle].end <= offset) low = middle + 1;
-    else high = middle;
-  }
-  return low;
-}
+const placeOf = (extents: readonly Extent[], offset: number): number =>
+  firstWhere(extents.length, (at) => extents[at].end > offset);
 
 function drop(extent: Extent): void {
   const extents = extentsByObject.get(extent.key) ?? [];

@@ -16,7 +16,6 @@ export interface TableOptions {
 
 export function tableNode(format: TableArgs['format'], paths: Paths, given: unknown): GraphNode {
   const options = optionsOf(given, `${format}()`, { columns: listOf(aName), where: someConditions });
-  const { node, conditions } = describeTable(paths, format, options);
-  const hasMore = options.columns && new Set(options.columns).size < node.args.columns.length;
-  return whereNode(node, conditions, hasMore ? options.columns : undefined);
+  const { node, conditions, kept } = describeTable(paths, format, options);
+  return whereNode(node, conditions, kept);
 }

@@ -23,7 +23,7 @@ export function loadNode(path: unknown): GraphNode {
   if (parts.length === 0) return rangeNode(0, undefined, 1);
   const [paths, counts] = [parts.map(([name]) => folder.pathOf(name)), parts.map(([, count]) => count)];
   if (format === 'parquet') {
-    const { node } = describeTable(paths, 'parquet', {}, false);
+    const { node } = describeTable(paths, 'parquet', {});
     const count = counts.reduce((sum, own) => sum + own);
     if (node.args.count !== count)
       throw damaged(folder.path, `it has ${node.args.count} rows, and its manifest says ${count}`);

@@ -1,4 +1,5 @@
 import type { GraphNode, NoArgs, NodeOf } from '../../graph/node';
+import { firstWhere } from '../../util/search';
 import { type Blocks, type Checkpoint, type Positions, START } from '../blocks/block';
 import { BlockReader, reading } from '../blocks/block-reader';
 import { changeBlocks } from '../blocks/streams';
@@ -41,15 +42,8 @@ function partsOf(chain: Chain): Part[] {
   });
 }
 
-function partAt(parts: Part[], position: number): Part {
-  let low = 0;
-  for (let high = parts.length - 1; low < high;) {
-    const middle = (low + high + 1) >> 1;
-    if (parts[middle].start <= position) low = middle;
-    else high = middle - 1;
-  }
-  return parts[low];
-}
+const partAt = (parts: Part[], position: number): Part =>
+  parts[firstWhere(parts.length - 1, (at) => parts[at + 1].start > position)];
 
 function gatherParts(chain: Chain, parts: Part[], { index, pass }: Positions, run: Run): Blocks {
   const owners = Array.from(index, (position) => partAt(parts, position));

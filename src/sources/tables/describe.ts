@@ -6,18 +6,20 @@ import type { ColumnType, TableArgs, TableIndex } from '../../graph/file-args';
 import type { NodeOf } from '../../graph/node';
 import type { Look } from '../ahead';
 import { freezeByFooters } from '../frozen';
-import { expandPaths, filesUnder, type Paths } from '../paths';
+import { absolute, expandPaths, filesUnder, type Paths, patternsOf } from '../paths';
 import { type ByteReader, listed } from '../storage';
 import { commonType, isSupported, nameOfType } from './column-type';
 import type { ByteRange, Footer, TableFormat } from './format';
 import { tableFormatOf } from './formats';
 import { asDamage } from './in-column';
-import { type Partition, partitionsOf } from './partitions';
-import { mayPass, settle } from './pruning';
+import { type Partition, type Partitions, partitionsOf } from './partitions';
+import { prunersOf, settle } from './pruning';
+
+type Conditions = readonly Condition<Literal | Date>[];
 
 export interface TableChoice {
   columns?: readonly string[];
-  where?: readonly Condition<Literal | Date>[];
+  where?: Conditions;
 }
 
 /** Writers keep their own notes in names that begin with a dot or an underscore. Hive gives its files no ending. */
@@ -41,59 +43,59 @@ interface Digest {
 
 /** Decides, from the first file, which columns are read. */
 class Selection {
-  #first: { path: string; names: string[]; all: string[] } | undefined;
+  #first: { path: string; names: string[]; usual: Set<string> } | undefined;
+  readonly #pruners: ReturnType<typeof prunersOf>[];
 
   constructor(
     private readonly choice: TableChoice,
-    private readonly partitionTypes: Map<string, ColumnType>,
-  ) {}
+    private readonly partitions: Partitions,
+  ) {
+    this.#pruners = (choice.where ?? []).map(prunersOf);
+  }
 
   get columns(): string[] {
     return this.#first?.names ?? [];
   }
 
-  digest(path: string, footer: Footer, folders: Partition): Digest {
-    const inFile = new Map(footer.fields);
-    const types = new Map([
-      ...footer.fields,
-      ...Object.keys(folders).flatMap((name) =>
-        inFile.has(name) ? [] : [[name, this.partitionTypes.get(name) as ColumnType] as const],
-      ),
-    ]);
-    const { columns: chosen, where = [] } = this.choice;
-    const conditions = where.map((condition) => settle(condition, types));
-    const all = [...types.keys()];
-    const {
-      names,
-      path: firstPath,
-      all: firstAll,
-    } = (this.#first ??= {
+  /** The columns that stay, if others are read only for `where` to test. */
+  get kept(): string[] | undefined {
+    const kept = new Set(this.choice.columns ?? this.#first?.usual);
+    return kept.size < this.columns.length ? [...kept] : undefined;
+  }
+
+  digest(path: string, footer: Footer): Digest {
+    const [inFile, chosen] = [new Map(footer.fields), this.choice.columns];
+    const types = new Map([...inFile, ...[...this.partitions.types].filter(([name]) => !inFile.has(name))]);
+    const pruners = this.#pruners.map((prunerFor) => prunerFor(types));
+    const usual = [...types.keys()].filter((name) => inFile.has(name) || this.partitions.usual.has(name));
+    const model = (this.#first ??= {
       path,
-      all,
-      names: [...new Set([...(chosen ?? all), ...conditions.map(({ path: [name] }) => name)])],
+      usual: new Set(usual),
+      names: [...new Set([...(chosen ?? usual), ...pruners.map(({ column }) => column)])],
     });
+    const { names } = model;
 
     const differing =
-      names.find((name) => !types.has(name)) ?? (chosen ? undefined : all.find((name) => !firstAll.includes(name)));
-    if (differing !== undefined && path === firstPath)
-      refuse(`${path} has no column "${differing}". Its columns are ${listed(all)}`);
+      names.find((name) => !types.has(name)) ?? (chosen ? undefined : usual.find((name) => !model.usual.has(name)));
+    if (differing !== undefined && path === model.path)
+      refuse(`${path} has no column "${differing}". Its columns are ${listed(usual)}`);
     if (differing !== undefined)
       refuse(
-        `Only one of ${firstPath} and ${path} has the column "${differing}". Choose some that all files have with the option "columns"`,
+        `Only one of ${model.path} and ${path} has the column "${differing}". Choose some that all files have with the option "columns"`,
       );
     if (names.length === 0) refuse(`${path} has no columns`);
     const stored = names.filter((name) => inFile.has(name));
-    for (const name of stored) checkReadable(path, name, footer);
+    checkReadable(path, new Set(stored), footer);
 
     let first = 0;
     const pieces = footer.pieces.flatMap((piece) => {
       const { rows } = piece;
       if (!(Number.isSafeInteger(rows) && rows >= 0)) throw new Error('it has an impossible number of rows');
       first += rows;
-      if (rows === 0 || !conditions.every((condition) => mayPass(condition, piece.boundsOf?.(condition.path), rows)))
-        return [];
+      if (rows === 0 || !pruners.every((mayPass) => mayPass(piece))) return [];
       return [{ first: first - rows, rows, bytes: piece.bytesOf(stored), ranges: piece.rangesOf(stored) }];
     });
+    const folders = this.partitions.byPath.get(path) as Partition;
     const partition = Object.fromEntries(
       names.filter((name) => !inFile.has(name)).map((name) => [name, folders[name]]),
     );
@@ -106,15 +108,17 @@ class Selection {
   }
 }
 
-function checkReadable(path: string, name: string, { fields }: Footer): void {
-  const [[, type], ...twins] = fields.filter(([other]) => other === name);
-  const fix = 'Leave it out with the option "columns"';
-  if (twins.length > 0) refuse(`${path} has two columns named "${name}". ${fix}`);
-  if (!isSupported(type))
-    throw new FeedError(
-      'UNIMPLEMENTED',
-      `Column "${name}" of ${path} has the type ${nameOfType(type)}, which tensorfeed cannot read. ${fix}`,
-    );
+function checkReadable(path: string, names: Set<string>, { fields }: Footer): void {
+  const [fix, seen] = ['Leave it out with the option "columns"', new Set<string>()];
+  for (const [name, type] of fields.filter(([other]) => names.has(other))) {
+    if (seen.has(name)) refuse(`${path} has two columns named "${name}". ${fix}`);
+    seen.add(name);
+    if (!isSupported(type))
+      throw new FeedError(
+        'UNIMPLEMENTED',
+        `Column "${name}" of ${path} has the type ${nameOfType(type)}, which tensorfeed cannot read. ${fix}`,
+      );
+  }
 }
 
 /** The type of each column in all files. */
@@ -154,23 +158,29 @@ function indexOf(digests: Digest[]): TableIndex {
 /** The files whose folders' names pass the conditions on them. One stays in any case, to say what the columns are. */
 function passingFolders(
   paths: string[],
-  where: TableChoice['where'] = [],
-): [Map<string, Partition>, string[], Map<string, ColumnType>] {
-  const { partitions, types } = partitionsOf(paths);
-  const tests = where
-    .filter(
-      ({ column, values }) =>
-        types.has(pathOf(column, (name) => types.has(name))[0]) && !values.some((value) => value instanceof Date),
-    )
-    .map((condition) => ({ column: condition.column, test: testOf(settle(condition, types)) }));
-  const passing = paths.filter((_, at) =>
-    tests.every(({ column, test }) => !Object.hasOwn(partitions[at], column) || test(partitions[at][column])),
+  { byPath, types }: Partitions,
+  format: TableFormat,
+  where: Conditions,
+): string[] {
+  const onKeys = where.filter(
+    ({ column, values }) => types.has(column) && !values.some((value) => value instanceof Date),
   );
-  return [
-    new Map(paths.map((path, at) => [path, partitions[at]])),
-    passing.length > 0 ? passing : paths.slice(0, 1),
-    types,
-  ];
+  if (onKeys.length === 0) return paths;
+  // A column in the files goes before a folder of its name.
+  const [{ fields }] = freezeByFooters(paths.slice(0, 1), (file) => footerOf(file, format, (footer) => footer)).found;
+  const tests = onKeys
+    .filter(({ column }) => !fields.some(([name]) => name === column))
+    .map((condition) => ({ column: condition.column, test: testOf(settle(condition, types)) }));
+  const passing = paths.filter((path) => tests.every(({ column, test }) => test(byPath.get(path)?.[column])));
+  return passing.length > 0 ? passing : paths.slice(0, 1);
+}
+
+function* footerOf<T>(file: ByteReader, format: TableFormat, use: (footer: Footer) => T): Look<T> {
+  try {
+    return use(yield* format.look(file));
+  } catch (error) {
+    throw asDamage(file.path, error);
+  }
 }
 
 /** Reads the footers, and leaves out what `where` cannot need. The conditions that it gives must still test each row. */
@@ -178,23 +188,20 @@ export function describeTable(
   given: Paths,
   name: TableArgs['format'],
   choice: TableChoice,
-  inFolders = true,
-): { node: NodeOf<'table'>; conditions: Condition[] } {
-  const format = tableFormatOf(name);
-  const all = expandPaths(given, `${name}()`, (folder) => tableFilesIn(folder, format));
-  const [partitions, paths, partitionTypes] = passingFolders(all, choice.where);
-  const selection = new Selection(choice, partitionTypes);
-  const { files, found } = freezeByFooters(paths, function* (file: ByteReader): Look<() => Digest> {
-    try {
-      const footer = yield* format.look(file);
-      const digest = (): Digest => selection.digest(file.path, footer, (inFolders && partitions.get(file.path)) || {});
+): { node: NodeOf<'table'>; conditions: Condition[]; kept?: string[] } {
+  const [format, owner] = [tableFormatOf(name), `${name}()`];
+  const all = expandPaths(given, owner, (folder) => tableFilesIn(folder, format));
+  const partitions = partitionsOf(patternsOf(given, owner).map(absolute), all);
+  const paths = passingFolders(all, partitions, format, choice.where ?? []);
+  const selection = new Selection(choice, partitions);
+  const { files, found } = freezeByFooters(paths, (file) =>
+    footerOf(file, format, (footer) => {
+      const digest = (): Digest => selection.digest(file.path, footer);
       // Footers arrive in any order, and the first file decides.
       const made = file.path === paths[0] || selection.columns.length > 0 ? digest() : undefined;
       return made ? () => made : digest;
-    } catch (error) {
-      throw asDamage(file.path, error);
-    }
-  });
+    }),
+  );
   const digests = found.map((digest, at) => {
     try {
       return digest();
@@ -211,5 +218,6 @@ export function describeTable(
     count: pieces.reduce((sum, { rows }) => sum + rows, 0),
   };
   const conditions = (choice.where ?? []).map((condition) => settle(condition, types));
-  return { node: { op: 'table', inputs: [], args, files, data: Constant.of(index) }, conditions };
+  const node: NodeOf<'table'> = { op: 'table', inputs: [], args, files, data: Constant.of(index) };
+  return { node, conditions, kept: selection.kept };
 }

@@ -24,7 +24,7 @@ export interface Piece {
 export interface Footer {
   fields: [name: string, type: ColumnType][];
   pieces: Piece[];
-  /** What `read` needs of the schema for these columns, as JSON. */
+  /** What `read` needs of the schema for these columns, as text. */
   schemaOf(columns: readonly string[]): string;
 }
 

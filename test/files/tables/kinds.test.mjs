@@ -35,6 +35,13 @@ t.test('files of other writers', { skip: needsPyarrow.skip || needsPublicFiles.s
   );
 });
 
+t.test('files that Polars writes', needsPyarrow, (t) =>
+  compare(
+    t,
+    ['polars.arrow', 'polars-sink.arrow'].map((name) => `${import.meta.dirname}/fixtures/${name}`),
+  ),
+);
+
 t.test('each column can be read alone', needsPyarrow, async (t) => {
   for (const name of ['kinds/zstd.arrows', 'kinds/sparse.arrow', 'kinds/older.parquet']) {
     const rows = await canonicalRows(open(made(name)));

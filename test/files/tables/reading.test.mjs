@@ -1,4 +1,5 @@
 import { execFileSync } from 'node:child_process';
+import { statSync } from 'node:fs';
 import t from 'tap';
 import { Dataset } from 'tensorfeed';
 import { plan } from '../../../dist/engine/plan/plan.js';
@@ -83,6 +84,53 @@ t.test('folders name columns', needsPyarrow, async (t) => {
   );
   t.strictSame(await all(Dataset.parquet(made('hive'), { where: [['year', '==', 1999]] })), []);
   t.equal((await all(Dataset.parquet(made('hive'), { columns: ['shop'], where: [['shop', '==', null]] }))).length, 20);
+});
+
+t.test(
+  "a folder above the table gives a column only on request, and never overrules the file's",
+  needsPyarrow,
+  async (t) => {
+    const run = (options) => all(Dataset.parquet(made('seed=1/lr=0.1'), options));
+    t.strictSame(await run(), [{ seed: 1 }, { seed: 2 }, { seed: 3 }]);
+    t.strictSame(
+      await run({
+        where: [
+          ['lr', '==', '0.1'],
+          ['seed', '>', 2],
+        ],
+      }),
+      [{ seed: 3 }],
+    );
+    t.strictSame(await run({ columns: ['lr'], where: [['seed', '==', 2]] }), [{ lr: '0.1' }]);
+    const twice = Dataset.parquet([made('seed=1'), made('seed=1/lr=0.1')], { where: [['seed', '==', 2]] });
+    t.strictSame(await all(twice), [
+      { seed: 2, lr: '0.1' },
+      { seed: 2, lr: '0.1' },
+    ]);
+    const years = Dataset.parquet([made('hive/year=2024'), made('hive/year=2025')]);
+    t.strictSame(Object.keys((await all(years))[0]), ['n', 'year', 'shop']);
+  },
+);
+
+t.test('a large dictionary is read only if it is wanted, and then not for each few rows', needsPyarrow, async (t) => {
+  const bytesFor = async (columns) => {
+    const { ranges } = await graphOf(Dataset.arrow(made('words.arrow'), { columns })).data.load();
+    return ranges.toArray().reduce((sum, [start, end]) => sum + end - start, 0);
+  };
+  t.ok((await bytesFor(['n'])) < 300_000);
+  t.ok((await bytesFor(['word'])) < 1.5 * statSync(made('words.arrow')).size);
+  t.strictSame(await all(Dataset.arrow(made('words.arrow')).batch(1_999_999).skip(1)), [
+    { word: [`word ${'199999'.padStart(20, '0')}`], n: [false] },
+  ]);
+});
+
+t.test('the few rows that pass hold no memory of those that do not', needsPyarrow, async (t) => {
+  const few = Dataset.parquet(made('images.parquet'), { where: [['n', 'in', [3, 500]]] });
+  const held = few.shuffle({ bufferSize: 10 }).map(({ image }) => image.data.buffer.byteLength);
+  t.strictSame(
+    (await held.toArray()).map((bytes) => bytes < 100_000),
+    [true, true],
+  );
 });
 
 t.test('where skips the row groups that cannot pass', needsPyarrow, async (t) => {

@@ -1,6 +1,14 @@
 // An Arrow stream is a run of messages, each a header and a body. A file is a stream between a mark and a footer.
 import { type ByteReader, readBytes } from '../../storage';
-import { decodeMessage, type RecordBatch, type Schema } from './library';
+import {
+  decodeBlocks,
+  decodeMessage,
+  decodeSchema,
+  readInt16,
+  readObject,
+  type RecordBatch,
+  type Schema,
+} from './library';
 
 const [SCHEMA, DICTIONARY, BATCH] = [1, 2, 3];
 const CONTINUATION = -1;
@@ -53,4 +61,15 @@ export function messageAt(file: ByteReader, start: number, streamEnd: number): M
   const most = dictionary?.data.compression ? MAX_PACKED_DICTIONARY_ENTRIES : 8 * (message.end - start);
   if (dictionary?.data.nodes.some((node) => node.length > most)) throw unsound();
   return message;
+}
+
+/** A file's schema, and where its messages start. Its dictionaries come first, as they hold for all of its batches. */
+export function footerAt(file: ByteReader, start: number, end: number): { schema?: Schema; starts: number[] } {
+  const field = readObject(withBounds(readBytes(file, start, end - start)), 0);
+  const [VERSION, SCHEMA_FIELD, DICTIONARIES, BATCHES] = [4, 6, 8, 10];
+  const version = field(VERSION, readInt16, 0) as NonNullable<Schema['version']>;
+  return {
+    schema: field(SCHEMA_FIELD, (bytes, at) => decodeSchema(bytes, at, version)),
+    starts: [DICTIONARIES, BATCHES].flatMap((list) => field(list, decodeBlocks, []).map(({ offset }) => offset)),
+  };
 }

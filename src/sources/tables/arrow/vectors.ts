@@ -1,6 +1,7 @@
 // What Arrow's types mean, and how flechette's batches become vectors.
 import type { Element } from '../../../element/types';
 import type { ColumnType } from '../../../graph/file-args';
+import { lastAtMost } from '../../source';
 import { decimalOf, decimalType, scalar, type ScalarType } from '../column-type';
 import {
   allocateValues,
@@ -84,20 +85,36 @@ function bytesAt(batch: Batch, at: number): Uint8Array {
   return values.subarray(start, end);
 }
 
-const entriesByDictionary = new WeakMap<object, Element[]>();
+/** Decodes an entry when it is first named, as a split may use few of them. */
+export class Dictionary {
+  readonly #parts: Batch[] = [];
+  readonly #starts = [0];
+  readonly #entries = new Map<number, Element>();
+
+  add(part: Batch): void {
+    this.#starts.push(this.#starts[this.#parts.length] + part.length);
+    this.#parts.push(part);
+  }
+
+  at(index: number): Element {
+    const known = this.#entries.get(index);
+    if (known !== undefined) return known;
+    const part = lastAtMost(this.#starts, index);
+    if (!(index >= 0 && part < this.#parts.length)) throw new Error('it names an entry that its dictionary lacks');
+    const at = index - this.#starts[part];
+    const entry = itemsOf(vectorOf(this.#parts[part], at, at + 1))[0];
+    this.#entries.set(index, entry);
+    return entry;
+  }
+}
+
+/** For each batch of indices. */
+export const dictionaryByBatch = new WeakMap<Batch, Dictionary | undefined>();
 
 /** Gives the value that an index of a dictionary batch stands for. */
 function entryReader(batch: Batch): (at: number) => Element {
-  const { dictionary } = batch as Batch & { dictionary: { data: Batch[] } };
-  const entries =
-    entriesByDictionary.get(dictionary) ??
-    dictionary.data.flatMap((part) => Array.from(itemsOf(vectorOf(part, 0, part.length))));
-  entriesByDictionary.set(dictionary, entries);
-  return (at) => {
-    const entry = entries[Number(batch.values[at])];
-    if (entry === undefined) throw new Error('it names an entry that its dictionary lacks');
-    return entry;
-  };
+  const dictionary = dictionaryByBatch.get(batch) ?? new Dictionary();
+  return (at) => dictionary.at(Number(batch.values[at]));
 }
 
 /** For what is not stored as the numbers that it means. */

@@ -43,11 +43,12 @@ function* metadataOf(file: ByteReader): Look<FileMetadata> {
   return parquetMetadata(footer.buffer, { parsers: PARSERS, geoparquet: false });
 }
 
-function pieceOf({ num_rows, columns: chunks }: RowGroup, file: ByteReader, leaves: LeafShape[]): Piece {
+/** By column: its leaves, each with the place of its chunk in a row group. */
+type Leaves = Map<string, [at: number, leaf: LeafShape][]>;
+
+function pieceOf({ num_rows, columns: chunks }: RowGroup, file: ByteReader, leaves: Leaves): Piece {
   const chunksOf = (columns: readonly string[]) =>
-    columns.flatMap((name) =>
-      leaves.flatMap(({ path }, at) => (path[0] === name ? [{ name, chunk: chunks.at(at) }] : [])),
-    );
+    columns.flatMap((name) => (leaves.get(name) ?? []).map(([at]) => ({ name, chunk: chunks.at(at) })));
   const rangeOf = ({ name, chunk }: ReturnType<typeof chunksOf>[number]): ByteRange => {
     const refuse = (problem: string): FeedError =>
       new FeedError('UNIMPLEMENTED', `Column "${name}" of ${file.path} ${problem}`);
@@ -78,13 +79,11 @@ function pieceOf({ num_rows, columns: chunks }: RowGroup, file: ByteReader, leav
       }, 0),
     rangesOf: (columns) => chunksOf(columns).map(rangeOf),
     boundsOf(wanted): Bounds | undefined {
-      const at = leaves.findIndex(
-        ({ path }) => path.length === wanted.length && path.every((name, depth) => name === wanted[depth]),
-      );
-      const statistics =
-        at < 0 || decimalIn(leaves[at].element) || leaves[at].element.type === 'INT96'
-          ? undefined
-          : chunks.at(at)?.meta_data?.statistics;
+      const found = leaves
+        .get(wanted[0])
+        ?.find(([, { path }]) => path.length === wanted.length && path.every((name, depth) => name === wanted[depth]));
+      if (!found || decimalIn(found[1].element) || found[1].element.type === 'INT96') return undefined;
+      const statistics = chunks.at(found[0])?.meta_data?.statistics;
       // The older `min` and `max` were often in the wrong order.
       return (
         statistics && { min: statistics.min_value, max: statistics.max_value, nulls: Number(statistics.null_count) }
@@ -99,12 +98,15 @@ function* look(file: ByteReader): Look<Footer> {
   const metadata = yield* metadataOf(file);
   const { children } = parquetSchema(metadata);
   const shapes = children.map((child) => shapeOf(child));
-  const leaves = shapes.flatMap(leavesOf).filter(({ element }) => element.type);
+  const leaves: Leaves = new Map(children.map(({ element }) => [element.name, []]));
+  const stored = shapes.flatMap(leavesOf).filter(({ element }) => element.type);
+  stored.forEach((leaf, at) => leaves.get(leaf.path[0])?.push([at, leaf]));
+  const byName = new Map(children.map((child) => [child.element.name, child]));
   return {
     fields: children.map(({ element }, at) => [element.name, shapes[at].type]),
     pieces: metadata.row_groups.map((group) => pieceOf(group, file, leaves)),
     schemaOf(columns) {
-      const wanted = columns.flatMap((name) => children.filter(({ element }) => element.name === name));
+      const wanted = columns.flatMap((name) => byName.get(name) ?? []);
       return JSON.stringify([{ name: '', num_children: wanted.length }, ...wanted.flatMap(elementsOf)]);
     },
   };
