@@ -1,6 +1,6 @@
 import { NDArray } from '../../element/ndarray';
 import { FeedError, refuse } from '../../errors';
-import { type Condition, type Literal, pathOf, testOf } from '../../graph/condition';
+import { type Condition, type Literal, testOf } from '../../graph/condition';
 import { Constant } from '../../graph/constant';
 import type { ColumnType, TableArgs, TableIndex } from '../../graph/file-args';
 import type { NodeOf } from '../../graph/node';
