@@ -86,6 +86,17 @@ Napi::Value Gather(const CallbackInfo& info) {
   return {};
 }
 
+Napi::Value GatherRangesInto(const CallbackInfo& info) {
+  const Span starts = SpanOf(info[1]);
+  const Span ends = SpanOf(info[2]);
+  if (starts.size != ends.size) throw Error(Code::kInvalidArgument, "Each range to gather needs a start and an end");
+  const size_t out_size = SpanOf(info[3]).size;
+  GatherRanges(SpanOf(info[0]), reinterpret_cast<const double*>(starts.data),
+               reinterpret_cast<const double*>(ends.data), starts.size / sizeof(double), OutputOf(info[3], out_size),
+               out_size);
+  return {};
+}
+
 Napi::Value ConvertValues(const CallbackInfo& info) {
   ValueChain chain(DTypeOf(info[1]), VectorOf(info[3], ValueStepOf), SizeOf(info[2]));
   const Span in = SpanOf(info[0]);
@@ -221,6 +232,7 @@ Napi::Value ParseExamples(const CallbackInfo& info) {
 
 void ExportKernels(Napi::Object exports) {
   Export(exports, "gather", Gather);
+  Export(exports, "gatherRanges", GatherRangesInto);
   Export(exports, "convert", ConvertValues);
   Export(exports, "transpose", TransposeValues);
   Export(exports, "measureImages", MeasureImages);

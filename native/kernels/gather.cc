@@ -43,4 +43,22 @@ void GatherRows(Span rows, size_t row_bytes, const double* positions, size_t cou
   }
 }
 
+void GatherRanges(Span bytes, const double* starts, const double* ends, size_t count, uint8_t* out, size_t out_size) {
+  constexpr size_t kLookahead = 8;
+  double total = 0;
+  for (size_t i = 0; i < count; ++i) {
+    total += ends[i] - starts[i];
+    if (!(starts[i] >= 0 && starts[i] <= ends[i] && ends[i] <= static_cast<double>(bytes.size) &&
+          total <= static_cast<double>(out_size))) {
+      throw Error(Code::kInvalidArgument, "A range to gather is outside its buffer");
+    }
+  }
+  for (size_t i = 0; i < count; ++i) {
+    if (i + kLookahead < count) __builtin_prefetch(bytes.data + static_cast<size_t>(starts[i + kLookahead]));
+    const auto size = static_cast<size_t>(ends[i] - starts[i]);
+    if (size > 0) std::memcpy(out, bytes.data + static_cast<size_t>(starts[i]), size);
+    out += size;
+  }
+}
+
 }  // namespace tensorfeed

@@ -40,5 +40,20 @@ TEST(GatherRows, RefusesAPositionOutsideTheArray) {
   }
 }
 
+TEST(GatherRanges, CopiesInOrderAndRefusesWhatDoesNotFit) {
+  const Bytes bytes = {0, 1, 2, 3, 4, 5};
+  Bytes out(4);
+  const auto gather = [&](double start, double end) {
+    const std::array<double, 3> starts = {4, 6, start};
+    const std::array<double, 3> ends = {6, 6, end};
+    GatherRanges(SpanOf(bytes), starts.data(), ends.data(), 3, out.data(), out.size());
+  };
+  gather(1, 3);
+  EXPECT_EQ(out, (Bytes{4, 5, 1, 2}));
+  for (const auto& range : {std::array<double, 2>{-1, 0}, {3, 2}, {5, 7}, {0, 3}, {NAN, 1}}) {
+    EXPECT_EQ(CodeThrownBy([&] { gather(range[0], range[1]); }), Code::kInvalidArgument) << range[0];
+  }
+}
+
 }  // namespace
 }  // namespace tensorfeed::test

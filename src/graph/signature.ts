@@ -16,7 +16,8 @@ export const shortHash = (value: unknown): string => native.fingerprint(JSON.str
 function meaningfulArgs(node: GraphNode): unknown {
   if (node.op === 'registered') return node.args.datasetId;
   if (node.op === 'cache') return null;
-  return [node.args, node.inputs.length];
+  // A state says for itself which orders it has.
+  return [{ ...node.args, orders: undefined }, node.inputs.length];
 }
 
 /**

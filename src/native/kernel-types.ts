@@ -70,6 +70,7 @@ export interface ParsedFeature extends Pick<FeatureRequest, 'key' | 'dtype' | 's
 /** What native/addon exports of native/kernels. */
 export interface KernelFunctions {
   gather(rows: ArrayBufferView, rowBytes: number, positions: Float64Array, out: ArrayBufferView): void;
+  gatherRanges(bytes: Uint8Array, starts: Float64Array, ends: Float64Array, out: Uint8Array): void;
   convert(input: ArrayBufferView, from: RealDType, channels: number, steps: Conversion[], out: ArrayBufferView): void;
   transpose(
     input: ArrayBufferView,

@@ -62,3 +62,34 @@ export function runStarts(lengths: readonly number[]): number[] {
   for (const length of lengths) starts.push(starts[starts.length - 1] + length);
   return starts;
 }
+
+/** Where a source's strips begin. */
+export interface Cut {
+  /** Of records: the bytes of a strip, and for CSV how far to look for quotes, if less than a row may be long. */
+  bytes?: number;
+  lookBytes?: number;
+  /** Of tables: how many strips a row group makes. */
+  perGroup?: number;
+}
+
+/** What a shuffle must know of files to cut them into strips, each of which is read from front to back. Bytes are unpacked. */
+export interface Survey {
+  cut: Cut;
+  strips: number;
+  bytes: number;
+  rows: number;
+  /** The least that is worth taking of an open strip at one go. */
+  shareBytes: number;
+  /** What an open strip takes of memory beside that. */
+  openBytes: number;
+  /** Whether a strip may begin almost anywhere. */
+  seeks: boolean;
+  /** They are compressed, so there may be many times more bytes and rows. */
+  guessed?: boolean;
+}
+
+/** A source whose splits are strips. Many are open at once, so each reads less far ahead. */
+export interface StripSource extends SplitSource {
+  /** Gives numbers in proportion to the strips' rows, as far as those are known. */
+  sizes(): Promise<(strip: number) => number>;
+}

@@ -16,6 +16,7 @@ export interface ByteStream {
 }
 
 const PACKED_READ_BYTES = 128 << 10;
+const AHEAD_BYTES = 8 << 20;
 
 const MAGICS: [pattern: RegExp, name: string][] = [
   [/^1f8b08/, 'gzip'],
@@ -34,9 +35,9 @@ export function packingOf(file: ByteReader): Packing | undefined {
   throw new FeedError('UNIMPLEMENTED', `${file.path} is compressed with ${name}. Unpack it, or use gzip or zstd`);
 }
 
-export function rangeOf(file: ByteReader, start = 0, end = file.bytes): ByteStream {
+export function rangeOf(file: ByteReader, start = 0, end = file.bytes, aheadBytes = AHEAD_BYTES): ByteStream {
   let at = start;
-  const ahead = new ReadAhead(file, start, end);
+  const ahead = new ReadAhead(file, start, end, { least: 0, most: aheadBytes });
   return {
     bytes: end - start,
     read(target) {
@@ -85,8 +86,10 @@ export function unpacked(source: ByteStream, packing: Packing, path: string): By
 }
 
 /** What the file holds, decompressed. */
-export const contentOf = (file: ByteReader, packing?: Packing): ByteStream =>
-  packing ? unpacked(rangeOf(file), packing, file.path) : rangeOf(file);
+export function contentOf(file: ByteReader, packing?: Packing, aheadBytes?: number): ByteStream {
+  const stored = rangeOf(file, 0, file.bytes, aheadBytes);
+  return packing ? unpacked(stored, packing, file.path) : stored;
+}
 
 /** The next `length` bytes after the next `skip`. */
 export function partOf(source: ByteStream, skip: number, length = Infinity): ByteStream {

@@ -16,7 +16,6 @@ export interface ByteReader {
   close(): void;
 }
 
-const WINDOW_BYTES = 8 << 20;
 const GROWTH = 4;
 
 /** Keeps the bytes ahead of a reader on their way. The window grows with what has been read, as a look may be brief. */
@@ -27,7 +26,7 @@ export class ReadAhead {
     private readonly file: ByteReader,
     private readonly start: number,
     private readonly end: number,
-    private readonly window = { least: 0, most: WINDOW_BYTES },
+    private readonly window: { least: number; most: number },
   ) {}
 
   /** Says that nothing before `offset` will be read again. */

@@ -5,6 +5,7 @@ import { whyUnrepeatable } from '../../engine/plan/repeatable';
 import type { Host } from '../../engine/plan/stage';
 import { IgnoredErrors } from '../../engine/run/ignored-errors';
 import { openStage } from '../../engine/run/open';
+import { inFirstOrders } from '../../engine/shuffling/first-orders';
 import { toFeedError } from '../../errors';
 import { attachmentsOf, type GraphNode } from '../../graph/node';
 import { capturingOnce } from '../../graph/user-function';
@@ -58,6 +59,8 @@ const DONE: IteratorReturnResult<undefined> = Object.freeze({ done: true, value:
 
 /** One epoch of a dataset. */
 export class DatasetIterator<T> implements AsyncIterableIterator<T> {
+  /** The pipeline as it was built, or in the orders of a state. */
+  readonly #root: GraphNode;
   readonly #gauge: Gauge;
   readonly #scope = new Scope();
   readonly #signals: AbortSignal[];
@@ -80,11 +83,12 @@ export class DatasetIterator<T> implements AsyncIterableIterator<T> {
 
   /** @internal */
   constructor(
-    private readonly root: GraphNode,
+    private readonly built: GraphNode,
     private readonly progress: Progress,
     private readonly from: { epoch?: number; position?: Position; maySave?: boolean },
   ) {
-    const { shifted, consumed = 0 } = from.position ?? {};
+    const { shifted, consumed = 0, orders } = from.position ?? {};
+    const root = (this.#root = orders ? inFirstOrders(built) : built);
     this.#end = ShardedEnd.of(root);
     this.#running = (shifted ? this.#end?.skipping(consumed) : undefined) ?? root;
     this.#fetched = new FetchedGraphs(from.position?.registered);
@@ -116,8 +120,8 @@ export class DatasetIterator<T> implements AsyncIterableIterator<T> {
 
   /** The place after the last element that `next()` returned, for `iterator({ resume })`. */
   state(): IteratorState {
-    checkResumable(this.root, this.#fetched.whyUnrepeatable);
-    this.#identity ??= identityOf(this.root, this.#functions ?? identifyFunctions(this.root), this.#end);
+    checkResumable(this.#root, this.#fetched.whyUnrepeatable);
+    this.#identity ??= identityOf(this.#root, this.#functions ?? identifyFunctions(this.#root), this.#end);
     const position = this.#position ?? this.#firstPosition();
     const [end, { elements }] = [this.#end, this.#gauge];
     const own = this.#block?.checkpointAt(this.#at) ?? position.mark;
@@ -217,7 +221,7 @@ export class DatasetIterator<T> implements AsyncIterableIterator<T> {
   #begin(): Position {
     // A state must name the values that the epoch ran with, and they may change later.
     this.#identity = undefined;
-    if (this.from.maySave && !whyUnrepeatable(this.root, plan)) this.#functions = identifyFunctions(this.root);
+    if (this.from.maySave && !whyUnrepeatable(this.#root, plan)) this.#functions = identifyFunctions(this.#root);
     const position = this.#firstPosition();
     this.progress.nextEpoch = position.epoch + 1;
     this.progress.drawn.value = position.seed;
@@ -225,7 +229,7 @@ export class DatasetIterator<T> implements AsyncIterableIterator<T> {
   }
 
   #open({ epoch, seed, mark, delivered }: Position): Blocks {
-    const leaks = (this.#leaks = new LeakGuard(this.root));
+    const leaks = (this.#leaks = new LeakGuard(this.built));
     this.#checkSentFiles();
     const host: Host = {
       clock: systemClock,
@@ -236,11 +240,11 @@ export class DatasetIterator<T> implements AsyncIterableIterator<T> {
     };
     const keys = { seed, seeded: false, branch: 0, epoch, pass: 0 };
     const blocks = openStage(plan(this.#running), { host, keys, signal: this.#scope.signal }, mark);
-    return delivered === 0 ? this.#ignored.unlessAllDropped(this.root, blocks) : blocks;
+    return delivered === 0 ? this.#ignored.unlessAllDropped(this.#root, blocks) : blocks;
   }
 
   #checkSentFiles(): void {
-    for (const node of distributedNodesOf(this.root)) checkStamps(attachmentsOf(node).files ?? []);
+    for (const node of distributedNodesOf(this.#root)) checkStamps(attachmentsOf(node).files ?? []);
   }
 
   #close(): Promise<void> {

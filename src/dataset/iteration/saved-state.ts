@@ -2,6 +2,7 @@ import { type Checkpoint, START } from '../../engine/blocks/block';
 import { plan } from '../../engine/plan/plan';
 import { whyUnrepeatable } from '../../engine/plan/repeatable';
 import { cycleOf, isDense, type Stage } from '../../engine/plan/stage';
+import { inFirstOrders } from '../../engine/shuffling/first-orders';
 import { FeedError, invalid } from '../../errors';
 import type { FrozenFile, GraphNode } from '../../graph/node';
 import { fingerprintOf, type OperatorSignature, shortHash, signaturesOf } from '../../graph/signature';
@@ -34,6 +35,8 @@ export interface Position {
   registered?: string[];
   /** For a pipeline that ends in a shard: how many elements all trainers have had of the sequence that they cut. */
   consumed?: number;
+  /** The epoch began under version 1, and ends in its orders. */
+  orders?: 1;
   /** The rest of the epoch runs without those, and `mark` counts from there. It is not stored. */
   shifted?: boolean;
 }
@@ -111,9 +114,10 @@ function sealedParts({
   firstFingerprint,
   registered,
   consumed,
+  orders,
 }: Record<string, unknown>): unknown[] {
   const optional = [firstFingerprint, registered].filter((part) => part !== undefined);
-  const later = version === 1 ? [] : [version, consumed];
+  const later = version === 1 ? [] : [version, consumed, orders];
   return [epoch, seed, delivered, done, mark, fingerprint, manners, shuffles, ...optional, ...later];
 }
 
@@ -147,7 +151,7 @@ function differenceOf(saved: unknown, signatures: OperatorSignature[]): string {
 }
 
 /** Checks that a state belongs to this pipeline. */
-export function loadState(state: unknown, root: GraphNode, owner = 'iterator()'): Position {
+export function loadState(state: unknown, given: GraphNode, owner = 'iterator()'): Position {
   const subject = `option "resume" of ${owner}`;
   if (!isPlainObject(state) || typeof state.version !== 'number') {
     throw invalid(
@@ -168,8 +172,10 @@ export function loadState(state: unknown, root: GraphNode, owner = 'iterator()')
       'The state has been changed or damaged since iterator.state() gave it. Resume from another, or start the epoch with iterator({ epoch })',
     );
   }
-  checkResumable(root);
   const saved = state as unknown as Position & Identity;
+  const orders = state.version === 1 ? 1 : saved.orders;
+  const root = orders ? inFirstOrders(given) : given;
+  checkResumable(root);
   const functions = identifyFunctions(root);
   const end = ShardedEnd.of(root);
   const savedEnd = saved.consumed === undefined ? undefined : end;
@@ -189,5 +195,5 @@ export function loadState(state: unknown, root: GraphNode, owner = 'iterator()')
   const { epoch, seed, delivered, done, registered, consumed = end && delivered * end.elementsPerStep } = saved;
   const stored: Checkpoint = saved.plan === own.plan ? saved.mark : [null, saved.consumed ?? delivered];
   const mark = savedEnd ? savedEnd.fromSequence(stored) : stored;
-  return { epoch, seed, delivered, done, registered, consumed, mark: mark ?? START, shifted: !mark };
+  return { epoch, seed, delivered, done, registered, consumed, orders, mark: mark ?? START, shifted: !mark };
 }

@@ -96,7 +96,16 @@ export class PackedBlock extends Block {
       return chosen;
     };
     const { bytes, starts, ends } = this.records;
-    const records = packTogether([{ bytes, starts: choose(starts), ends: choose(ends) }]);
+    const chosen = { starts: choose(starts), ends: choose(ends) };
+    let length = 0;
+    for (let at = 0; at < places.length; at++) length += chosen.ends[at] - chosen.starts[at];
+    const records = { bytes: allocate('uint8', length), ...chosen };
+    native.gatherRanges(bytes, chosen.starts, chosen.ends, records.bytes);
+    for (let at = 0, filled = 0; at < places.length; at++) {
+      const size = chosen.ends[at] - chosen.starts[at];
+      chosen.starts[at] = filled;
+      chosen.ends[at] = filled += size;
+    }
     return new PackedBlock(records, { index: choose(this.index), pass: choose(this.pass) }, true);
   }
 

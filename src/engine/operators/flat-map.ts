@@ -1,5 +1,5 @@
 import type { UserFunction } from '../../graph/function-types';
-import { type GraphNode, graphOf, type NoArgs } from '../../graph/node';
+import { type GraphNode, graphOf, type NodeOf } from '../../graph/node';
 import { userFunction } from '../../graph/user-function';
 import { Block, type Blocks } from '../blocks/block';
 import { failureOf, type Gap } from '../blocks/gap';
@@ -10,10 +10,12 @@ import { mix } from '../random/keys';
 import { anIterable, Invoker, iterate } from '../run/invoke';
 import { openStage } from '../run/open';
 import { readUnits } from '../run/read';
+import { inFirstOrders } from '../shuffling/first-orders';
 
 declare module '../../graph/node' {
   interface Operators {
-    flatMap: { args: NoArgs; fn: UserFunction };
+    /** With `orders`, the datasets that `fn` returns shuffle as that version did. */
+    flatMap: { args: { orders?: 1 }; fn: UserFunction };
   }
 }
 
@@ -46,7 +48,7 @@ export function flattening(node: GraphNode, input: Stage, expand: Kernel): Stage
   };
 }
 
-export function expanderOf(node: GraphNode & { fn: UserFunction }, plan: Planner): Kernel {
+export function expanderOf(node: NodeOf<'flatMap'> | NodeOf<'interleave'>, plan: Planner): Kernel {
   const invoker = new Invoker(node, node.fn);
 
   const childrenOf = (result: unknown, index: number, pass: number, run: Run): Blocks => {
@@ -54,7 +56,7 @@ export function expanderOf(node: GraphNode & { fn: UserFunction }, plan: Planner
     // A split is read again by offset after a failure, so what is inside one always keeps its order.
     const inner: Run = { host: run.host, signal: run.signal, keys, deterministic: true };
     const graph = graphOf(result);
-    if (graph) return openStage(plan(graph), inner);
+    if (graph) return openStage(plan(node.args.orders ? inFirstOrders(graph) : graph), inner);
     return iterate(anIterable(result, 'a Dataset or an iterable'), inner, (error) => failureOf(node, index, error));
   };
 

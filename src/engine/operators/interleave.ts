@@ -22,7 +22,7 @@ export interface InterleaveOptions {
 
 declare module '../../graph/node' {
   interface Operators {
-    interleave: { args: { cycleLength: number; blockLength: number }; fn: UserFunction };
+    interleave: { args: { cycleLength: number; blockLength: number; orders?: 1 }; fn: UserFunction };
   }
 }
 

@@ -25,7 +25,7 @@ type State = [repetition: number, input: Checkpoint];
 /** One empty pass says little of the next, for a random filter draws anew. */
 const MAX_EMPTY_PASSES = 100;
 
-function plan(node: NodeOf<'repeat'>, [input]: Stage[]): StageBody {
+export function planRepeat(node: NodeOf<'repeat'>, [input]: Stage[]): StageBody {
   const count = node.args.count ?? Infinity;
   const key = new OperatorKey(node);
   const times = (size: number): number => (size === 0 || count === 0 ? 0 : size * count);
@@ -60,11 +60,18 @@ function plan(node: NodeOf<'repeat'>, [input]: Stage[]): StageBody {
     }));
     return { ...repeated, cardinality, passUnits };
   }
+  const { sizes } = input;
   return {
     ...input,
     units: times(units),
     cardinality,
     passUnits,
+    sizes:
+      sizes &&
+      (async () => {
+        const sizeOf = await sizes();
+        return (unit, run) => sizeOf(unit % units, runOf(run, Math.floor(unit / units)));
+      }),
     async *read(start, end, run) {
       for (let at = start; at < end;) {
         const first = at % units;
@@ -76,4 +83,4 @@ function plan(node: NodeOf<'repeat'>, [input]: Stage[]): StageBody {
   };
 }
 
-defineOperator('repeat', { elements: 'moves', plan });
+defineOperator('repeat', { elements: 'moves', plan: planRepeat });

@@ -7,11 +7,13 @@ import { stampAnewFor } from '../../sources/frozen';
 import { imageFolderSource } from '../../sources/image-folder';
 import { rangeSource } from '../../sources/range';
 import { checkIndex, mayOutliveIndex } from '../../sources/records/check-index';
-import { indexedRecords, recordDecoder, streamedRecords, undecodedRecords } from '../../sources/records/source';
+import { indexedRecords, recordDecoder, type StreamedArgs, streamedRecords, undecodedRecords } from '../../sources/records/source';
+import { recordStrips, surveyRecords } from '../../sources/records/strips';
 import { savedSource } from '../../sources/saved/source';
 import { slicesSource } from '../../sources/slices';
-import type { OpenSource, PlacedRows, Rows, Source, SplitSource } from '../../sources/source';
+import type { OpenSource, PlacedRows, Rows, Source, SplitSource, StripSource } from '../../sources/source';
 import { tableSource } from '../../sources/tables/source';
+import { surveyTable } from '../../sources/tables/survey';
 import { Block, type Blocks, type Positions, rowsPerBlock } from '../blocks/block';
 import { asPacked, PackedBlock } from '../blocks/packed-block';
 import { namePlaces } from '../blocks/places';
@@ -99,6 +101,11 @@ function fromSplits(node: GraphNode, source: SplitSource): Streamed {
   };
 }
 
+const fromStrips = (node: GraphNode, source: StripSource): Streamed => ({
+  ...fromSplits(node, source),
+  sizes: () => source.sizes(),
+});
+
 defineOperator('range', { elements: 'reads', plan: (node) => fromSource(node, rangeSource(node.args)) });
 defineOperator('imageFolder', { elements: 'reads', plan: (node) => fromSource(node, imageFolderSource(node)) });
 defineOperator('slices', {
@@ -111,6 +118,8 @@ defineOperator('table', {
   elements: 'reads',
   name: ({ args }) => args.format,
   plan: (node) => fromSplits(node, tableSource(node)),
+  survey: surveyTable,
+  strips: (node, cut) => fromStrips(node, tableSource(node, cut)),
 });
 
 defineOperator('saved', { elements: 'reads', name: () => 'load', plan: (node) => fromSource(node, savedSource(node)) });
@@ -203,4 +212,6 @@ defineOperator('records', {
   kernel: decoding,
   undecoded: (node) =>
     node.args.count === undefined ? fromSplits(node, undecodedRecords(node.args, node.files)) : undefined,
+  survey: ({ args, files }) => (args.count === undefined ? surveyRecords(args, files) : undefined),
+  strips: (node, cut) => fromStrips(node, recordStrips(node.args as StreamedArgs, node.files, cut)),
 });

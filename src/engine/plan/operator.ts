@@ -1,6 +1,7 @@
 import { declareTraits, type GraphNode, type NodeOf, type Op, type Traits, traitsOf } from '../../graph/node';
+import type { Cut, Survey } from '../../sources/source';
 import type { Block } from '../blocks/block';
-import type { Around, Kernel, Planner, Run, Stage, StageBody, Step } from './stage';
+import type { Around, Kernel, Planner, Run, Stage, StageBody, Step, Streamed } from './stage';
 
 /** Gives each element of a block a small number. One that it fails on becomes a gap. */
 export type Labeller = (block: Block, run: Run) => Promise<{ block: Block; labels: Uint32Array }>;
@@ -20,6 +21,12 @@ export interface Operator<O extends Op = Op> extends Traits<O> {
   labeller?(node: NodeOf<O>): Labeller;
   /** For a source whose kernel decodes records: the stage that gives them undecoded. */
   undecoded?(node: NodeOf<O>): StageBody | undefined;
+  /** For a source that streams files: how a shuffle that wants so many `places` in `roomBytes` would cut them. */
+  survey?(node: NodeOf<O>, places: number, roomBytes: number): Survey | undefined;
+  /** The stage whose units are those strips. It gives what the source's late steps start from. */
+  strips?(node: NodeOf<O>, cut: Cut): Streamed;
+  /** For one that moves elements: whether it moves holes as it does them. */
+  movesHoles?(node: NodeOf<O>): boolean;
   /** For one that moves elements: whether it leaves most out, and whether earlier steps must stay before it. */
   leavesOut?(node: NodeOf<O>): boolean;
   pinsSteps?(node: NodeOf<O>): boolean;

@@ -14,7 +14,7 @@ import {
   type StageBody,
   type Step,
 } from './stage';
-import { countThrough, stageAfter, through, withStep } from './steps';
+import { countThrough, stageAfter, through, whole, withStep } from './steps';
 
 const stagesByNode = new WeakMap<GraphNode, Stage>();
 
@@ -36,20 +36,12 @@ function stepOf(node: GraphNode, operator: Operator, kernel: Kernel): Step {
   };
 }
 
-/** A stage that has no late steps. */
-function whole(node: GraphNode, body: StageBody, ahead = 0): Stage {
-  const stage: Stage = { ...timedStage(node, body), node, ahead, late: () => ({ base: stage, steps: [], raw: false }) };
-  return stage;
-}
-
 /** Moves an input's steps past an operator that does not look at elements, as far as that changes no order. */
 function movedPast(stage: Stage, input: Stage, replan: (input: Stage) => StageBody): Late {
   const late = input.late();
   // Merging counts elements, and so does cutting a stream into the splits of a new cycle.
-  const stays = countThrough(
-    late.steps,
-    ({ holes }) => holes && (stage.kind === 'gathered' || (holes === 'silent' && cycleOf(stage) !== cycleOf(input))),
-  );
+  const recuts = cycleOf(stage) !== cycleOf(input) && !operatorOf(stage.node).movesHoles?.(stage.node);
+  const stays = countThrough(late.steps, ({ holes }) => holes && (stage.kind === 'gathered' || (holes === 'silent' && recuts)));
   const before = stageAfter(late, stays);
   const base = whole(stage.node, replan(before), stage.kind === 'gathered' ? 0 : before.ahead);
   return { base, steps: late.steps.slice(stays), raw: late.raw && stays === 0 };

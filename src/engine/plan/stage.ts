@@ -33,6 +33,8 @@ export interface Streamed extends Divisible {
   rowsPerUnit?: number;
   /** A unit begins with a wait for a store, which is best spent on another. */
   remote?: boolean;
+  /** For a cycle that is `proportional`: gives numbers in proportion to the units' elements. */
+  sizes?: () => Promise<(unit: number, run: Run) => number>;
   read(start: number, end: number, run: Run): Blocks;
 }
 
@@ -41,6 +43,8 @@ export interface Cycle {
   length: number;
   blockLength: number;
   period: number;
+  /** A smaller unit gives fewer in its turn, so that those that are open end together. */
+  proportional?: true;
 }
 
 /** One stream, which sees across splits. With a service, it runs on references. */
@@ -97,6 +101,8 @@ export type Planner = (node: GraphNode) => Stage;
 export const isDense = (stage: StageBody): stage is Indexed & { sparse: false } =>
   stage.kind === 'indexed' && !stage.sparse;
 export const cycleOf = (stage: StageBody): Cycle | undefined => (stage.kind === 'streamed' ? stage.cycle : undefined);
+
+export const isShuffledFiles = (stage: StageBody): boolean => cycleOf(stage)?.proportional === true;
 
 export const isRemoteCycle = (stage: StageBody): boolean =>
   stage.kind === 'streamed' && stage.remote === true && stage.cycle !== undefined;

@@ -1,3 +1,4 @@
+import type { GraphNode } from '../../graph/node';
 import type { Blocks } from '../blocks/block';
 import { timed, timedStage } from '../run/timed';
 import type { Around, Late, Run, Stage, StageBody, Step } from './stage';
@@ -23,6 +24,12 @@ export function withStep(input: Stage, { around, holes }: Step): StageBody {
     cardinality: input.cardinality === 0 ? 0 : null,
     ...(stage.kind === 'indexed' && { sparse: true }),
   };
+}
+
+/** A stage that has no late steps. */
+export function whole(node: GraphNode, body: StageBody, ahead = 0): Stage {
+  const stage: Stage = { ...timedStage(node, body), node, ahead, late: () => ({ base: stage, steps: [], raw: false }) };
+  return stage;
 }
 
 /** The base with its first `count` steps. */

@@ -67,3 +67,14 @@ export function windowedPermutation(size: number, width: number, key: number): P
     return start + inWindow(position - start);
   };
 }
+
+/** A random order of [0, size), all at once, which is several times quicker than position by position. */
+export function shuffledPlaces(size: number, key: number): Float64Array {
+  const [places, first, second] = [new Float64Array(size), key | 0, mix(key, 0) | 0];
+  for (let at = 0; at < size; at++) {
+    const other = Math.floor(((scramble((scramble(at ^ first) + second) | 0) >>> 0) / 2 ** 32) * (at + 1));
+    places[at] = places[other];
+    places[other] = at;
+  }
+  return places;
+}

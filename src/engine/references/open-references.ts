@@ -1,6 +1,7 @@
+import { attachmentsOf } from '../../graph/node';
 import type { Blocks, Checkpoint } from '../blocks/block';
 import { changeBlocks, skipRows } from '../blocks/streams';
-import { breathe, cycleOf, type Holders, type Indexed, isDense, type Run, type SplitStage } from '../plan/stage';
+import { breathe, cycleOf, type Holders, type Indexed, isDense, isShuffledFiles, type Run, type SplitStage, type Step } from '../plan/stage';
 import { countThrough, through } from '../plan/steps';
 import { childrenOf } from '../run/expansions';
 import { FIRST_SPLIT, MergedSplits, type SplitsState, splitsStateAt } from '../run/merged-splits';
@@ -25,10 +26,13 @@ function cutOf(stage: SplitStage, { selective }: Run): { early: number; afterMer
   const { steps, raw } = stage.late();
   const counting = countThrough(steps, ({ holes }) => holes);
   // What a map gives is mostly cheaper to hold than what it gets, but not than records or encoded images.
-  const waits = selective === true || (raw && counting === 0) || steps.slice(counting).some(({ grows }) => grows);
+  const spares = selective === true || (raw && counting === 0) || steps.slice(counting).some(({ grows }) => grows);
+  // Only a few splits of shuffled files are open, however many threads there are.
+  const few = isShuffledFiles(stage);
   // A batch draws on every split of a cycle. Elements that are made after the merge lie where their batch will be.
-  const afterMerge = cycleOf(stage) !== undefined && steps.slice(0, counting).some(({ maps }) => maps);
-  return { early: waits ? counting : steps.length, afterMerge };
+  const costs = ({ maps, node }: Step): boolean => maps || (few && attachmentsOf(node).fn !== undefined);
+  const afterMerge = cycleOf(stage) !== undefined && steps.slice(0, counting).some(costs);
+  return { early: spares || few ? counting : steps.length, afterMerge };
 }
 
 /** References to a stage's elements, in the order and with the checkpoints that the elements have. */

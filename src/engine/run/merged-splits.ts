@@ -4,6 +4,7 @@ import { BLOCK_ROWS, type Blocks, type Checkpoint } from '../blocks/block';
 import { changeBlocks, skipRows, withoutHoles } from '../blocks/streams';
 import { breathe, cycleOf, type Run, type SplitStage } from '../plan/stage';
 import { LocalFeed } from './local-feed';
+import { ProportionalMerger } from './proportional-merge';
 import { type Merger, type MergeState, OrderedMerger, UnorderedMerger } from './merge';
 
 /** So many units without an element cannot be chance, even for a random filter on a small dataset. */
@@ -69,9 +70,14 @@ export class MergedSplits {
       const ordered =
         !feed.shared && (oneAtATime || (run.deterministic ?? optionOf(stage.node, 'deterministic') ?? true));
       const mostRows = cycle && !run.openFeed && hasFunctions(stage.node) ? MAX_REPEATED_CALLS : BLOCK_ROWS;
-      const merger: Merger = ordered
-        ? new OrderedMerger(feed, stage.units, [nextUnit, turn, takenInTurn, cursors], cycle, mostRows)
-        : new UnorderedMerger(feed, cycle);
+      const from: MergeState = [nextUnit, turn, takenInTurn, cursors];
+      const sizeOf = stage.kind === 'streamed' && !feed.shared ? await stage.sizes?.() : undefined;
+      let merger: Merger;
+      // Splits that gave whatever they had ready would not mix.
+      if (cycle && sizeOf)
+        merger = new ProportionalMerger(feed, stage.units, from, cycle, (unit) => sizeOf(unit, run), mostRows);
+      else if (ordered) merger = new OrderedMerger(feed, stage.units, from, cycle, mostRows);
+      else merger = new UnorderedMerger(feed, cycle);
       this.#merger = merger;
       const barrenLimit = Math.max(MIN_BARREN_UNITS, 2 * (stage.passUnits ?? Infinity));
       for (let block = merger.poll(); block !== null; block = merger.poll()) {

@@ -1,6 +1,6 @@
 import type { Blocks, Checkpoint } from '../../engine/blocks/block';
 import { plan } from '../../engine/plan/plan';
-import { isDense, type Run } from '../../engine/plan/stage';
+import { isDense, isShuffledFiles, type Run } from '../../engine/plan/stage';
 import { openStage } from '../../engine/run/open';
 import type { NumberedGraph } from '../../graph/manifest';
 import { dispatcherMethods } from '../../rpc/protocol';
@@ -29,7 +29,7 @@ export function readSplits(connection: JobConnection, graph: NumberedGraph, run:
   }
   const root = plan(graph.root);
   // An epoch that a work directory of version 1 holds is finished in the units in which it was begun.
-  if (root.kind === 'gathered' && !connection.joined?.leasesInputs) {
+  if ((root.kind === 'gathered' || isShuffledFiles(root)) && !connection.joined?.leasesInputs) {
     connection.sharded = shardsOf(root.node).length > 0;
     return readTickets(connection, graph, root, run, checkpoint, lease);
   }

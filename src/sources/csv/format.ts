@@ -11,6 +11,7 @@ import { cellReader, type Decimal, takesShortNumbers } from './cells';
 import { footedFraming } from './footer';
 import { PlainRows } from './plain';
 import { strayQuoteCheck } from './quotes';
+import { stripFraming } from './strip-framing';
 import { mayBeRows, tableOf } from './table';
 
 type Values = Element[] | Float64Array;
@@ -115,5 +116,7 @@ export function csvFormat(source: RecordFiles, settings: CsvSettings): RecordFor
     );
     return { content: rows, errors: failed ? errors : undefined };
   };
-  return { ...footedFraming(source, layouts, quote, settings.footer), decode };
+  const framing = footedFraming(source, layouts, quote, settings.footer);
+  const { lookBytes } = source.inStrips ?? {};
+  return { ...(lookBytes ? stripFraming(source, layouts, framing, lookBytes) : framing), decode };
 }

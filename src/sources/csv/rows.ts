@@ -50,7 +50,7 @@ export function rowBoundary(
   if (start === undefined || !quote) return start;
   const within = (at: number): number | undefined => (start + at <= before ? start + at : undefined);
   const reach = before - start + maxRowBytes + 2;
-  for (let length = FIRST_WINDOW_BYTES; ; length *= 16) {
+  for (let length = FIRST_WINDOW_BYTES; ; length *= 4) {
     const window = readBytes(reader, start, Math.min(length, reach));
     const readings = [false, true].map((quoted) => {
       const endOf = quotedRowEnds(window, delimiter.charCodeAt(0));

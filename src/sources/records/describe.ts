@@ -13,10 +13,10 @@ import { formatOf } from './source';
 export const MAX_INDEXED_BYTES = 32 << 20;
 const WANTED_SPLITS = 256;
 const MIN_SPLIT_BYTES = 128 << 10;
-const MAX_SPLIT_BYTES = 4 << 20;
+export const MAX_SPLIT_BYTES = 4 << 20;
 const HEAD_BYTES = 128 << 10;
 /** Only for a guess at the number of records. */
-const USUAL_PACKING_RATIO = 2;
+export const USUAL_PACKING_RATIO = 2;
 
 export interface RecordOptions {
   /**

@@ -2,7 +2,7 @@ import type { Element } from '../../element/types';
 import { FeedError } from '../../errors';
 import type { RecordLimits } from '../../graph/file-args';
 import type { FrozenFile } from '../../graph/node';
-import type { Rows } from '../source';
+import type { Cut, Rows } from '../source';
 import type { ByteReader } from '../storage';
 import type { Cursor } from './cursor';
 
@@ -32,6 +32,8 @@ export interface Framing {
   frame(cursor: Cursor, file: number, cut: boolean): Generator<Frames>;
   /** About how many records `boundary` looks at. Default: 3. */
   searchedRecords?: number;
+  /** How far it reads beside those. Default: 80 KiB. */
+  searchedBytes?: number;
   /** Where a record begins, between `from` and `before`, if the bytes there can tell. */
   boundary(reader: ByteReader, file: number, from: number, before: number): number | undefined;
 }
@@ -44,6 +46,8 @@ export interface RecordFormat extends Framing {
 /** The files of one source. */
 export interface RecordFiles extends RecordLimits {
   files: readonly FrozenFile[];
+  /** Splits are short, or hundreds are open at once. */
+  inStrips?: Cut;
 }
 
 export function placeOf({ files, wrappings }: RecordFiles, file: number, offset: number): string {

@@ -14,10 +14,15 @@ import { NumberList } from './number-list';
 export const isSeekable = ({ wrappings }: RecordFiles, file: number): boolean =>
   wrappings[file].packing === undefined && wrappings[file].encoding === undefined;
 
+/** How far each of a shuffle's many open streams reads ahead in a store. */
+export const STRIP_AHEAD_BYTES = 512 << 10;
+
+const aheadOf = ({ inStrips }: RecordFiles): number | undefined => (inStrips ? STRIP_AHEAD_BYTES : undefined);
+
 /** A file's content, decompressed and in UTF-8. */
-export function openContent({ wrappings }: RecordFiles, file: number, reader: ByteReader): ByteStream {
-  const { packing, encoding } = wrappings[file];
-  const stream = contentOf(reader, packing);
+export function openContent(source: RecordFiles, file: number, reader: ByteReader): ByteStream {
+  const { packing, encoding } = source.wrappings[file];
+  const stream = contentOf(reader, packing, aheadOf(source));
   return encoding === undefined ? stream : asUtf8(stream, encoding, reader.path);
 }
 
@@ -96,7 +101,7 @@ function* piecesIn(
     const [start, end] = seekable
       ? boundsOf(framing, reader, file, split, splitBytes)
       : [framing.start?.(file) ?? 0, Infinity];
-    stream = seekable ? rangeOf(reader, start, end) : partOf(openContent(source, file, reader), start);
+    stream = seekable ? rangeOf(reader, start, end, aheadOf(source)) : partOf(openContent(source, file, reader), start);
     const cursor = new Cursor(stream, start);
     for (const frames of framing.frame(cursor, file, end < reader.bytes)) {
       const { starts } = frames;

@@ -9,7 +9,7 @@ import { lastAtMost, type PlacedRows, type Rows, runStarts, type Source, type Sp
 import { jsonLinesFormat } from '../text/json-lines';
 import { linesFormat } from '../text/lines';
 import { type Framing, type Pieces, placeOf, type RecordFiles, type RecordFormat } from './format';
-import { isSeekable, piecesAt, piecesOf, recallingBoundary, splitCount } from './read';
+import { isSeekable, piecesAt, piecesOf, recallingBoundary, splitCount, STRIP_AHEAD_BYTES } from './read';
 import { tfRecordFormat } from './tfrecord';
 import { webDatasetFormat } from './webdataset';
 
@@ -76,7 +76,7 @@ function shifted(numbers: number[], by: number): Float64Array {
 export const positionsPerFile = (files: readonly FrozenFile[]): number =>
   Math.floor(Number.MAX_SAFE_INTEGER / files.length);
 
-type StreamedArgs = RecordArgs & { count?: undefined };
+export type StreamedArgs = RecordArgs & Pick<RecordFiles, 'inStrips'> & { count?: undefined };
 
 /** An element's number is not known without reading all before it, so its position is its file and offset in one. */
 export function streamedRecords(args: StreamedArgs, files: FrozenFile[], decode?: RecordFormat['decode']): SplitSource {
@@ -104,10 +104,11 @@ export function streamedRecords(args: StreamedArgs, files: FrozenFile[], decode?
   const recordBytes = files.reduce((sum, { bytes }) => sum + bytes, 0) / firstSplits[files.length] / args.rowsPerSplit;
   function rangesOf(split: number): Range[] {
     const file = lastAtMost(firstSplits, split);
-    if (!isSeekable(source, file)) return [[files[file], 0, FIRST_FETCH_BYTES]];
+    if (!isSeekable(source, file)) return [[files[file], 0, args.inStrips ? STRIP_AHEAD_BYTES : FIRST_FETCH_BYTES]];
     const start = (split - firstSplits[file]) * args.splitBytes;
     const end = start + args.splitBytes;
-    const search = Math.min(FIRST_FETCH_BYTES, SEARCH_BYTES + (format.searchedRecords ?? 3) * recordBytes);
+    const { searchedBytes = SEARCH_BYTES, searchedRecords = 3 } = format;
+    const search = Math.min(FIRST_FETCH_BYTES, searchedBytes + searchedRecords * recordBytes);
     return [
       [files[file], start, Math.min(end, start + FIRST_FETCH_BYTES)],
       [files[file], end, end + Math.ceil(search)],

@@ -33,27 +33,21 @@ export interface PieceToRead {
   /** In the order in which `schemaOf` and `rangesOf` got them. */
   columns: readonly string[];
   ranges: ByteRange[];
+  /** How many rows to pass over, if the format `skips`, and how many to read then. */
+  skip: number;
   rows: number;
   rowsPerBlock: number;
+  /** How much of each range to fetch ahead. */
+  windows: number[];
 }
 
 /** A format of columns. Any error of its own that is no FeedError means damage. */
 export interface TableFormat {
   /** Of its files in a folder. */
   ending: RegExp;
+  /** Whether rows of this schema can be passed over without decoding them. */
+  skips?(schema: string): boolean;
   look(file: ByteReader): Look<Footer>;
   /** Gives a number of rows, and a vector of so many for each column. */
   read(file: ByteReader, piece: PieceToRead): Generator<[rows: number, vectors: Vector[]]>;
-}
-
-/** What is fetched of one piece before its first row is read, and kept ahead from then on. */
-const WINDOW_BYTES = 16 << 20;
-const LEAST_WINDOW_BYTES = 256 << 10;
-
-/** How much of each range is fetched ahead: all of it if the piece is small, and otherwise its share. */
-export function windowsOf(ranges: readonly ByteRange[]): number[] {
-  const total = ranges.reduce((sum, [start, end]) => sum + end - start, 0);
-  return ranges.map(([start, end]) =>
-    Math.min(end - start, Math.max(LEAST_WINDOW_BYTES, Math.ceil(((end - start) * WINDOW_BYTES) / total))),
-  );
 }

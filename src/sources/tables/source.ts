@@ -5,17 +5,28 @@ import type { NodeOf } from '../../graph/node';
 import { isRemote, type Range } from '../ahead';
 import { openFrozen } from '../frozen';
 import { positionsPerFile } from '../records/source';
-import type { PlacedRows, SplitSource } from '../source';
-import { type ByteRange, windowsOf } from './format';
+import type { Cut, PlacedRows, StripSource } from '../source';
+import type { ByteRange } from './format';
 import { tableFormatOf } from './formats';
 import { asDamage } from './in-column';
 import type { Partition } from './partitions';
 import { nullVector, structVector, toRows, type Vector } from './vector';
 
-const BLOCK_BYTES = 1 << 20;
 const BLOCK_ROWS = 8192;
+/** The size of a block, and what is fetched of a split before its first row is read and kept ahead from then on. */
+const USUAL = { blockBytes: 1 << 20, windowBytes: 16 << 20 };
+const IN_STRIPS = { blockBytes: 256 << 10, windowBytes: 2 << 20 };
+const LEAST_WINDOW_BYTES = 256 << 10;
 
-function splitAt({ splits, ranges }: TableIndex, split: number) {
+/** How much of each range is fetched ahead: all of it if the split is small, and otherwise its share. */
+function windowsOf(ranges: readonly ByteRange[], windowBytes: number): number[] {
+  const total = ranges.reduce((sum, [start, end]) => sum + end - start, 0);
+  return ranges.map(([start, end]) =>
+    Math.min(end - start, Math.max(LEAST_WINDOW_BYTES, Math.ceil(((end - start) * windowBytes) / total))),
+  );
+}
+
+export function splitAt({ splits, ranges }: TableIndex, split: number) {
   const [file, first, rows, bytes, end] = splits.data.subarray(5 * split);
   const start = split > 0 ? splits.data[5 * split - 1] : 0;
   const rangeAt = (_: unknown, at: number): ByteRange =>
@@ -33,14 +44,24 @@ function constantVector(value: Partition[string], length: number): Vector {
 }
 
 /** A split is a row group, or some batches. An element's position is its file and its row there, in one. */
-export function tableSource({ args, files, data }: NodeOf<'table'>): SplitSource {
-  const stride = positionsPerFile(files);
+export function tableSource({ args, files, data }: NodeOf<'table'>, cut?: Cut): StripSource {
+  const [stride, { perGroup = 1 }] = [positionsPerFile(files), cut ?? {}];
+  const { blockBytes, windowBytes } = cut ? IN_STRIPS : USUAL;
+
+  /** With a `cut`, a split is a part of a row group. */
+  function partAt(index: TableIndex, split: number): ReturnType<typeof splitAt> & { skip: number } {
+    const group = splitAt(index, Math.floor(split / perGroup));
+    const [skip, end] = [0, 1].map((step) => Math.floor((((split % perGroup) + step) * group.rows) / perGroup));
+    const rows = end - skip;
+    return { ...group, first: group.first + skip, skip, rows, bytes: (group.bytes * rows) / group.rows };
+  }
 
   function* readSplit(index: TableIndex, split: number): Generator<PlacedRows> {
-    const { file, first, rows, bytes, ranges } = splitAt(index, split);
+    const { file, first, skip, rows, bytes, ranges } = partAt(index, split);
+    if (rows === 0) return;
     const { schema, partition } = index.files[file];
     const columns = args.columns.filter((name) => !Object.hasOwn(partition, name));
-    const rowsPerBlock = Math.max(1, Math.min(BLOCK_ROWS, Math.floor((BLOCK_BYTES * rows) / bytes)));
+    const rowsPerBlock = Math.max(1, Math.min(BLOCK_ROWS, Math.floor((blockBytes * rows) / bytes)));
     const reader = openFrozen(files[file]);
     let next = file * stride + first;
     try {
@@ -48,6 +69,8 @@ export function tableSource({ args, files, data }: NodeOf<'table'>): SplitSource
         schema: index.schemas[schema],
         columns,
         ranges,
+        windows: windowsOf(ranges, windowBytes),
+        skip,
         rows,
         rowsPerBlock,
       })) {
@@ -83,20 +106,24 @@ export function tableSource({ args, files, data }: NodeOf<'table'>): SplitSource
   async function rangesOf(): Promise<(split: number) => Range[]> {
     const index = await data.load();
     return (split) => {
-      const { file, ranges } = splitAt(index, split);
-      const windows = windowsOf(ranges);
+      const { file, ranges, skip } = partAt(index, split);
+      const windows = windowsOf(ranges, skip > 0 ? 0 : windowBytes);
       return ranges.map(([start], at): Range => [files[file], start, start + windows[at]]).sort((a, b) => a[1] - b[1]);
     };
   }
 
   return {
-    splits: args.splits,
-    rowsPerSplit: Math.max(1, Math.round(args.count / Math.max(1, args.splits))),
+    splits: args.splits * perGroup,
+    rowsPerSplit: Math.max(1, Math.round(args.count / Math.max(1, args.splits * perGroup))),
     size: args.count,
     rangesOf: files.some(isRemote) ? rangesOf : undefined,
     async *read(start, end) {
       const index = await data.load();
       for (let split = start; split < end; split++) yield* readSplit(index, split);
+    },
+    async sizes() {
+      const { splits } = await data.load();
+      return (split) => splits.data[5 * Math.floor(split / perGroup) + 2];
     },
     placeOf: (position) => `row ${position % stride} of ${files[Math.floor(position / stride)].path}`,
   };

@@ -112,6 +112,7 @@ export function linesFormat(
         tooLong: (offset) => tooLong(source, file, offset),
         skips,
       }),
+    searchedBytes: SEARCH_BYTES + 1,
     boundary: (reader, _file, from, before) => lineBoundary(reader, from, before),
     decode: (pieces) =>
       decodeEach(pieces, (at) => {

@@ -1,7 +1,7 @@
 import { FeedError } from '../../../errors';
 import type { Look } from '../../ahead';
 import { type ByteReader, describeStart, notOfFormat, readBytes } from '../../storage';
-import { type Bounds, type ByteRange, type Footer, type Piece, type TableFormat, windowsOf } from '../format';
+import { type Bounds, type ByteRange, type Footer, type Piece, type TableFormat } from '../format';
 import { inColumn } from '../in-column';
 import { assemble } from './assemble';
 import { LeafReader } from './leaf-reader';
@@ -124,9 +124,11 @@ function shapesOf(schema: string): Shape[] {
 
 export const parquet: TableFormat = {
   ending: /\.(parquet|parq|pq)$/i,
+  // The header of a list's page does not say how many rows it has.
+  skips: (schema) => shapesOf(schema).flatMap(leavesOf).every(({ repetition }) => repetition === 0),
   look,
-  *read(file, { schema, columns, ranges, rows, rowsPerBlock }) {
-    const [shapes, packed, windows] = [shapesOf(schema), new Scratch(), windowsOf(ranges)];
+  *read(file, { schema, columns, ranges, windows, skip, rows, rowsPerBlock }) {
+    const [shapes, packed] = [shapesOf(schema), new Scratch()];
     const readers = new Map(
       shapes
         .flatMap(leavesOf)
@@ -135,6 +137,7 @@ export const parquet: TableFormat = {
     const read = (shape: Shape, count: number) =>
       assemble(shape, new Map(leavesOf(shape).map((leaf) => [leaf, (readers.get(leaf) as LeafReader).take(count)])));
     try {
+      for (const [{ path }, reader] of readers) inColumn(path[0], () => reader.skip(skip));
       for (let done = 0; done < rows; done += rowsPerBlock) {
         const count = Math.min(rowsPerBlock, rows - done);
         yield [count, shapes.map((shape, at) => inColumn(columns[at], () => read(shape, count)))];

@@ -89,6 +89,20 @@ export class LeafReader {
     return parts.length === 1 ? parts[0] : this.#join(parts);
   }
 
+  /** For a leaf that is in no list, before anything is taken. */
+  skip(rows: number): void {
+    if (rows === 0) return;
+    let left = rows;
+    const page = this.#pageWithEntries(({ data_page_header: first, data_page_header_v2: second }) => {
+      const count = (first ?? second)?.num_values ?? Infinity;
+      if (!(count >= 0 && count <= left)) return false;
+      left -= count;
+      return true;
+    });
+    if (!page) throw new Error('it has fewer rows than its row group');
+    [page.at, page.valueAt] = [left, page.definition ? countAtLeast(page.definition, 0, left, this.leaf.present) : left];
+  }
+
   close(): void {
     this.pages.close();
     for (const scratch of Object.values(this.#scratch)) scratch.free();
@@ -127,12 +141,12 @@ export class LeafReader {
     };
   }
 
-  #pageWithEntries(): Page | undefined {
+  #pageWithEntries(passesOver?: (header: PageHeader) => boolean): Page | undefined {
     // Rows keep views of their bytes.
     const allocatePage = (bytes: number): Buffer =>
       this.#dtype === 'bytes' ? Buffer.allocUnsafeSlow(bytes) : this.#scratch.page.take(bytes);
     while (!this.#page || this.#page.at === this.#page.count) {
-      const next = this.pages.next(allocatePage);
+      const next = this.pages.next(allocatePage, passesOver);
       if (!next) return undefined;
       const [header, content] = next;
       if (header.type === 'DICTIONARY_PAGE')

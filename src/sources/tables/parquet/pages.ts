@@ -53,31 +53,42 @@ export class PageReader {
   }
 
   /** Undefined after the last. A page's levels and values come unpacked, in memory from `allocatePage`. */
-  next(allocatePage: (bytes: number) => Buffer): [header: PageHeader, content: Buffer] | undefined {
-    if (this.#offset >= this.#end) return undefined;
-    this.#ahead.reach(this.#offset);
-    const header = this.#readHeader();
+  next(
+    allocatePage: (bytes: number) => Buffer,
+    passesOver?: (header: PageHeader) => boolean,
+  ): [header: PageHeader, content: Buffer] | undefined {
+    while (this.#offset < this.#end) {
+      if (!passesOver) this.#ahead.reach(this.#offset);
+      const header = this.#readHeader();
+      const { compressed_page_size: storedBytes, uncompressed_page_size: bytes } = header;
+      if (!(storedBytes >= 0 && bytes >= 0 && this.#offset + storedBytes <= this.#end))
+        throw new Error('a page runs past its column');
+      if (!passesOver?.(header)) return [header, this.#readContent(header, allocatePage)];
+      this.#offset += storedBytes;
+    }
+    return undefined;
+  }
+
+  close(): void {
+    this.#ahead.close();
+  }
+
+  #readContent(header: PageHeader, allocatePage: (bytes: number) => Buffer): Buffer {
     const { compressed_page_size: storedBytes, uncompressed_page_size: bytes, data_page_header_v2: second } = header;
-    if (!(storedBytes >= 0 && bytes >= 0 && this.#offset + storedBytes <= this.#end))
-      throw new Error('a page runs past its column');
     const isPlain = this.#codec === 0 || second?.is_compressed === false;
     const stored = isPlain ? allocatePage(storedBytes) : this.packed.take(storedBytes);
     this.file.readInto(stored, this.#offset);
     this.#offset += storedBytes;
     if (header.crc !== undefined && header.crc >>> 0 !== crc32(stored))
       throw new Error('a page does not match its checksum');
-    if (isPlain) return [header, stored];
+    if (isPlain) return stored;
 
     // In the second kind of page, the levels are never compressed.
     const levelBytes = second ? second.repetition_levels_byte_length + second.definition_levels_byte_length : 0;
     const page = allocatePage(bytes);
     stored.copy(page, 0, 0, levelBytes);
     if (bytes > levelBytes) this.#unpack(stored.subarray(levelBytes), page.subarray(levelBytes));
-    return [header, page];
-  }
-
-  close(): void {
-    this.#ahead.close();
+    return page;
   }
 
   /** Only parsing a header tells its length. */

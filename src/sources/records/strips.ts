@@ -1,0 +1,67 @@
+// Orders depend on every value that this file computes.
+import type { FrozenFile } from '../../graph/node';
+import { lookBytesOf } from '../csv/strip-framing';
+import { csvFraming } from '../csv/table';
+import { type Cut, lastAtMost, runStarts, type StripSource, type Survey } from '../source';
+import { MAX_SPLIT_BYTES, USUAL_PACKING_RATIO } from './describe';
+import type { RecordFiles } from './format';
+import { isSeekable, splitCount } from './read';
+import { formatOf, type StreamedArgs, undecodedRecords } from './source';
+
+/** A request to a store is worth this much at least. */
+const LEAST_STRIP_BYTES = 128 << 10;
+/** A strip is so many times longer than the search for its end. */
+const SEARCHES_PER_STRIP = 4;
+/** Buffers, and for zstd the window of its usual levels. */
+const OPEN_BYTES = { gzip: 768 << 10, zstd: 2 << 20 };
+
+const sizeOf = (args: StreamedArgs, files: FrozenFile[], file: number): number =>
+  files[file].bytes * (args.wrappings[file].packing ? USUAL_PACKING_RATIO : 1);
+const sumOf = (numbers: number[]): number => numbers.reduce((sum, number) => sum + number, 0);
+
+const countOf = (source: RecordFiles, bytes: number): number =>
+  sumOf(source.files.map((_, file) => splitCount(source, file, bytes)));
+const rowsOf = (args: StreamedArgs, files: FrozenFile[]): number =>
+  args.rowsPerSplit * countOf({ ...args, files }, args.splitBytes);
+
+function csvLookOf(args: StreamedArgs, source: RecordFiles): number | undefined {
+  if (args.format !== 'csv' || !args.quote || args.multiline) return undefined;
+  return lookBytesOf(source, csvFraming(source, args.layouts, true));
+}
+
+export function surveyRecords(args: StreamedArgs, files: FrozenFile[]): Survey {
+  const source = { ...args, files };
+  const sizes = files.map((_, file) => sizeOf(args, files, file));
+  const [bytes, rows] = [sumOf(sizes), rowsOf(args, files)];
+  const unseekable = sizes.filter((_, file) => !isSeekable(source, file));
+  const searched = (SEARCHES_PER_STRIP * (formatOf(source, args).searchedRecords ?? 3) * bytes) / rows;
+  // Longer splits than usual are the user's word that the files cannot be cut finer.
+  const mayCut = args.splitBytes <= MAX_SPLIT_BYTES;
+  const usual = mayCut ? Math.min(args.splitBytes, Math.max(LEAST_STRIP_BYTES, searched)) : args.splitBytes;
+  const cut = Math.ceil(Math.max(usual, sumOf(unseekable) / Math.max(1, unseekable.length)));
+  const seeks = mayCut && unseekable.length === 0;
+  const packing = args.wrappings.some((wrapping) => wrapping.packing === 'zstd') ? 'zstd' : 'gzip';
+  return {
+    cut: { bytes: cut, lookBytes: cut < MAX_SPLIT_BYTES ? csvLookOf(args, source) : undefined },
+    ...{ strips: countOf(source, cut), bytes, rows, seeks },
+    shareBytes: seeks ? cut : Math.max(LEAST_STRIP_BYTES, bytes / rows),
+    guessed: unseekable.length > 0,
+    openBytes: OPEN_BYTES[packing],
+  };
+}
+
+/** The records are undecoded. */
+export function recordStrips(args: StreamedArgs, files: FrozenFile[], inStrips: Cut): StripSource {
+  const [source, { bytes: cut = args.splitBytes }] = [{ ...args, files }, inStrips];
+  const firsts = runStarts(files.map((_, file) => splitCount(source, file, cut)));
+  const rowsPerSplit = rowsOf(args, files) / firsts[files.length];
+  const sizeOfStrip = (strip: number): number => {
+    const file = lastAtMost(firsts, strip);
+    const size = sizeOf(args, files, file);
+    return isSeekable(source, file) ? Math.min(cut, size - (strip - firsts[file]) * cut) : size;
+  };
+  return {
+    ...undecodedRecords({ ...args, splitBytes: cut, rowsPerSplit, inStrips }, files),
+    sizes: () => Promise.resolve(sizeOfStrip),
+  };
+}
