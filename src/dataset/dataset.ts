@@ -1,6 +1,7 @@
 import type { NDArray } from '../element/ndarray';
 import type { ElementSpec } from '../element/spec';
 import type { Batched, Element, ElementOf, SliceOf, Unbatched } from '../element/types';
+import type { FieldSummary, Word } from '../engine/aggregates/tallies';
 import { type BatchOptions, batchNode, type PaddedBatchOptions, paddedBatchNode } from '../engine/operators/batch';
 import { bucketByLengthNode, type BucketOptions } from '../engine/operators/bucket-by-length';
 import { builtinNode } from '../engine/operators/builtin';
@@ -15,6 +16,7 @@ import { interleaveNode, type InterleaveOptions } from '../engine/operators/inte
 import { mapNode } from '../engine/operators/map';
 import { mapTensorsNode } from '../engine/operators/map-tensors';
 import { optionsNode } from '../engine/operators/options';
+import { type Packed, packNode, type PackOptions } from '../engine/operators/pack';
 import { prefetchNode } from '../engine/operators/prefetch';
 import { repeatNode } from '../engine/operators/repeat';
 import { sampleNode, type SampleOptions } from '../engine/operators/sample';
@@ -37,6 +39,7 @@ import type { RecordOptions } from '../sources/records/describe';
 import { type TfjsDataset, type TfjsOptions, toTfjsDataset } from '../tfjs/dataset';
 import { aCount, aFunction, anything, checkOptions, noSecondArgument } from '../util/checks';
 import { keepingAlive } from '../util/event-loop';
+import { count, summarize, vocabulary, type VocabularyOptions } from './aggregates';
 import { inferSpec } from './element-spec';
 import { drawnSeedOf } from './iteration/drawn-seed';
 import { DatasetIterator, type Progress } from './iteration/iterator';
@@ -48,6 +51,7 @@ import type { CsvCell, CsvOptions, JsonLinesOptions, TextOptions, WebDatasetOpti
 import { itemsNode, listFilesNode, rangeNode, slicesNode, zipNode } from './nodes/source-nodes';
 import { splitNodes, type SplitOptions } from './nodes/split-nodes';
 import { tableNode, type TableOptions } from './nodes/table-nodes';
+import type { AfterStacks, Stacking, WithStacks } from './ops/builtin-types';
 import { type AfterBuiltins, type BuiltinsFor, toBuiltinTree } from './ops/ops';
 import { loadNode } from './saving/load';
 import { save, type SaveOptions } from './saving/save';
@@ -220,6 +224,8 @@ export class Dataset<T = Element> implements AsyncIterable<T> {
   /** Changes each element with a function, or with built-ins: one, a list, or an object of those by field. */
   map<R>(fn: ElementFunction<T, R>): Dataset<ElementOf<R>>;
   map<const B extends BuiltinsFor<T>>(builtins: B): Dataset<AfterBuiltins<T, B>>;
+  map<const B extends Stacking>(builtins: B): Dataset<AfterBuiltins<T, B>>;
+  map<const B extends WithStacks<T, B>>(builtins: B): Dataset<AfterStacks<T, B>>;
   map(how: unknown, second?: unknown): Dataset<unknown> {
     noSecondArgument(second, 'map()', 'Put built-ins in a list. For parallel calls, use distribute()');
     const isFunction = typeof how === 'function' || isModuleExport(how);
@@ -269,12 +275,17 @@ export class Dataset<T = Element> implements AsyncIterable<T> {
     return new Dataset(bucketByLengthNode(this.#node, options));
   }
 
+  /** Lays documents of tokens into rows of exactly `length`, for a language model. */
+  pack<const Field extends string = 'tokens'>(length: number, options?: PackOptions<Field>): Dataset<Packed<Field>> {
+    return new Dataset(packNode(this.#node, length, options));
+  }
+
   /** Cuts each element along its first axis. */
   unbatch(): Dataset<Unbatched<T>> {
     return new Dataset(unbatchNode(this.#node));
   }
 
-  /** A full shuffle, in no time or memory on a sized source. `shuffle(n)` means `{ bufferSize: n }`. */
+  /** Shuffles the whole dataset, or with a `bufferSize` a part at a time. `shuffle(n)` means `{ bufferSize: n }`. */
   shuffle(options?: ShuffleOptions | number): Dataset<T>;
   shuffle(...given: unknown[]): Dataset<T> {
     const shuffled = new Dataset<T>(shuffleNode(this.#node, ...given));
@@ -375,6 +386,24 @@ export class Dataset<T = Element> implements AsyncIterable<T> {
     const elements: T[] = [];
     for await (const element of this) elements.push(element);
     return elements;
+  }
+
+  /** The number of elements in the first epoch. It reads them only if `cardinality()` cannot tell. */
+  async count(): Promise<number> {
+    this.#refuseEndless('count()');
+    return count(this.#node, this.#progress.drawn);
+  }
+
+  /** Statistics of each field, or of those named, in the first epoch. After `distribute()` the workers compute them. */
+  async summarize(fields?: string | readonly string[]): Promise<Record<string, FieldSummary>> {
+    this.#refuseEndless('summarize()');
+    return summarize(this.#node, fields, this.#progress.drawn);
+  }
+
+  /** The values of a field by falling count, and ties in sorted order, for `ops.lookup()`. `Value` is their type, which is not checked. */
+  async vocabulary<Value extends Word = Word>(field: string, options?: VocabularyOptions): Promise<Value[]> {
+    this.#refuseEndless('vocabulary()');
+    return (await vocabulary(this.#node, field, options, this.#progress.drawn)) as Value[];
   }
 
   /** Writes the next epoch to a file: objects as Examples, and bytes and strings as they are. Gives their number. */

@@ -38,6 +38,8 @@ export type GeometryStep =
   | { name: 'centerCrop'; size: Size }
   | RandomStep;
 
+export type Vocabulary = (string | number | bigint | boolean)[];
+
 export type BuiltinStep =
   | ValueStep
   | GeometryStep
@@ -45,6 +47,9 @@ export type BuiltinStep =
   | { name: 'transpose'; order?: number[] }
   | { name: 'reshape'; shape: number[] }
   | { name: 'oneHot'; depth: number; dtype: RealDType; on: number; off: number }
+  /** In a graph, `table` is the place of its `vocabulary` in the node's data. */
+  | { name: 'lookup'; vocabulary?: Vocabulary; table?: number; unknown?: number }
+  | { name: 'stack'; fields: string[]; dtype: RealDType }
   | { name: 'parseExample'; features?: Feature[] };
 
 export type StepOf<Name extends BuiltinStep['name']> = Extract<BuiltinStep, { name: Name }>;

@@ -65,7 +65,7 @@ export function mismatch({ column }: Condition<unknown>, holds: string, value: u
 }
 
 /** 5 and 5n are one key. */
-const keyOf = (value: unknown): unknown =>
+export const keyOf = (value: unknown): unknown =>
   typeof value === 'number' && Number.isInteger(value) && !Number.isSafeInteger(value)
     ? BigInt(value)
     : typeof value === 'bigint' && Number.isSafeInteger(Number(value))

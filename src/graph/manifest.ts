@@ -51,6 +51,7 @@ function hasVersion2Args(node: GraphNode): boolean {
   if (attachmentsOf(node).files?.some(({ version }) => version !== undefined)) return true;
   if (node.op === 'shuffle') return node.args.strips !== undefined;
   if (node.op === 'flatMap' || node.op === 'interleave') return node.args.orders !== undefined;
+  if (node.op === 'sample') return (node.args.earlier ?? node.args.traced) !== undefined;
   if (node.op === 'shard') return node.args.pad === true;
   if (node.op !== 'records') return false;
   const { args } = node;

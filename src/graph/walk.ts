@@ -98,3 +98,13 @@ export function defaultsToSeedZero(node: GraphNode): boolean {
 export function pinsItsSeed(node: GraphNode): boolean {
   return node.op === 'shuffle' && !node.args.reshuffleEachIteration && node.args.seed === undefined;
 }
+
+/** The graph with what `change` makes of each node, which it gets with changed inputs and as it was. The rest stays the same objects. */
+export function rewrite(root: GraphNode, change: (node: GraphNode, original: GraphNode) => GraphNode): GraphNode {
+  const changed = new Map<GraphNode, GraphNode>();
+  for (const node of nodesOf(root)) {
+    const inputs = node.inputs.map((input) => changed.get(input) as GraphNode);
+    changed.set(node, change(inputs.every((input, at) => input === node.inputs[at]) ? node : { ...node, inputs }, node));
+  }
+  return changed.get(root) as GraphNode;
+}

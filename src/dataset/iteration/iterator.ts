@@ -20,9 +20,10 @@ import { systemClock } from '../../util/clock';
 import { keepingAlive, nextTurn, turnIsOver } from '../../util/event-loop';
 import { notice } from '../../util/notice';
 import { Scope, throwIfCancelled, unlessCancelled } from '../../util/signals';
-import type { DrawnSeed } from './drawn-seed';
+import { DrawnSeed } from './drawn-seed';
 import { type FunctionIdentities, identifyFunctions } from './function-identities';
 import { LeakGuard } from './leaking-splits';
+import { isReweighted, type Mixes, mixesOf, reweighted, withMixes } from './reweighting';
 import { checkResumable, type Identity, identityOf, type IteratorState, type Position, saveState } from './saved-state';
 import { ShardedEnd } from './sharded-end';
 
@@ -69,7 +70,7 @@ export class DatasetIterator<T> implements AsyncIterableIterator<T> {
   readonly #ignored: IgnoredErrors;
   readonly #end: ShardedEnd | undefined;
   /** The pipeline as it runs in this epoch. */
-  readonly #running: GraphNode;
+  #running: GraphNode;
   #position: Position | undefined;
   #blocks: Blocks | undefined;
   #leaks: LeakGuard | undefined;
@@ -87,10 +88,10 @@ export class DatasetIterator<T> implements AsyncIterableIterator<T> {
     private readonly progress: Progress,
     private readonly from: { epoch?: number; position?: Position; maySave?: boolean },
   ) {
-    const { shifted, consumed = 0, orders } = from.position ?? {};
+    const { shifted, consumed = 0, orders, mixes } = from.position ?? {};
     const root = (this.#root = orders ? inFirstOrders(built) : built);
     this.#end = ShardedEnd.of(root);
-    this.#running = (shifted ? this.#end?.skipping(consumed) : undefined) ?? root;
+    this.#running = (shifted ? this.#end?.skipping(consumed) : undefined) ?? (mixes ? withMixes(root, mixes) : root);
     this.#fetched = new FetchedGraphs(from.position?.registered);
     const links = nodesOf(root).flatMap((node) => attachmentsOf(node).link ?? []);
     this.#signals = links.flatMap((link) => link.signal ?? []);
@@ -121,7 +122,7 @@ export class DatasetIterator<T> implements AsyncIterableIterator<T> {
   /** The place after the last element that `next()` returned, for `iterator({ resume })`. */
   state(): IteratorState {
     checkResumable(this.#root, this.#fetched.whyUnrepeatable);
-    this.#identity ??= identityOf(this.#root, this.#functions ?? identifyFunctions(this.#root), this.#end);
+    this.#identity ??= identityOf(this.#root, this.#functions ?? identifyFunctions(this.#root), { end: this.#end, weights: true });
     const position = this.#position ?? this.#firstPosition();
     const [end, { elements }] = [this.#end, this.#gauge];
     const own = this.#block?.checkpointAt(this.#at) ?? position.mark;
@@ -152,9 +153,8 @@ export class DatasetIterator<T> implements AsyncIterableIterator<T> {
 
   #firstPosition(): Position {
     const { epoch = this.progress.nextEpoch, position } = this.from;
-    return position
-      ? { ...position }
-      : { epoch, seed: this.progress.drawn.value, delivered: 0, done: false, mark: START };
+    const first = position ?? { epoch, seed: this.progress.drawn.value, delivered: 0, done: false, mark: START };
+    return { ...first, mixes: position?.mixes ?? mixesOf(this.#root) };
   }
 
   #hasElement(): boolean {
@@ -206,6 +206,7 @@ export class DatasetIterator<T> implements AsyncIterableIterator<T> {
     const position = (this.#position ??= this.#begin());
     if (position.done) return false;
     this.#fetching = true;
+    if (!this.#blocks && position.mixes && isReweighted(this.#root, position.mixes)) await this.#reweight(position, position.mixes);
     const next = await keepingAlive(
       unlessCancelled((this.#blocks ??= this.#open(position)).next(), this.#scope.signal),
     );
@@ -216,6 +217,22 @@ export class DatasetIterator<T> implements AsyncIterableIterator<T> {
       position.done = true;
     } else [this.#block, this.#at] = [next.value, 0];
     return !position.done;
+  }
+
+  async #reweight(position: Position, mixes: Mixes): Promise<void> {
+    const { epoch, seed, mark, consumed = 0 } = position;
+    const first = async (root: GraphNode): Promise<unknown> => {
+      const iterator = new DatasetIterator(root, { nextEpoch: epoch, drawn: new DrawnSeed(seed) }, { epoch });
+      try {
+        return (await unlessCancelled(iterator.next(), this.#scope.signal)).value;
+      } finally {
+        await iterator.return();
+      }
+    };
+    position.mixes = await reweighted(this.#root, mixes, this.#end?.toSequence(mark, consumed) ?? mark, first);
+    const running = withMixes(this.#root, position.mixes);
+    this.#gauge.replace(this.#running, running);
+    this.#running = running;
   }
 
   #begin(): Position {

@@ -8,6 +8,7 @@ import type { FrozenFile, GraphNode } from '../../graph/node';
 import { fingerprintOf, type OperatorSignature, shortHash, signaturesOf } from '../../graph/signature';
 import { isPlainObject } from '../../util/checks';
 import { type FunctionIdentities, identifyFunctions } from './function-identities';
+import { freeSamplesOf, type Mixes } from './reweighting';
 import { ShardedEnd } from './sharded-end';
 
 /** Version 1 has no place in a sharded sequence, and its checkpoints are a subset of today's. */
@@ -37,6 +38,7 @@ export interface Position {
   consumed?: number;
   /** The epoch began under version 1, and ends in its orders. */
   orders?: 1;
+  mixes?: Mixes;
   /** The rest of the epoch runs without those, and `mark` counts from there. It is not stored. */
   shifted?: boolean;
 }
@@ -66,10 +68,22 @@ function mannerOf(stage: Stage): string {
   return isDense(stage) ? 'indexed' : cycleOf(stage) ? 'cyclic' : 'streamed';
 }
 
-/** With `end`, it is the same for all trainers, however many they are and whatever their batch size. */
-export function identityOf(root: GraphNode, functions: FunctionIdentities, end?: ShardedEnd): Identity {
-  const signatures = signaturesOf(root, functions.now, end?.fixedArgsOf);
-  const [fingerprint, first] = [signatures, signaturesOf(root, functions.first, end?.fixedArgsOf)].map(fingerprintOf);
+/** What a resume may change: the trainers and the batch size of an `end`, and the weights of samples. */
+export interface Leeway {
+  end?: ShardedEnd;
+  weights: boolean;
+}
+
+function fixedArgsIn(root: GraphNode, { end, weights }: Leeway): (node: GraphNode) => unknown {
+  const samples = new Set<GraphNode>(weights ? freeSamplesOf(root) : []);
+  return (node) =>
+    samples.has(node) ? [{ ...node.args, weights: undefined }, node.inputs.length] : end?.fixedArgsOf(node);
+}
+
+export function identityOf(root: GraphNode, functions: FunctionIdentities, leeway: Leeway): Identity {
+  const [{ end }, argsOf] = [leeway, fixedArgsIn(root, leeway)];
+  const signatures = signaturesOf(root, functions.now, argsOf);
+  const [fingerprint, first] = [signatures, signaturesOf(root, functions.first, argsOf)].map(fingerprintOf);
   const manners = signatures.map(({ node }) => (end?.nodes.includes(node) ? '' : mannerOf(plan(node))));
   const operators = signatures.map(entryOf);
   // A shuffle of a whole stream gives the order that a shuffle of its positions does.
@@ -115,9 +129,10 @@ function sealedParts({
   registered,
   consumed,
   orders,
+  mixes,
 }: Record<string, unknown>): unknown[] {
   const optional = [firstFingerprint, registered].filter((part) => part !== undefined);
-  const later = version === 1 ? [] : [version, consumed, orders];
+  const later = version === 1 ? [] : [version, consumed, orders, mixes];
   return [epoch, seed, delivered, done, mark, fingerprint, manners, shuffles, ...optional, ...later];
 }
 
@@ -179,7 +194,8 @@ export function loadState(state: unknown, given: GraphNode, owner = 'iterator()'
   const functions = identifyFunctions(root);
   const end = ShardedEnd.of(root);
   const savedEnd = saved.consumed === undefined ? undefined : end;
-  const own = identityOf(root, functions, savedEnd);
+  const leeway = { end: savedEnd, weights: saved.mixes !== undefined };
+  const own = identityOf(root, functions, leeway);
   const refuse = (difference: string): never => {
     const fix = `Resume on the pipeline that saved it, or start the epoch over with iterator({ epoch: ${saved.epoch} })`;
     throw new FeedError('FAILED_PRECONDITION', `The state belongs to another pipeline: ${difference}. ${fix}`);
@@ -189,11 +205,11 @@ export function loadState(state: unknown, given: GraphNode, owner = 'iterator()'
     firstFingerprint,
   ];
   if (!namesOf(saved).some((name) => namesOf(own).includes(name)))
-    refuse(differenceOf(saved.operators, signaturesOf(root, functions.now, savedEnd?.fixedArgsOf)));
+    refuse(differenceOf(saved.operators, signaturesOf(root, functions.now, fixedArgsIn(root, leeway))));
   if (saved.shuffles !== own.shuffles)
     refuse('a shuffle() is on the other side of distribute(), where it gives another order');
   const { epoch, seed, delivered, done, registered, consumed = end && delivered * end.elementsPerStep } = saved;
   const stored: Checkpoint = saved.plan === own.plan ? saved.mark : [null, saved.consumed ?? delivered];
   const mark = savedEnd ? savedEnd.fromSequence(stored) : stored;
-  return { epoch, seed, delivered, done, registered, consumed, orders, mark: mark ?? START, shifted: !mark };
+  return { epoch, seed, delivered, done, registered, consumed, orders, mixes: saved.mixes, mark: mark ?? START, shifted: !mark };
 }

@@ -6,7 +6,7 @@ import { isDense } from '../../engine/plan/stage';
 import type { GraphNode } from '../../graph/node';
 
 /** Whether a place in its output is the same place in its input. */
-function keepsCheckpoints(node: GraphNode): boolean {
+export function keepsCheckpoints(node: GraphNode): boolean {
   const operator = operatorOf(node);
   return operator.elements === 'one-to-one' && (operator.transparent ?? operator.plan === undefined);
 }

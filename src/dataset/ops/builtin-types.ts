@@ -3,6 +3,7 @@ import type { NDArray } from '../../element/ndarray';
 import type { BuiltinStep } from '../../graph/builtin';
 
 declare const TYPES: unique symbol;
+declare const STACKED: unique symbol;
 
 /** A dtype, that of a scaled input, that of the input itself, or a whole element. */
 type Result = DType | 'float' | 'same' | object;
@@ -32,7 +33,29 @@ type InputOf<D> = D extends 'uint8' ? Input : D extends 'bytes' ? 'bytes' : D ex
 /** Built-ins for a whole element, or for its fields by name. */
 export type BuiltinsFor<T> = T extends NDArray | number | bigint | boolean
   ? Steps<InputOf<DTypeOf<T>>>
-  : { readonly [K in Exclude<keyof T, keyof unknown[]>]?: BuiltinsFor<T[K]> };
+  : T extends string
+    ? Steps<'any'>
+    : ByField<T> | (T extends readonly (string | number)[] ? Steps<'any'> : never);
+
+type ByField<T> = { readonly [K in Exclude<keyof T, keyof unknown[]>]?: BuiltinsFor<T[K]> };
+
+/** What `ops.stack()` gives. */
+export interface Stack<D extends DType = DType, Field extends string = string> extends Builtin<D, 'any'> {
+  readonly [STACKED]: Field;
+}
+
+export type Stacking = Stack | readonly [Stack, ...Builtin[]];
+
+/** Built-ins by field, of which a stack may make a new one. */
+export type WithStacks<T, B> = {
+  [K in keyof B]: B[K] extends Stacking ? B[K] : K extends keyof T ? BuiltinsFor<T[K]> : never;
+};
+
+type StackedBy<S> = S extends Stack<DType, infer Field> | readonly [Stack<DType, infer Field>, ...Builtin[]] ? Field : never;
+
+export type AfterStacks<T, B> = {
+  [K in keyof T as K extends keyof B ? never : string extends K ? K : Exclude<K, StackedBy<B[keyof B]>>]: T[K];
+} & { -readonly [K in keyof B]: AfterBuiltins<K extends keyof T ? T[K] : unknown, B[K]> };
 
 type DTypeOf<T> = T extends NDArray<infer D> ? D : T extends number ? 'float64' : T extends boolean ? 'bool' : 'int64';
 type Scaled<D> = D extends 'float64' ? 'float64' : 'float32';

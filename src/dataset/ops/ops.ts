@@ -17,6 +17,7 @@ import {
 import { type Builtin, builtinOf } from './builtin-types';
 import { type Features, featuresOf, type Parsed } from './features';
 import { imageOps } from './image-ops';
+import { tableOps } from './table-ops';
 
 export type { AfterBuiltins, Builtin, BuiltinsFor } from './builtin-types';
 
@@ -72,6 +73,7 @@ function parseExample(features?: unknown): Builtin<object, 'bytes'> {
 /** Built-in steps for `map()`. They run in the native core, on whole batches at once. */
 export const ops = Object.freeze({
   ...imageOps,
+  ...tableOps,
   normalize,
   parseExample,
 
@@ -127,6 +129,8 @@ export function toBuiltinTree(given: unknown, subject = 'map()'): BuiltinTree {
       'ops.parseExample() gives an object, so it must end its list. Put the steps for its fields in a second map()',
     );
   }
+  if (steps.slice(1).some((step) => isBuiltin(step) && step.tensorfeedOp.name === 'stack'))
+    throw new FeedError('INVALID_ARGUMENT', 'ops.stack() takes an object, so it must begin its list');
   if (steps.length > 0 && steps.every(isBuiltin)) return { steps: steps.map((step) => ({ ...step.tensorfeedOp })) };
   if (isPlainObject(given) && Object.keys(given).length > 0) {
     return {

@@ -1,6 +1,5 @@
 import { randomUUID } from 'node:crypto';
 import { stampSources } from '../../engine/cache/source-stamps';
-import { optionsNode } from '../../engine/operators/options';
 import { type Measure, type SavedPart, savesByUnits } from '../../engine/operators/save';
 import { takeNode } from '../../engine/operators/take';
 import { plan } from '../../engine/plan/plan';
@@ -30,8 +29,8 @@ import { DRAFT_PREFIX, Folder } from '../../storage/folder';
 import { checkOptions, oneOf } from '../../util/checks';
 import { notice } from '../../util/notice';
 import { ProgressLine } from '../../util/progress';
-import { DrawnSeed } from '../iteration/drawn-seed';
-import { DatasetIterator } from '../iteration/iterator';
+import type { DrawnSeed } from '../iteration/drawn-seed';
+import { WholeEpoch } from '../iteration/whole-epoch';
 import { partUnitsOf } from './part-size';
 
 export interface SaveOptions {
@@ -47,36 +46,7 @@ export function folderOf(path: unknown, owner: string): Folder {
   return new Folder(absolute(patternsOf(path as Paths, owner)[0]));
 }
 
-/** A pipeline, apart from the service that runs all of it, if one does. */
-class Pipeline {
-  readonly input: GraphNode;
-  readonly #place: (node: GraphNode) => GraphNode = (node) => node;
-
-  constructor(root: GraphNode) {
-    let last = root;
-    while (last.op === 'prefetch') [last] = last.inputs;
-    if (last.op === 'distribute') {
-      // Whatever its readers share, a save is one whole epoch.
-      const args = {
-        ...last.args,
-        processingMode: 'distributed_epoch',
-        jobName: undefined,
-        consumerIndex: undefined,
-        numConsumers: undefined,
-      } as const;
-      const service = last;
-      this.#place = (node) => ({ ...service, args, inputs: [node] });
-      [last] = last.inputs;
-    }
-    this.input = last;
-  }
-
-  /** The first epoch of what `end` makes of the elements, in order. */
-  run<T>(end: (input: GraphNode) => GraphNode, seed: number): DatasetIterator<T> {
-    const root = this.#place(optionsNode(end(this.input), { deterministic: true }));
-    return new DatasetIterator<T>(root, { nextEpoch: 0, drawn: new DrawnSeed(seed) }, {});
-  }
-
+class Pipeline extends WholeEpoch {
   /** Whether a second run gives the same elements, as far as can be checked here. */
   get isRepeatable(): boolean {
     return (

@@ -37,6 +37,15 @@ export class BlockReader {
     return this.#queue.length > 0 ? this.takeBuffered(count) : undefined;
   }
 
+  /** The next `count` elements, or fewer at the end, in the blocks that they come in. */
+  async *next(count: number): Blocks {
+    for (let left = count; left > 0 && (await this.fill()); ) {
+      const block = this.takeBuffered(Math.min(left, this.run));
+      left -= block.length;
+      yield block;
+    }
+  }
+
   /** Up to `count` of the elements at hand, of which there must be one. */
   takeBuffered(count: number): Block {
     const parts: Block[] = [];

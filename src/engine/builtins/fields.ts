@@ -11,7 +11,7 @@ import type { Work } from './work';
 /** The keys that lead to a leaf. */
 export type Path = readonly string[];
 
-function leafAt<T extends Leaf>(root: Nest<T>, path: Path): T {
+function leafAt<T extends Leaf>(root: Nest<T>, path: Path, takesLists = false): T {
   const place = (depth: number): string => describePath(path.slice(0, depth).reduce(childPath, ''));
   let nest = root;
   for (const [depth, name] of path.entries()) {
@@ -21,7 +21,7 @@ function leafAt<T extends Leaf>(root: Nest<T>, path: Path): T {
     }
     nest = (nest as Record<string, Nest<T>>)[name];
   }
-  if (!isBranch(nest)) return nest;
+  if (!isBranch(nest) || (takesLists && Array.isArray(nest))) return nest as T;
   const fix = 'Name the field, as in map({ image: ops.scale(1 / 255) })';
   throw new FeedError(
     'INVALID_ARGUMENT',
@@ -41,8 +41,8 @@ function withFields<T extends Leaf>(nest: Nest<T>, paths: Path[], valueOf: (fiel
   return copy;
 }
 
-/** One leaf of each element, as a block. Elements that lack it fail. */
-export function fieldOf(block: Block, path: Path, work: Work): Block {
+/** One leaf of each element, or a plain list if it `takesLists`, as a block. Elements that lack it fail. */
+export function fieldOf(block: Block, path: Path, work: Work, takesLists = false): Block {
   if (block instanceof PackedBlock && path.length === 0) return block;
   const { columns } = block;
   try {
@@ -53,7 +53,7 @@ export function fieldOf(block: Block, path: Path, work: Work): Block {
   } catch {
     // Each element fails below, with its own position.
   }
-  return block.withContent(work.each(block.views(), (row: Element) => leafAt(row, path)));
+  return block.withContent(work.each(block.views(), (row: Element) => leafAt(row, path, takesLists)));
 }
 
 /** The rest of the elements as columns, if they are alike. The fields at `paths` only hold places. */

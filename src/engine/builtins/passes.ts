@@ -2,6 +2,7 @@ import { FeedError } from '../../errors';
 import { type BuiltinStep, type GeometryStep, isGeometryStep, isValueStep, type ValueStep } from '../../graph/builtin';
 import { examplePass } from './examples';
 import { imagePass, type ImageSteps } from './images';
+import { type Ids, lookupPass } from './lookup';
 import { oneHotPass, reshapePass, transposePass } from './shapes';
 import { valuesPass } from './values';
 import type { Pass } from './work';
@@ -15,7 +16,7 @@ function canFollow(before: GeometryStep[], step: GeometryStep): boolean {
 }
 
 /** Takes the steps of one pass from the front of `left`. */
-function takePass(left: BuiltinStep[]): Pass {
+function takePass(left: BuiltinStep[], tables: () => Ids): Pass {
   const takeValues = (): ValueStep[] => {
     const end = left.findIndex((step) => !isValueStep(step));
     return left.splice(0, end < 0 ? left.length : end) as ValueStep[];
@@ -40,6 +41,8 @@ function takePass(left: BuiltinStep[]): Pass {
       return reshapePass(step);
     case 'oneHot':
       return oneHotPass(step);
+    case 'lookup':
+      return lookupPass(step, tables);
     case 'parseExample':
       return examplePass(step);
     default:
@@ -51,8 +54,8 @@ function takePass(left: BuiltinStep[]): Pass {
 }
 
 /** Fuses neighbouring steps. The values are those that the steps give one by one, bit for bit. */
-export function passesOf(steps: BuiltinStep[]): Pass[] {
+export function passesOf(steps: BuiltinStep[], tables: () => Ids): Pass[] {
   const passes: Pass[] = [];
-  for (const left = steps.slice(); left.length > 0;) passes.push(takePass(left));
+  for (const left = steps.slice(); left.length > 0;) passes.push(takePass(left, tables));
   return passes;
 }

@@ -1,8 +1,12 @@
-import { type BuiltinTree, isImageStep, stepsOf } from '../../graph/builtin';
+import { type BuiltinStep, type BuiltinTree, isImageStep, stepsOf, type Vocabulary } from '../../graph/builtin';
+import { keyOf } from '../../graph/condition';
+import { Constant } from '../../graph/constant';
 import type { GraphNode, NodeOf } from '../../graph/node';
 import { type Block, BLOCK_ROWS, type Blocks, rowsPerBlock } from '../blocks/block';
 import { fieldOf, type Path, withFieldsOf } from '../builtins/fields';
+import type { Ids } from '../builtins/lookup';
 import { passesOf } from '../builtins/passes';
+import { type StackAt, withStacks } from '../builtins/stack';
 import { stepKeysOf } from '../builtins/step-keys';
 import { type Pass, Work } from '../builtins/work';
 import { defineOperator } from '../plan/operator';
@@ -10,12 +14,19 @@ import { breathe, type Run } from '../plan/stage';
 
 declare module '../../graph/node' {
   interface Operators {
-    builtin: { args: { tree: BuiltinTree } };
+    builtin: { args: { tree: BuiltinTree }; data?: Constant<Vocabulary[]> };
   }
 }
 
 export function builtinNode(input: GraphNode, tree: BuiltinTree): GraphNode {
-  return { op: 'builtin', inputs: [input], args: { tree } };
+  // They may be far too large for a manifest.
+  const vocabularies: Vocabulary[] = [];
+  for (const step of stepsOf(tree)) {
+    if (step.name !== 'lookup' || !step.vocabulary) continue;
+    step.table = vocabularies.push(step.vocabulary) - 1;
+    delete step.vocabulary;
+  }
+  return { op: 'builtin', inputs: [input], args: { tree }, ...(vocabularies.length > 0 && { data: Constant.of(vocabularies) }) };
 }
 
 const grows = ({ args }: NodeOf<'builtin'>): boolean =>
@@ -24,8 +35,8 @@ const grows = ({ args }: NodeOf<'builtin'>): boolean =>
 /** Files can decode to any size, so the last few say little about the next. */
 const MAX_DECODED_ROWS = 64;
 
-function targetsOf(tree: BuiltinTree, path: Path = []): { path: Path; passes: Pass[] }[] {
-  if ('steps' in tree) return [{ path, passes: passesOf(tree.steps) }];
+function targetsOf(tree: BuiltinTree, path: Path = []): { path: Path; steps: BuiltinStep[] }[] {
+  if ('steps' in tree) return [{ path, steps: tree.steps }];
   return tree.fields.flatMap(([name, inner]) => targetsOf(inner, [...path, name]));
 }
 
@@ -33,7 +44,9 @@ function targetsOf(tree: BuiltinTree, path: Path = []): { path: Path; passes: Pa
 export class Builtins {
   /** Whether an element may become many times larger. */
   readonly grows: boolean;
-  readonly #targets;
+  readonly #stacks: StackAt[];
+  readonly #targets: { path: Path; passes: Pass[]; takesLists: boolean }[];
+  #ids: Ids | undefined;
   readonly #paths: Path[];
   readonly #stepKeys;
   readonly #mostRows: number;
@@ -43,7 +56,12 @@ export class Builtins {
   constructor(private readonly node: NodeOf<'builtin'>) {
     const steps = stepsOf(node.args.tree);
     this.grows = grows(node);
-    this.#targets = targetsOf(node.args.tree);
+    const targets = targetsOf(node.args.tree);
+    this.#stacks = targets.flatMap(({ path, steps: [step] }) => (step.name === 'stack' ? [{ path, step }] : []));
+    this.#targets = targets.flatMap(({ path, steps: own }) => {
+      const rest = own.filter(({ name }) => name !== 'stack');
+      return rest.length > 0 ? [{ path, passes: passesOf(rest, () => this.#ids ?? []), takesLists: rest[0].name === 'lookup' }] : [];
+    });
     this.#paths = this.#targets.map(({ path }) => path);
     this.#stepKeys = stepKeysOf(node);
     this.#mostRows = steps.some((step) => step.name === 'decodeImage') ? MAX_DECODED_ROWS : BLOCK_ROWS;
@@ -51,6 +69,7 @@ export class Builtins {
 
   /** Gives a block's results in parts of about the usual size, each a multiple of `group` elements. */
   async *results(block: Block, run: Run, group = 1): Blocks {
+    if (this.node.data) this.#ids ??= (await this.node.data.load()).map((words) => new Map(words.map((word, id) => [keyOf(word), id])));
     if (!this.grows) return yield this.apply(block, run);
     for (let at = 0; at < block.length;) {
       const end = Math.min(block.length, at + Math.max(1, Math.floor(this.#rows / group)) * group);
@@ -63,10 +82,12 @@ export class Builtins {
   }
 
   /** Gives all of a block's results at once. */
-  apply(block: Block, { keys }: Run): Block {
-    const work = new Work(this.node, block, this.#stepKeys, keys);
-    const fields = this.#targets.map(({ path, passes }) =>
-      passes.reduce((field, pass) => pass(field, work), fieldOf(block, path, work)),
+  apply(given: Block, { keys }: Run): Block {
+    const work = new Work(this.node, given, this.#stepKeys, keys);
+    const block = this.#stacks.length > 0 ? withStacks(given, this.#stacks, work) : given;
+    if (this.#targets.length === 0) return block;
+    const fields = this.#targets.map(({ path, passes, takesLists }) =>
+      passes.reduce((field, pass) => pass(field, work), fieldOf(block, path, work, takesLists)),
     );
     const result = withFieldsOf(block, this.#paths, fields, work);
     for (const field of work.spent) field.recycle();

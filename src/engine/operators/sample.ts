@@ -1,5 +1,6 @@
 import { invalid } from '../../errors';
 import { aDataset, type GraphNode, type NodeOf } from '../../graph/node';
+import { nodesOf } from '../../graph/walk';
 import { aBoolean, anInteger, checkOptions, listOf, satisfying } from '../../util/checks';
 import { type Block, BLOCK_BYTES, type Blocks, type Checkpoint, START } from '../blocks/block';
 import { BlockReader, reading } from '../blocks/block-reader';
@@ -21,9 +22,13 @@ export interface SampleOptions {
   stopOnEmpty?: boolean;
 }
 
+/** The weights of the draws before number `until`, in the pass whose draws have this key. */
+export type EarlierWeights = [key: number, until: number, weights: number[]];
+
 declare module '../../graph/node' {
   interface Operators {
-    sample: { args: { weights: number[]; seed?: number; stopOnEmpty: boolean } };
+    /** With `traced`, it makes one draw at a time, and tells the run of each under that number. */
+    sample: { args: { weights: number[]; seed?: number; stopOnEmpty: boolean; earlier?: EarlierWeights[]; traced?: number } };
   }
 }
 
@@ -45,7 +50,7 @@ export function sampleNode(datasets: unknown, options: unknown): GraphNode {
   return { op: 'sample', inputs, args: { weights, seed, stopOnEmpty } };
 }
 
-/** An input that has ended has no checkpoint. */
+/** An input that has ended has no checkpoint. In version 1, neither has one of weight 0. */
 type State = [draws: number, inputs: (Checkpoint | null)[]];
 
 /** Resuming makes a block's earlier elements again. */
@@ -72,11 +77,23 @@ function cardinalityOf(counts: Cardinality[], stopOnEmpty: boolean): Cardinality
   return counts.includes(null) ? null : sumOf(counts as number[]);
 }
 
+export const isTraced = (root: GraphNode): boolean =>
+  nodesOf(root).some((node) => node.op === 'sample' && node.args.traced !== undefined);
+
 function readDraws(node: NodeOf<'sample'>, inputs: Stage[], run: Run, [firstDraw, checkpoints]: State): Blocks {
   const key = new OperatorKey(node, node.args.seed);
   const drawKey = mix(key.ofEpoch(run.keys), run.keys.pass);
-  const live = node.args.weights.map((weight, at) => (checkpoints[at] ? weight : 0));
-  let total = sumOf(live);
+  const { earlier, traced, stopOnEmpty } = node.args;
+  const ended = checkpoints.map((from, at) => !from && (earlier !== undefined || node.args.weights[at] > 0));
+  let [live, total, until] = [[] as number[], 0, 0];
+  const weigh = (draws: number): void => {
+    const [, end = Infinity, weights = node.args.weights] = earlier?.find((own) => own[0] === drawKey && own[1] > draws) ?? [];
+    live = weights.map((weight, at) => (ended[at] ? 0 : weight));
+    [total, until] = [sumOf(live), end];
+  };
+  const trace = (draws: number): unknown => traced !== undefined && run.onDraws?.(traced, drawKey, draws);
+  const nested = traced === undefined ? [] : [...inputs.keys()].filter((at) => isTraced(node.inputs[at]));
+  weigh(firstDraw);
   const readers = inputs.map((input, at) => {
     const [inner, from] = [withShare(run, () => live[at] / total || 0), checkpoints[at] ?? START];
     return new BlockReader(openStage(input, branchRun(key, inner, at), from), from);
@@ -85,24 +102,31 @@ function readDraws(node: NodeOf<'sample'>, inputs: Stage[], run: Run, [firstDraw
     run.holders ? deferred(node, [block], run, { detail: side }) : fromSide(key, block, side);
 
   return reading(readers, async function* () {
-    for (let draws = firstDraw; total > 0;) {
+    for (let draws = firstDraw; total > 0; ) {
       let side = choose(live, uniform(drawKey, draws) * total);
       if (!(await readers[side].fill())) {
-        if (node.args.stopOnEmpty) return;
-        live[side] = 0;
-        total = sumOf(live);
-        draws++;
+        if (stopOnEmpty) break;
+        ended[side] = true;
+        weigh(++draws);
         continue;
       }
-      const state: State = [draws, readers.map((reader, at) => (live[at] > 0 ? reader.checkpoint : null))];
+      const state: State = [draws, readers.map((reader, at) => (ended[at] ? null : reader.checkpoint))];
       const [sides, left] = [[] as number[], readers.map((reader) => reader.run)];
-      for (let bytes = 0; left[side]-- > 0 && bytes < BLOCK_BYTES && sides.length < MAX_DRAWS;) {
+      const most = traced === undefined ? Math.min(MAX_DRAWS, until - draws) : 1;
+      for (let bytes = 0; left[side]-- > 0 && bytes < BLOCK_BYTES && sides.length < most; ) {
         sides.push(side);
         bytes += readers[side].bytesPerRow;
         side = choose(live, uniform(drawKey, ++draws) * total);
       }
-      yield weave(readers, sides, mark).withCheckpoint([state, 0]);
+      trace(draws);
+      const block = weave(readers, sides, mark);
+      // A sample within an input has drawn too, even if this one has not come to that input since its checkpoint.
+      for (const at of nested) if (!ended[at]) await readers[at].fill();
+      yield block.withCheckpoint([state, 0]);
+      if (draws >= until) weigh(draws);
     }
+    // A later operator has acted on the end, which must therefore stay.
+    trace(Number.MAX_SAFE_INTEGER);
   });
 }
 
@@ -113,9 +137,10 @@ defineOperator('sample', {
     return ([blocks], _run, side) => changeBlocks(blocks, (block) => fromSide(key, block, side as number));
   },
   plan(node, inputs) {
-    const { weights, stopOnEmpty } = node.args;
+    const { weights, stopOnEmpty, earlier } = node.args;
     const counts = inputs.filter((_, at) => weights[at] > 0).map((input) => input.cardinality);
+    const cardinality = cardinalityOf(counts, stopOnEmpty);
     const first: State = [0, inputs.map(() => START)];
-    return gathered(cardinalityOf(counts, stopOnEmpty), first, (run, state) => readDraws(node, inputs, run, state));
+    return gathered(earlier && cardinality !== Infinity ? null : cardinality, first, (run, state) => readDraws(node, inputs, run, state));
   },
 });

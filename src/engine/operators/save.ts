@@ -8,13 +8,13 @@ import { aCount } from '../../util/checks';
 import { Block, type Blocks, type Checkpoint, START } from '../blocks/block';
 import { BlockReader, reading } from '../blocks/block-reader';
 import { failureOf, type Gap } from '../blocks/gap';
-import { changeBlocks, withoutHoles } from '../blocks/streams';
+import { changeBlocks } from '../blocks/streams';
 import { gathered } from '../plan/compose';
 import { defineOperator } from '../plan/operator';
-import { breathe, cycleOf, type Indexed, type Run, type SplitStage, type Stage, type StageBody } from '../plan/stage';
+import { foldUnits, wholeBlocks } from '../plan/fold';
+import { cycleOf, type Run, type SplitStage, type Stage, type StageBody } from '../plan/stage';
 import { deferred } from '../references/reference-block';
 import { openStage } from '../run/open';
-import { readUnits } from '../run/read';
 
 declare module '../../graph/node' {
   interface Operators {
@@ -32,38 +32,12 @@ export type Measure = [bytes: number, type: ColumnType | null];
 export const savesByUnits = (stage: Stage): stage is SplitStage => stage.kind !== 'gathered' && !cycleOf(stage);
 
 async function* elementsOf(blocks: Blocks, run: Run): AsyncGenerator<Element[]> {
-  for await (const given of blocks) {
-    const block = withoutHoles(given, run);
-    const failure = block?.gaps?.find(Boolean)?.error;
-    if (failure) throw failure;
-    if (block) yield block.views();
-    await breathe(run);
-  }
+  for await (const block of wholeBlocks(blocks, run)) yield block.views();
 }
 
 async function savedBlock(node: NodeOf<'save'>, number: number, read: () => Blocks, run: Run): Promise<Block> {
   const count = await writePart(node.args, number, () => elementsOf(read(), run));
   return new Block([[number, count] satisfies SavedPart], { index: Float64Array.of(number), pass: Float64Array.of(0) });
-}
-
-function byUnits(node: NodeOf<'save'>, input: SplitStage): Indexed {
-  const { partUnits } = node.args;
-  const units = Math.ceil(input.units / partUnits);
-  return {
-    kind: 'indexed',
-    sparse: false,
-    units,
-    cardinality: units,
-    async *gather({ index }, run) {
-      for (const number of index)
-        yield await savedBlock(
-          node,
-          number,
-          () => readUnits(input, number * partUnits, Math.min(input.units, (number + 1) * partUnits), run),
-          run,
-        );
-    },
-  };
 }
 
 /** A save is never resumed from a state, as it finds the parts that are there. */
@@ -104,7 +78,10 @@ defineOperator('save', {
     async function* ([blocks], run, number) {
       yield await savedBlock(node, aCount(number, 'the number of a part'), () => blocks, run);
     },
-  plan: (node, [input]) => (savesByUnits(input) ? byUnits(node, input) : byElements(node, input)),
+  plan: (node, [input]) => 
+    savesByUnits(input)
+      ? foldUnits(input, node.args.partUnits, (number, read, run) => savedBlock(node, number, read, run))
+      : byElements(node, input),
 });
 
 defineOperator('measure', {

@@ -224,6 +224,8 @@ export interface Run {
   readonly roundSize?: number;
   /** That of the operator that is reading. */
   readonly meter?: Meter;
+  /** Hears how many draws a traced `sample` has made in the pass with this key. */
+  readonly onDraws?: (sample: number, key: number, draws: number) => void;
   /** Called in place of reading a source, and must throw. */
   readonly probe?: (index: Float64Array) => never;
 }

@@ -1,8 +1,9 @@
 import { NDArray } from '../../element/ndarray';
 import type { GraphNode } from '../../graph/node';
 import type { Keys } from '../../rpc/protocol';
+import { lastAtMost } from '../../sources/source';
 import type { Detail } from '../plan/stage';
-import { type Applied, type Held, type Origin, Runs } from './reference-block';
+import { type Applied, type Choice, type Held, type Origin, Runs } from './reference-block';
 
 /** Some rows of a held chunk, by pairs of a start and a length. With no `worker`, no holder is known. */
 export interface HeldPart {
@@ -83,6 +84,38 @@ function ofKernel(number: number, { node, keys, detail, inputs, group }: Applied
   };
 }
 
+/** The kernel gets each row of its input once, and the choices in its detail. */
+function ofChoices(number: number, { node, keys }: Applied, book: Cookbook): Draft {
+  const [wanted, chosen, places] = [new Runs(), [] as Choice[], new Map<Origin, Map<number, number>>()];
+  const placeOf = (runs: Runs, row: number): number => {
+    const run = lastAtMost(runs.offsets, row);
+    const [origin, start] = [runs.origins[run], runs.starts[run] + row - runs.offsets[run]];
+    const own = places.get(origin) ?? new Map<number, number>();
+    if (!own.has(start)) places.set(origin, own.set(start, wanted.add(origin, start, 1).length - 1));
+    return own.get(start) as number;
+  };
+  return {
+    number,
+    add(origin, start, length) {
+      const { inputs, choices = [] } = origin as Applied;
+      for (const { rows, note } of choices.slice(start, start + length))
+        chosen.push({ rows: rows.map((row) => placeOf(inputs[0].runs, row)), note });
+    },
+    finish: (later) => ({ kernel: book.placeOf(node), keys, detail: detailOf(chosen), inputs: [later(wanted)] }),
+  };
+}
+
+/** For each output: its note, how many rows it takes, and those. */
+export const detailOf = (choices: readonly Choice[]): number[] =>
+  choices.flatMap(({ rows, note }) => [note, rows.length].concat(rows));
+
+export function choicesIn(detail: readonly number[]): Choice[] {
+  const choices: Choice[] = [];
+  for (let at = 0; at < detail.length; at += 2 + choices[choices.length - 1].rows.length)
+    choices.push({ note: detail[at], rows: detail.slice(at + 2, at + 2 + detail[at + 1]) });
+  return choices;
+}
+
 /** Origins with one name give one part, so that a kernel runs once for all its rows. */
 function nameOfOrigin(origin: Exclude<Origin, Held>, book: Cookbook): string {
   if (origin.kind === 'numbers') return '';
@@ -117,7 +150,7 @@ function mixOf(runs: Runs, book: Cookbook, later: (runs: Runs) => number): Mix {
       origin,
       () => nameOfOrigin(origin, book),
       (number) => {
-        if (origin.kind === 'applied') return ofKernel(number, origin, book);
+        if (origin.kind === 'applied') return (origin.choices ? ofChoices : ofKernel)(number, origin, book);
         return ofRanges(number, (pairs) =>
           origin.kind === 'numbers'
             ? { numbers: asFloat64(pairs) }

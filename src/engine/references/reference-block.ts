@@ -15,7 +15,13 @@ export interface Held {
   need(rows: number): void;
 }
 
-/** What a node's kernel will make of its inputs: a row from every `group` rows of each. */
+/** The rows of the input that make one output, and a number for the kernel. Other outputs may use them too. */
+export interface Choice {
+  rows: number[];
+  note: number;
+}
+
+/** What a node's kernel will make of its inputs: a row from every `group` rows of each, or from each of the `choices` of one. */
 export interface Applied {
   readonly kind: 'applied';
   readonly bytesPerRow: number;
@@ -23,6 +29,7 @@ export interface Applied {
   readonly keys: Keys;
   readonly inputs: readonly ReferenceBlock[];
   readonly group: number;
+  readonly choices?: readonly Choice[];
   readonly detail: Detail;
   /** The kernel does more than copy, so it pays to run it on an idle worker. */
   readonly computes: boolean;
@@ -86,7 +93,12 @@ function walk(runs: Runs, visit: Visit, from?: number, to?: number): void {
   const descend: Visit = (origin, start, length) => {
     visit(origin, start, length);
     if (origin.kind !== 'applied') return;
-    for (const input of origin.inputs) walk(input.runs, visit, start * origin.group, (start + length) * origin.group);
+    // Each output counts by itself, so that what it shares is needed until the last has gone.
+    if (origin.choices) {
+      for (const { rows } of origin.choices.slice(start, start + length))
+        for (const row of rows) walk(origin.inputs[0].runs, visit, row, row + 1);
+    }
+    else for (const input of origin.inputs) walk(input.runs, visit, start * origin.group, (start + length) * origin.group);
   };
   runs.forEach(descend, from, to);
 }
@@ -197,9 +209,9 @@ export function deferred(
   node: GraphNode,
   inputs: Block[],
   { keys }: Run,
-  { group = 1, detail, computes = false }: Partial<Pick<Applied, 'group' | 'detail' | 'computes'>> = {},
+  { group = 1, choices, detail, computes = false }: Partial<Pick<Applied, 'group' | 'choices' | 'detail' | 'computes'>> = {},
 ): Block {
-  const length = inputs[0].length / group;
+  const length = choices?.length ?? inputs[0].length / group;
   const bytesPerRow = inputs.reduce((sum, { bytes }) => sum + bytes, 0) / length;
   const origin: Applied = {
     kind: 'applied',
@@ -208,6 +220,7 @@ export function deferred(
     keys,
     inputs: inputs.map(asReferences),
     group,
+    choices,
     detail,
     computes,
   };

@@ -107,6 +107,16 @@ export class Gauge {
     this.#endedAt ??= this.clock.now();
   }
 
+  /** Goes on with another pipeline of the same shape. */
+  replace(root: GraphNode, next: GraphNode): void {
+    const nodes = nodesOf(root);
+    nodesOf(next).forEach((node, at) => {
+      const sends = this.#sends.get(nodes[at]);
+      this.#adopt(node, this.#stepsByNode.get(nodes[at]) as Step);
+      if (sends && this.#sends.delete(nodes[at])) this.#sends.set(node, sends);
+    });
+  }
+
   /** Takes in the operators that a service runs. Gives their meters by place, and then the one for sending. */
   workerMeters(service: GraphNode, graph: NumberedGraph): Meter[] {
     // A registered graph is fetched anew for each pass, and its nodes are then other objects.
