@@ -27,6 +27,7 @@ import { register } from './register.mjs';
 import { resume } from './resume.mjs';
 import { scaleOut } from './scale-out.mjs';
 import { scaling } from './scaling.mjs';
+import { SHUFFLE_WORKLOADS } from './shuffling.mjs';
 import { batches, records, scalars } from './small-elements.mjs';
 import { STORE_WORKLOADS } from './stores.mjs';
 import { tensors } from './tensors.mjs';
@@ -46,6 +47,7 @@ export const WORKLOADS = [
   ...FILE_WORKLOADS,
   ...OFFLOAD_WORKLOADS,
   ...STORE_WORKLOADS,
+  ...SHUFFLE_WORKLOADS,
   references,
   ...INTEROP_WORKLOADS,
   limits,

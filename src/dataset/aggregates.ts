@@ -24,7 +24,11 @@ export async function count(root: GraphNode, drawn: DrawnSeed): Promise<number> 
   return plan(new WholeEpoch(root).input).cardinality ?? (await tallyOf(root, { kind: 'count' }, drawn)).elements;
 }
 
-export async function summarize(root: GraphNode, given: unknown, drawn: DrawnSeed): Promise<Record<string, FieldSummary>> {
+export async function summarize(
+  root: GraphNode,
+  given: unknown,
+  drawn: DrawnSeed,
+): Promise<Record<string, FieldSummary>> {
   const names = typeof given === 'string' ? [given] : given;
   const fields = names === undefined ? undefined : listOf(aName)(names, 'the fields of summarize()');
   return (await tallyOf(root, { kind: 'summarize', fields }, drawn)).summaries();

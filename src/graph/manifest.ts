@@ -49,7 +49,7 @@ export const graphIdOf = (manifest: string): string => native.fingerprint(manife
 /** A server of version 1 would ignore these, as it would a function's `needs`, and give wrong elements. */
 function hasVersion2Args(node: GraphNode): boolean {
   if (attachmentsOf(node).files?.some(({ version }) => version !== undefined)) return true;
-  if (node.op === 'shuffle') return node.args.strips !== undefined;
+  if (node.op === 'shuffle') return (node.args.strips ?? node.args.spread) !== undefined;
   if (node.op === 'flatMap' || node.op === 'interleave') return node.args.orders !== undefined;
   if (node.op === 'sample') return (node.args.earlier ?? node.args.traced) !== undefined;
   if (node.op === 'shard') return node.args.pad === true;

@@ -104,7 +104,10 @@ export function rewrite(root: GraphNode, change: (node: GraphNode, original: Gra
   const changed = new Map<GraphNode, GraphNode>();
   for (const node of nodesOf(root)) {
     const inputs = node.inputs.map((input) => changed.get(input) as GraphNode);
-    changed.set(node, change(inputs.every((input, at) => input === node.inputs[at]) ? node : { ...node, inputs }, node));
+    changed.set(
+      node,
+      change(inputs.every((input, at) => input === node.inputs[at]) ? node : { ...node, inputs }, node),
+    );
   }
   return changed.get(root) as GraphNode;
 }

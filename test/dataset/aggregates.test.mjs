@@ -26,7 +26,14 @@ t.test('summarize gives each field its counts, range and moments', async (t) => 
   });
   t.strictSame(Object.keys(await rows.summarize(['list', 'box'])), ['list', 'box.on']);
   t.match(await Dataset.range(5).batch(2).summarize(), { value: { count: 5, mean: 2 } });
-  t.strictSame((await of([1, Infinity]).summarize()).value, { count: 2, missing: 0, min: 1, max: Infinity, mean: Infinity, std: NaN });
+  t.strictSame((await of([1, Infinity]).summarize()).value, {
+    count: 2,
+    missing: 0,
+    min: 1,
+    max: Infinity,
+    mean: Infinity,
+    std: NaN,
+  });
   t.strictSame(await rows.take(0).summarize('n'), { n: { count: 0, missing: 0, ...NO_NUMBERS } });
   await t.rejects(rows.summarize(['m']), /no element with the field "m". The fields are: n, id/);
   await t.rejects(rows.repeat().summarize(), /would never end/);
@@ -65,7 +72,10 @@ t.test('workers compute the same, however many they are', async (t) => {
   const trainer = process.pid;
   const builds = {
     streamed: (keep) => table.filter(keep),
-    indexed: (keep) => Dataset.range(9000).map((id) => ({ id, x: 1 / (id + 1), word: `w${id % 7}` })).filter(keep),
+    indexed: (keep) =>
+      Dataset.range(9000)
+        .map((id) => ({ id, x: 1 / (id + 1), word: `w${id % 7}` }))
+        .filter(keep),
     shuffled: (keep) => table.shuffle(100).filter(keep),
     gathered: (keep) => table.filter(keep).skip(5).batch(7),
   };
@@ -75,35 +85,61 @@ t.test('workers compute the same, however many they are', async (t) => {
     const expected = await resultsOf(local);
     t.equal(expected[0], (await local.toArray()).length, name);
     const away = build(({ id }) => process.pid !== trainer && id % 3 > 0);
-    for (const { target: service } of clusters) t.strictSame(await resultsOf(away.distribute({ service })), expected, name);
+    for (const { target: service } of clusters)
+      t.strictSame(await resultsOf(away.distribute({ service })), expected, name);
   }
   const failing = table.map((row) => (row.id === 77 ? row.no.such : row)).filter(Boolean);
   const options = { service: clusters[0].target, onNotice() {} };
   await t.rejects(failing.distribute(options).count(), /map\(\) failed/);
-  t.equal(await failing.ignoreErrors().distribute({ ...options, jobName: 'shared' }).count(), 19_999);
+  t.equal(
+    await failing
+      .ignoreErrors()
+      .distribute({ ...options, jobName: 'shared' })
+      .count(),
+    19_999,
+  );
 });
 
 t.test('lookup gives ids', async (t) => {
-  const rows = of([{ word: 'b', tags: ['a', 'b'], n: 5n }, { word: 'z', tags: [], n: 7n }, { word: null, tags: ['q'], n: 5n }]);
+  const rows = of([
+    { word: 'b', tags: ['a', 'b'], n: 5n },
+    { word: 'z', tags: [], n: 7n },
+    { word: null, tags: ['q'], n: 5n },
+  ]);
   const words = ops.lookup(['a', 'b'], { unknown: -1 });
   const ids = rows.map({ word: words, tags: words, n: [ops.lookup([7, 5]), ops.oneHot(2)] });
-  const expected = [{ word: 1, tags: [0, 1], n: [0, 1] }, { word: -1, tags: [], n: [1, 0] }, { word: -1, tags: [-1], n: [0, 1] }];
+  const expected = [
+    { word: 1, tags: [0, 1], n: [0, 1] },
+    { word: -1, tags: [], n: [1, 0] },
+    { word: -1, tags: [-1], n: [0, 1] },
+  ];
   t.strictSame(await all(ids), expected);
   t.strictSame(await all(ids.distribute({ service: clusters[0].target })), expected);
   const [batch] = await of(['b', 'a']).batch(2).map(words).toArray();
   t.equal(`${batch.dtype} ${batch.toArray()}`, 'int32 1,0');
-  await t.rejects(of(['a', 'z']).map(ops.lookup(['a'])).toArray(), /position 1: "z" is not in the vocabulary.*"unknown"/);
+  await t.rejects(
+    of(['a', 'z'])
+      .map(ops.lookup(['a']))
+      .toArray(),
+    /position 1: "z" is not in the vocabulary.*"unknown"/,
+  );
   t.throws(() => ops.lookup([1, 1n]), /twice/);
   t.throws(() => ops.lookup(rows.vocabulary('word')), /awaited result/);
   const many = upTo(500_000).map((id) => `a word of some length ${id}`);
-  t.strictSame(await all(of([many[499_999]]).map(ops.lookup(many)).distribute({ service: clusters[0].target })), [499_999]);
+  t.strictSame(
+    await all(of([many[499_999]]).map(ops.lookup(many)).distribute({ service: clusters[0].target })),
+    [499_999],
+  );
 });
 
 t.test('stack makes a vector of a row, and a matrix of a batch', async (t) => {
   const table = Dataset.csv(write('a,b,on,label\n1,2,true,x\n3,,false,y\n'));
   const inRows = table.map((row) => ({ ...row, b: Number.isNaN(row.b) ? null : row.b }));
   const stack = ops.stack(['b', 'a', 'on']);
-  const vectors = [[2, 1, 1], [NaN, 3, 0]];
+  const vectors = [
+    [2, 1, 1],
+    [NaN, 3, 0],
+  ];
   for (const rows of [table, inRows]) {
     t.strictSame(await all(rows.map(stack)), vectors);
     t.strictSame(await all(rows.map({ xs: [stack, ops.scale(2)], label: ops.lookup(['y', 'x']) }).batch(2)), [
@@ -113,8 +149,12 @@ t.test('stack makes a vector of a row, and a matrix of a batch', async (t) => {
   const [matrix] = await table.batch(2).map(stack).toArray();
   t.strictSame([matrix.dtype, matrix.toArray()], ['float32', vectors]);
   const nested = of([{ user: { age: 2n ** 60n, height: 2 }, y: 1 }]);
-  t.strictSame(await all(nested.map({ user: ops.stack(['age', 'height'], { dtype: 'int64' }) })), [{ user: [2n ** 60n, 2n], y: 1 }]);
-  t.strictSame(await all(nested.map({ xs: ops.stack(['user.height', 'y']), ys: ops.stack(['y']) })), [{ user: { age: 2n ** 60n }, xs: [2, 1], ys: [1] }]);
+  t.strictSame(await all(nested.map({ user: ops.stack(['age', 'height'], { dtype: 'int64' }) })), [
+    { user: [2n ** 60n, 2n], y: 1 },
+  ]);
+  t.strictSame(await all(nested.map({ xs: ops.stack(['user.height', 'y']), ys: ops.stack(['y']) })), [
+    { user: { age: 2n ** 60n }, xs: [2, 1], ys: [1] },
+  ]);
   await t.rejects(table.map(ops.stack(['c'])).toArray(), /no field "c" to stack. The fields are: a, b, on, label/);
   await t.rejects(table.map(ops.stack(['a', 'label'])).toArray(), /"label" is string.*ops.lookup/);
   for (const rows of [table, inRows])

@@ -122,7 +122,10 @@ export class DatasetIterator<T> implements AsyncIterableIterator<T> {
   /** The place after the last element that `next()` returned, for `iterator({ resume })`. */
   state(): IteratorState {
     checkResumable(this.#root, this.#fetched.whyUnrepeatable);
-    this.#identity ??= identityOf(this.#root, this.#functions ?? identifyFunctions(this.#root), { end: this.#end, weights: true });
+    this.#identity ??= identityOf(this.#root, this.#functions ?? identifyFunctions(this.#root), {
+      end: this.#end,
+      weights: true,
+    });
     const position = this.#position ?? this.#firstPosition();
     const [end, { elements }] = [this.#end, this.#gauge];
     const own = this.#block?.checkpointAt(this.#at) ?? position.mark;
@@ -206,7 +209,8 @@ export class DatasetIterator<T> implements AsyncIterableIterator<T> {
     const position = (this.#position ??= this.#begin());
     if (position.done) return false;
     this.#fetching = true;
-    if (!this.#blocks && position.mixes && isReweighted(this.#root, position.mixes)) await this.#reweight(position, position.mixes);
+    if (!this.#blocks && position.mixes && isReweighted(this.#root, position.mixes))
+      await this.#reweight(position, position.mixes);
     const next = await keepingAlive(
       unlessCancelled((this.#blocks ??= this.#open(position)).next(), this.#scope.signal),
     );

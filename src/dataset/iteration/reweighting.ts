@@ -37,7 +37,12 @@ export function withMixes(root: GraphNode, mixes: Mixes, traced = false): GraphN
     const at = samples.indexOf(original as Sample);
     if (at < 0 || (!traced && mixes[at][1].length === 0)) return node;
     const [weights, earlier] = mixes[at];
-    const args = { ...samples[at].args, weights, ...(earlier.length > 0 && { earlier }), ...(traced && { traced: at }) };
+    const args = {
+      ...samples[at].args,
+      weights,
+      ...(earlier.length > 0 && { earlier }),
+      ...(traced && { traced: at }),
+    };
     return { ...node, args } as GraphNode;
   });
 }

@@ -211,5 +211,16 @@ export function loadState(state: unknown, given: GraphNode, owner = 'iterator()'
   const { epoch, seed, delivered, done, registered, consumed = end && delivered * end.elementsPerStep } = saved;
   const stored: Checkpoint = saved.plan === own.plan ? saved.mark : [null, saved.consumed ?? delivered];
   const mark = savedEnd ? savedEnd.fromSequence(stored) : stored;
-  return { epoch, seed, delivered, done, registered, consumed, orders, mixes: saved.mixes, mark: mark ?? START, shifted: !mark };
+  return {
+    epoch,
+    seed,
+    delivered,
+    done,
+    registered,
+    consumed,
+    orders,
+    mixes: saved.mixes,
+    mark: mark ?? START,
+    shifted: !mark,
+  };
 }

@@ -51,7 +51,9 @@ export type WithStacks<T, B> = {
   [K in keyof B]: B[K] extends Stacking ? B[K] : K extends keyof T ? BuiltinsFor<T[K]> : never;
 };
 
-type StackedBy<S> = S extends Stack<DType, infer Field> | readonly [Stack<DType, infer Field>, ...Builtin[]] ? Field : never;
+type StackedBy<S> = S extends Stack<DType, infer Field> | readonly [Stack<DType, infer Field>, ...Builtin[]]
+  ? Field
+  : never;
 
 export type AfterStacks<T, B> = {
   [K in keyof T as K extends keyof B ? never : string extends K ? K : Exclude<K, StackedBy<B[keyof B]>>]: T[K];

@@ -16,11 +16,17 @@ export function valuesOf(array: NDArray): ArrayLike<unknown> {
   const { dtype, data } = array;
   if (dtype === 'bool') return Array.from(data as Uint8Array, Boolean);
   if (dtype === 'float16' || dtype === 'bfloat16') return convert(array, 'float32').data;
-  return isReal(dtype) || dtype === 'string' ? data : new Array<object>(array.shape.reduce((a, b) => a * b, 1)).fill(array);
+  return isReal(dtype) || dtype === 'string'
+    ? data
+    : new Array<object>(array.shape.reduce((a, b) => a * b, 1)).fill(array);
 }
 
 /** The items of a list are values of one field. Those of a list that is the whole element, as from `zip`, are fields. */
-function walk<T extends Leaf>(nest: Nest<T>, path: string, leaf: (field: string, leaf: T | undefined, empty?: true) => void): void {
+function walk<T extends Leaf>(
+  nest: Nest<T>,
+  path: string,
+  leaf: (field: string, leaf: T | undefined, empty?: true) => void,
+): void {
   if (!isBranch(nest)) leaf(path || WHOLE, nest);
   else if (!Array.isArray(nest)) for (const key of Object.keys(nest)) walk(nest[key], childPath(path, key), leaf);
   else if (path === '') nest.forEach((item, at) => walk(item, String(at), leaf));

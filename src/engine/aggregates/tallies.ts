@@ -5,7 +5,8 @@ import type { Block } from '../blocks/block';
 import { ExactSums, momentsOf } from './exact-sums';
 import { isMissing, visitFields } from './fields';
 
-export type TallyArgs = { kind: 'count' } | { kind: 'summarize'; fields?: string[] } | { kind: 'vocabulary'; field: string };
+export type TallyArgs =
+  { kind: 'count' } | { kind: 'summarize'; fields?: string[] } | { kind: 'vocabulary'; field: string };
 
 /** Of a field's values. What is not a number has only the counts, and null for the rest. */
 export interface FieldSummary {
@@ -27,7 +28,16 @@ const MAX_WORDS = 2 ** 24;
 const MAX_FIELDS = 100_000;
 
 type Bound = number | bigint | null;
-type FieldPart = [elements: number, count: number, missing: number, numbers: number, min: Bound, max: Bound, sum: string, squares: string];
+type FieldPart = [
+  elements: number,
+  count: number,
+  missing: number,
+  numbers: number,
+  min: Bound,
+  max: Bound,
+  sum: string,
+  squares: string,
+];
 
 /** Where a number and a bigint are equal, the bigint is taken, whichever came first. */
 const beats = (value: number | bigint, bound: Bound, sign: 1 | -1): boolean =>
@@ -94,7 +104,13 @@ class FieldTally {
   }
 }
 
-export type TallyPart = [elements: number, fields: [string, FieldPart][], words: Word[], counts: number[], others: string[]];
+export type TallyPart = [
+  elements: number,
+  fields: [string, FieldPart][],
+  words: Word[],
+  counts: number[],
+  others: string[],
+];
 
 const ORDER_OF_TYPES = ['boolean', 'number', 'bigint', 'string'];
 
@@ -184,7 +200,8 @@ export class Tally {
   }
 
   #addWord(word: Word, count: number): void {
-    if (typeof word === 'object') refuse(`vocabulary() counts strings, numbers and booleans, and received ${describe(word)}`);
+    if (typeof word === 'object')
+      refuse(`vocabulary() counts strings, numbers and booleans, and received ${describe(word)}`);
     const known = this.#words.get(word);
     if (known === undefined && this.#words.size === MAX_WORDS) {
       const fix = 'Count a part of the dataset, or make fewer of them with map()';

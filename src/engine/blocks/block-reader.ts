@@ -39,7 +39,7 @@ export class BlockReader {
 
   /** The next `count` elements, or fewer at the end, in the blocks that they come in. */
   async *next(count: number): Blocks {
-    for (let left = count; left > 0 && (await this.fill()); ) {
+    for (let left = count; left > 0 && (await this.fill());) {
       const block = this.takeBuffered(Math.min(left, this.run));
       left -= block.length;
       yield block;

@@ -21,7 +21,9 @@ export function lookupPass({ table = 0, unknown }: StepOf<'lookup'>, tables: () 
       out[at] =
         ids.get(keyOf(value)) ??
         unknown ??
-        refuse(`${describe(value)} is not in the vocabulary of ops.lookup(). Give such values an id with the option "unknown"`);
+        refuse(
+          `${describe(value)} is not in the vocabulary of ops.lookup(). Give such values an id with the option "unknown"`,
+        );
     }
     return new NDArray('int32', shape, out);
   }
@@ -31,7 +33,8 @@ export function lookupPass({ table = 0, unknown }: StepOf<'lookup'>, tables: () 
   };
   return (field, work) => {
     try {
-      if (typeof field.columns?.layout === 'number') return work.replace(field, singleColumn(ofLeaf(field.columns.arrays[0])));
+      if (typeof field.columns?.layout === 'number')
+        return work.replace(field, singleColumn(ofLeaf(field.columns.arrays[0])));
     } catch {
       // Each element fails below, with its own position.
     }

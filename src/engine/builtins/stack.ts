@@ -20,10 +20,17 @@ export interface StackAt {
 type Fields<T> = Record<string, Nest<T>>;
 
 const nestAt = <T extends Leaf>(nest: Nest<T> | undefined, path: Path): Nest<T> | undefined =>
-  path.reduce((inner, key) => (isBranch(inner) && Object.hasOwn(inner, key) ? (inner as Fields<T>)[key] : undefined), nest);
+  path.reduce(
+    (inner, key) => (isBranch(inner) && Object.hasOwn(inner, key) ? (inner as Fields<T>)[key] : undefined),
+    nest,
+  );
 
 /** Puts each stack at its path. It takes its fields from the object there, or else from beside it, where they then go. */
-function restacked<T extends Leaf>(nest: Nest<T>, stacks: StackAt[], join: (leaves: Nest<T>[], step: StackAt['step']) => T): Nest<T> {
+function restacked<T extends Leaf>(
+  nest: Nest<T>,
+  stacks: StackAt[],
+  join: (leaves: Nest<T>[], step: StackAt['step']) => T,
+): Nest<T> {
   const copy = mapLeaves(nest, (leaf) => leaf);
   const made = stacks.map(({ path, step }) => {
     const home = isBranch(nestAt(nest, path)) ? path : path.slice(0, -1);
@@ -32,14 +39,17 @@ function restacked<T extends Leaf>(nest: Nest<T>, stacks: StackAt[], join: (leav
     const leaves = step.fields.map((name) => {
       const keys = [...home, ...pathOf(name, (whole) => Object.hasOwn(owner, whole))];
       const [leaf, parent] = [nestAt(nest, keys), nestAt(copy, keys.slice(0, -1))];
-      if (leaf === undefined) refuse(`There is no field "${name}" to stack. The fields are: ${Object.keys(owner).join(', ')}`);
+      if (leaf === undefined)
+        refuse(`There is no field "${name}" to stack. The fields are: ${Object.keys(owner).join(', ')}`);
       if (isBranch(parent) && !Array.isArray(parent)) Reflect.deleteProperty(parent, keys[keys.length - 1]);
       return leaf;
     });
     return join(leaves, step);
   });
   if (stacks[0].path.length === 0) return made[0];
-  stacks.forEach(({ path }, at) => setKey<Nest<T>>(nestAt(copy, path.slice(0, -1)) as Fields<T>, path[path.length - 1], made[at]));
+  stacks.forEach(({ path }, at) =>
+    setKey<Nest<T>>(nestAt(copy, path.slice(0, -1)) as Fields<T>, path[path.length - 1], made[at]),
+  );
   return copy;
 }
 
@@ -53,9 +63,13 @@ function stackArrays(arrays: NDArray[], { fields, dtype }: StackAt['step']): NDA
   const out = allocate(dtype, size * width) as Float64Array;
   for (const [place, array] of arrays.entries()) {
     if (!isReal(array.dtype))
-      refuse(`Field "${fields[place]}" is ${array.dtype}, which ops.stack() cannot take. Make ids of it with ops.lookup() in an earlier map()`);
+      refuse(
+        `Field "${fields[place]}" is ${array.dtype}, which ops.stack() cannot take. Make ids of it with ops.lookup() in an earlier map()`,
+      );
     if (!sameShape(array.shape, shape))
-      refuse(`Fields "${fields[0]}" and "${fields[place]}" have the shapes ${formatShape(shape)} and ${formatShape(array.shape)}, and ops.stack() needs one`);
+      refuse(
+        `Fields "${fields[0]}" and "${fields[place]}" have the shapes ${formatShape(shape)} and ${formatShape(array.shape)}, and ops.stack() needs one`,
+      );
     if (!isFloat(dtype) && isFloat(array.dtype) && (array.data as Float64Array).includes(NaN))
       refuse(`Field "${fields[place]}" is NaN, which ops.stack() cannot make ${dtype} of`);
     const values = convert(array, dtype).data as Float64Array;
@@ -70,7 +84,8 @@ function stackLeaves(leaves: Element[], step: StackAt['step']): NDArray {
       refuse(`Field "${step.fields[at]}" is ${describe(leaf)}, which ops.stack() cannot make ${step.dtype} of`);
     return leaf ?? NaN;
   });
-  if (!isFloat(step.dtype) || !values.every((value) => typeof value === 'number')) return stackArrays(values.map(toArray), step);
+  if (!isFloat(step.dtype) || !values.every((value) => typeof value === 'number'))
+    return stackArrays(values.map(toArray), step);
   return convert(new NDArray('float64', [values.length], Float64Array.from(values)), step.dtype);
 }
 
@@ -78,9 +93,19 @@ function stackColumns({ layout, arrays, primitive }: Columns, stacks: StackAt[])
   const [all, kept] = [[...arrays], { arrays: [], primitive: [] } as Omit<Columns, 'layout'>];
   const joined = restacked(layout, stacks, (places, step) => {
     if (!places.every((place) => typeof place === 'number')) throw new Error('A field is no array');
-    return all.push(stackArrays(places.map((place) => arrays[place]), step)) - 1;
+    return (
+      all.push(
+        stackArrays(
+          places.map((place) => arrays[place]),
+          step,
+        ),
+      ) - 1
+    );
   });
-  const keep = (place: number): number => (kept.primitive.push(primitive.at(place) ?? false), kept.arrays.push(all[place]) - 1);
+  const keep = (place: number): number => (
+    kept.primitive.push(primitive.at(place) ?? false),
+    kept.arrays.push(all[place]) - 1
+  );
   return { layout: mapLeaves(joined, keep), ...kept };
 }
 

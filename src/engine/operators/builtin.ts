@@ -26,7 +26,12 @@ export function builtinNode(input: GraphNode, tree: BuiltinTree): GraphNode {
     step.table = vocabularies.push(step.vocabulary) - 1;
     delete step.vocabulary;
   }
-  return { op: 'builtin', inputs: [input], args: { tree }, ...(vocabularies.length > 0 && { data: Constant.of(vocabularies) }) };
+  return {
+    op: 'builtin',
+    inputs: [input],
+    args: { tree },
+    ...(vocabularies.length > 0 && { data: Constant.of(vocabularies) }),
+  };
 }
 
 const grows = ({ args }: NodeOf<'builtin'>): boolean =>
@@ -60,7 +65,9 @@ export class Builtins {
     this.#stacks = targets.flatMap(({ path, steps: [step] }) => (step.name === 'stack' ? [{ path, step }] : []));
     this.#targets = targets.flatMap(({ path, steps: own }) => {
       const rest = own.filter(({ name }) => name !== 'stack');
-      return rest.length > 0 ? [{ path, passes: passesOf(rest, () => this.#ids ?? []), takesLists: rest[0].name === 'lookup' }] : [];
+      return rest.length > 0
+        ? [{ path, passes: passesOf(rest, () => this.#ids ?? []), takesLists: rest[0].name === 'lookup' }]
+        : [];
     });
     this.#paths = this.#targets.map(({ path }) => path);
     this.#stepKeys = stepKeysOf(node);
@@ -69,7 +76,8 @@ export class Builtins {
 
   /** Gives a block's results in parts of about the usual size, each a multiple of `group` elements. */
   async *results(block: Block, run: Run, group = 1): Blocks {
-    if (this.node.data) this.#ids ??= (await this.node.data.load()).map((words) => new Map(words.map((word, id) => [keyOf(word), id])));
+    if (this.node.data)
+      this.#ids ??= (await this.node.data.load()).map((words) => new Map(words.map((word, id) => [keyOf(word), id])));
     if (!this.grows) return yield this.apply(block, run);
     for (let at = 0; at < block.length;) {
       const end = Math.min(block.length, at + Math.max(1, Math.floor(this.#rows / group)) * group);

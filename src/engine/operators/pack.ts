@@ -2,7 +2,16 @@ import type { NDArray } from '../../element/ndarray';
 import type { Element } from '../../element/types';
 import { invalid, refuse } from '../../errors';
 import type { GraphNode, NodeOf } from '../../graph/node';
-import { aFiniteNumber, aName, anything, checkOptions, integerIn, isPlainObject, listOf, oneOf } from '../../util/checks';
+import {
+  aFiniteNumber,
+  aName,
+  anything,
+  checkOptions,
+  integerIn,
+  isPlainObject,
+  listOf,
+  oneOf,
+} from '../../util/checks';
 import { firstWhere } from '../../util/search';
 import { Block, type Blocks, type Checkpoint, rowsPerBlock, START } from '../blocks/block';
 import { failureOf, type Gap } from '../blocks/gap';
@@ -29,7 +38,8 @@ export interface PackOptions<Field extends string = string> {
 }
 
 /** `segmentIds` count a row's documents from 1, and are 0 for padding. `positions` count from 0 in each. */
-export type Packed<Field extends string> = Record<Field, NDArray> & Record<'segmentIds' | 'positions', NDArray<'int32'>>;
+export type Packed<Field extends string> = Record<Field, NDArray> &
+  Record<'segmentIds' | 'positions', NDArray<'int32'>>;
 
 declare module '../../graph/node' {
   interface Operators {
@@ -53,14 +63,20 @@ export function packNode(input: GraphNode, size: unknown, options: unknown): Gra
   /** `otherwise` has the values of the fields that are given none. */
   const byField = (option: string, given: Record<string, unknown>, otherwise: number[]): number[] => {
     const stray = Object.keys(given).find((name) => !fields.includes(name));
-    if (stray !== undefined) refuse(`Option "${option}" of pack() names "${stray}", but its fields are ${fields.join(', ')}`);
+    if (stray !== undefined)
+      refuse(`Option "${option}" of pack() names "${stray}", but its fields are ${fields.join(', ')}`);
     return fields.map((name, at) => {
       const value = Object.hasOwn(given, name) ? given[name] : otherwise[at];
       return aFiniteNumber(typeof value === 'bigint' ? Number(value) : value, `option "${option}" of pack()`);
     });
   };
-  const everywhere = (value: unknown): Record<string, unknown> => Object.fromEntries(fields.map((name) => [name, value]));
-  const padValues = byField('padValue', isPlainObject(padValue) ? padValue : everywhere(padValue), fields.map(() => 0));
+  const everywhere = (value: unknown): Record<string, unknown> =>
+    Object.fromEntries(fields.map((name) => [name, value]));
+  const padValues = byField(
+    'padValue',
+    isPlainObject(padValue) ? padValue : everywhere(padValue),
+    fields.map(() => 0),
+  );
   const separators =
     separator === undefined
       ? undefined
@@ -103,7 +119,10 @@ function kernel(node: Node): Kernel {
       const pass = Float64Array.from(some, ({ rows, note }) => mix(passes[rows[0]], note));
       const packed = some.map(({ rows, note }, at) => {
         try {
-          return maker.make(rows.map((row) => documents[row]), note);
+          return maker.make(
+            rows.map((row) => documents[row]),
+            note,
+          );
         } catch (error) {
           gaps[at] = failureOf(node, index[at], error);
           return undefined;
@@ -135,7 +154,10 @@ class Documents {
     const parts = this.#parts
       .slice(this.#partOf(start), this.#partOf(end - 1) + 1)
       .map(({ first, block }) => block.slice(Math.max(0, start - first), Math.min(block.length, end - first)));
-    const choices = rows.map(({ documents, skip }) => ({ rows: documents.map((document) => document - start), note: skip }));
+    const choices = rows.map(({ documents, skip }) => ({
+      rows: documents.map((document) => document - start),
+      note: skip,
+    }));
     return { members: Block.concat(parts), choices };
   }
 
@@ -183,7 +205,14 @@ async function* readRows(node: Node, input: Stage, make: Kernel, run: Run, [from
   };
 
   try {
-    for await (const { block, labels } of labelled(node, input, labeller(node), { ...run, together: undefined }, from, start)) {
+    for await (const { block, labels } of labelled(
+      node,
+      input,
+      labeller(node),
+      { ...run, together: undefined },
+      from,
+      start,
+    )) {
       const rows: Row[] = [];
       // With nothing waiting, this block's own checkpoint is the nearer one.
       if (packer.first === undefined) settle(block.checkpoint);
@@ -213,6 +242,8 @@ defineOperator('pack', {
   kernel,
   plan(node, [input], tools) {
     const cardinality = input.cardinality === 0 || input.cardinality === Infinity ? input.cardinality : null;
-    return gathered<State>(cardinality, [START, 0, 0, 0], (run, state) => readRows(node, input, tools.kernel, run, state));
+    return gathered<State>(cardinality, [START, 0, 0, 0], (run, state) =>
+      readRows(node, input, tools.kernel, run, state),
+    );
   },
 });

@@ -28,7 +28,9 @@ export type EarlierWeights = [key: number, until: number, weights: number[]];
 declare module '../../graph/node' {
   interface Operators {
     /** With `traced`, it makes one draw at a time, and tells the run of each under that number. */
-    sample: { args: { weights: number[]; seed?: number; stopOnEmpty: boolean; earlier?: EarlierWeights[]; traced?: number } };
+    sample: {
+      args: { weights: number[]; seed?: number; stopOnEmpty: boolean; earlier?: EarlierWeights[]; traced?: number };
+    };
   }
 }
 
@@ -87,7 +89,8 @@ function readDraws(node: NodeOf<'sample'>, inputs: Stage[], run: Run, [firstDraw
   const ended = checkpoints.map((from, at) => !from && (earlier !== undefined || node.args.weights[at] > 0));
   let [live, total, until] = [[] as number[], 0, 0];
   const weigh = (draws: number): void => {
-    const [, end = Infinity, weights = node.args.weights] = earlier?.find((own) => own[0] === drawKey && own[1] > draws) ?? [];
+    const [, end = Infinity, weights = node.args.weights] =
+      earlier?.find((own) => own[0] === drawKey && own[1] > draws) ?? [];
     live = weights.map((weight, at) => (ended[at] ? 0 : weight));
     [total, until] = [sumOf(live), end];
   };
@@ -102,7 +105,7 @@ function readDraws(node: NodeOf<'sample'>, inputs: Stage[], run: Run, [firstDraw
     run.holders ? deferred(node, [block], run, { detail: side }) : fromSide(key, block, side);
 
   return reading(readers, async function* () {
-    for (let draws = firstDraw; total > 0; ) {
+    for (let draws = firstDraw; total > 0;) {
       let side = choose(live, uniform(drawKey, draws) * total);
       if (!(await readers[side].fill())) {
         if (stopOnEmpty) break;
@@ -113,7 +116,7 @@ function readDraws(node: NodeOf<'sample'>, inputs: Stage[], run: Run, [firstDraw
       const state: State = [draws, readers.map((reader, at) => (ended[at] ? null : reader.checkpoint))];
       const [sides, left] = [[] as number[], readers.map((reader) => reader.run)];
       const most = traced === undefined ? Math.min(MAX_DRAWS, until - draws) : 1;
-      for (let bytes = 0; left[side]-- > 0 && bytes < BLOCK_BYTES && sides.length < most; ) {
+      for (let bytes = 0; left[side]-- > 0 && bytes < BLOCK_BYTES && sides.length < most;) {
         sides.push(side);
         bytes += readers[side].bytesPerRow;
         side = choose(live, uniform(drawKey, ++draws) * total);
@@ -141,6 +144,8 @@ defineOperator('sample', {
     const counts = inputs.filter((_, at) => weights[at] > 0).map((input) => input.cardinality);
     const cardinality = cardinalityOf(counts, stopOnEmpty);
     const first: State = [0, inputs.map(() => START)];
-    return gathered(earlier && cardinality !== Infinity ? null : cardinality, first, (run, state) => readDraws(node, inputs, run, state));
+    return gathered(earlier && cardinality !== Infinity ? null : cardinality, first, (run, state) =>
+      readDraws(node, inputs, run, state),
+    );
   },
 });

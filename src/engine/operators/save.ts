@@ -78,7 +78,7 @@ defineOperator('save', {
     async function* ([blocks], run, number) {
       yield await savedBlock(node, aCount(number, 'the number of a part'), () => blocks, run);
     },
-  plan: (node, [input]) => 
+  plan: (node, [input]) =>
     savesByUnits(input)
       ? foldUnits(input, node.args.partUnits, (number, read, run) => savedBlock(node, number, read, run))
       : byElements(node, input),

@@ -31,7 +31,8 @@ type Node = NodeOf<'shard'>;
 
 function givesBatches(node: GraphNode): boolean {
   const { elements } = traitsOf(node);
-  if (elements === 'groups' || elements === 'hides' || elements === 'expands') return !['unbatch', 'pack'].includes(node.op);
+  if (elements === 'groups' || elements === 'hides' || elements === 'expands')
+    return !['unbatch', 'pack'].includes(node.op);
   return elements !== 'reads' && node.inputs.every(givesBatches);
 }
 

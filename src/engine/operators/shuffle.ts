@@ -2,14 +2,14 @@ import { FeedError } from '../../errors';
 import type { GraphNode, NodeOf } from '../../graph/node';
 import { aBoolean, anInteger, aSize, checkOptions } from '../../util/checks';
 import { START } from '../blocks/block';
-import { gathered, reindex } from '../plan/compose';
+import { gathered } from '../plan/compose';
 import { defineOperator } from '../plan/operator';
 import { plan } from '../plan/plan';
-import type { Indexed, Stage, StageBody } from '../plan/stage';
+import type { Stage, StageBody } from '../plan/stage';
 import { mix, OperatorKey } from '../random/keys';
-import { type Permutation, windowedPermutation } from '../random/permutation';
 import { openStage } from '../run/open';
 import { type Layout, layoutOf } from '../shuffling/layout';
+import { shufflePositions, type Spread, spreadOf } from '../shuffling/positions';
 import { fitsBuffer, shuffleSplits } from '../shuffling/splits';
 import { shuffleStrips } from '../shuffling/strips';
 import { type KeyOf, shuffleStream, type WindowState } from '../shuffling/windows';
@@ -17,7 +17,7 @@ import { type KeyOf, shuffleStream, type WindowState } from '../shuffling/window
 export interface ShuffleOptions {
   /** Default: the pipeline's seed, or else one that is drawn. */
   seed?: number;
-  /** How many elements are mixed at a time. Of streamed files it is the least. Default: a full shuffle. */
+  /** How many elements are mixed at a time. From files, they come from many places. Default: a full shuffle. */
   bufferSize?: number;
   /** False gives the same order in every epoch and repetition. Default: true. */
   reshuffleEachIteration?: boolean;
@@ -25,7 +25,9 @@ export interface ShuffleOptions {
 
 declare module '../../graph/node' {
   interface Operators {
-    shuffle: { args: { seed?: number; bufferSize?: number; reshuffleEachIteration: boolean; strips?: Layout } };
+    shuffle: {
+      args: { seed?: number; bufferSize?: number; reshuffleEachIteration: boolean; strips?: Layout; spread?: Spread };
+    };
   }
 }
 
@@ -39,19 +41,13 @@ export function shuffleNode(input: GraphNode, options?: unknown, ...more: unknow
     'shuffle()',
     checks,
   );
-  const strips = layoutOf(plan(input), rest.bufferSize ?? Infinity);
-  return { op: 'shuffle', inputs: [input], args: { ...rest, reshuffleEachIteration, ...(strips && { strips }) } };
-}
-
-function shufflePositions(input: Indexed, width: number, keyOf: KeyOf): Indexed {
-  return reindex(input, input.units, ({ index, pass }, run) => {
-    let order: Permutation;
-    const shuffled = index.map((position, at) => {
-      if (at === 0 || pass[at] !== pass[at - 1]) order = windowedPermutation(input.units, width, keyOf(run, pass[at]));
-      return order(position);
-    });
-    return { index: shuffled, pass };
-  });
+  const [stage, { bufferSize = Infinity }] = [plan(input), rest];
+  const [strips, spread] = [layoutOf(stage, bufferSize), spreadOf(stage, bufferSize)];
+  return {
+    op: 'shuffle',
+    inputs: [input],
+    args: { ...rest, reshuffleEachIteration, ...(strips && { strips }), ...(spread && { spread }) },
+  };
 }
 
 function keysOf(node: NodeOf<'shuffle'>): KeyOf {
@@ -77,7 +73,7 @@ function planShuffle(node: NodeOf<'shuffle'>, [input]: Stage[]): StageBody {
     );
   }
   const keyOf = keysOf(node);
-  if (input.kind === 'indexed') return shufflePositions(input, width, keyOf);
+  if (input.kind === 'indexed') return shufflePositions(input, width, keyOf, node.args.spread);
   const { strips } = node.args;
   if (strips) return shuffleStrips(node, input, strips, (run) => keyOf(run, run.keys.pass));
   if (input.kind === 'streamed' && !endless && width < Infinity && !fitsBuffer(input, width))

@@ -7,7 +7,13 @@ import { stampAnewFor } from '../../sources/frozen';
 import { imageFolderSource } from '../../sources/image-folder';
 import { rangeSource } from '../../sources/range';
 import { checkIndex, mayOutliveIndex } from '../../sources/records/check-index';
-import { indexedRecords, recordDecoder, type StreamedArgs, streamedRecords, undecodedRecords } from '../../sources/records/source';
+import {
+  indexedRecords,
+  recordDecoder,
+  type StreamedArgs,
+  streamedRecords,
+  undecodedRecords,
+} from '../../sources/records/source';
 import { recordStrips, surveyRecords } from '../../sources/records/strips';
 import { savedSource } from '../../sources/saved/source';
 import { slicesSource } from '../../sources/slices';

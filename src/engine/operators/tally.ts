@@ -33,9 +33,9 @@ async function tallied({ args }: NodeOf<'tally'>, blocks: Blocks, run: Run): Pro
 function referencesIn(node: NodeOf<'tally'>, input: Stage, run: Run): Blocks {
   const reader = new BlockReader(openStage(input, run));
   return reading([reader], async function* () {
-    for (let done = 0; await reader.fill(); ) {
+    for (let done = 0; await reader.fill();) {
       const [parts, most] = [[] as Block[], Math.min(PART.rows, 1 + Math.floor(done / 16))];
-      for (let [rows, bytes] = [0, 0]; rows < most && bytes < PART.bytes && (await reader.fill()); ) {
+      for (let [rows, bytes] = [0, 0]; rows < most && bytes < PART.bytes && (await reader.fill());) {
         const part = reader.takeBuffered(Math.min(most - rows, reader.run));
         parts.push(part);
         [rows, bytes] = [rows + part.length, bytes + part.bytes];
@@ -60,7 +60,9 @@ defineOperator('tally', {
     },
   plan(node, [input]) {
     if (input.kind !== 'gathered')
-      return foldUnits(input, Math.max(1, Math.ceil(input.units / MOST_PARTS)), (_, read, run) => tallied(node, read(), run));
+      return foldUnits(input, Math.max(1, Math.ceil(input.units / MOST_PARTS)), (_, read, run) =>
+        tallied(node, read(), run),
+      );
     return gathered(null, START, async function* (run) {
       if (run.holders) yield* referencesIn(node, input, run);
       else yield await tallied(node, openStage(input, run), run);

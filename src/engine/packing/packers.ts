@@ -33,7 +33,7 @@ export class Concatenating implements Packer {
   }
 
   add(document: number, tokens: number, rows: Row[]): void {
-    for (let used = this.#documents.length === 0 ? this.skip : 0; used < tokens; ) {
+    for (let used = this.#documents.length === 0 ? this.skip : 0; used < tokens;) {
       if (this.#documents.push(document) === 1) this.skip = used;
       const count = Math.min(tokens - used, this.length - this.#filled);
       used += count;
@@ -77,7 +77,8 @@ export class BestFitting implements Packer {
     const open: { row: Row; room: number }[] = [];
     for (const { document, tokens } of this.#waiting.sort((a, b) => (b.tokens % length) - (a.tokens % length))) {
       const [skip, rest] = [inOwnRows(tokens, length), tokens % length];
-      if (skip > 0) runs.push(Array.from({ length: skip / length }, (_, at) => ({ documents: [document], skip: at * length })));
+      if (skip > 0)
+        runs.push(Array.from({ length: skip / length }, (_, at) => ({ documents: [document], skip: at * length })));
       if (rest === 0) continue;
       let best: (typeof open)[number] | undefined;
       for (const bin of open) if (bin.room >= rest && bin.room < (best?.room ?? Infinity)) best = bin;

@@ -26,8 +26,11 @@ const isNumeric = (value: Element): boolean => ['number', 'bigint', 'boolean'].i
 function sequenceOf(document: Element, field: string, { fields }: PackArgs): Sequence {
   const isRecord = isBranch(document) && !Array.isArray(document);
   if (isRecord && !Object.hasOwn(document, field))
-    refuse(`The element has no field "${field}". Name some of ${Object.keys(document).join(', ')} in the option "fields"`);
-  if (!isRecord && fields.length > 1) refuse(`Expected an object with the fields to pack, received ${describe(document)}`);
+    refuse(
+      `The element has no field "${field}". Name some of ${Object.keys(document).join(', ')} in the option "fields"`,
+    );
+  if (!isRecord && fields.length > 1)
+    refuse(`Expected an object with the fields to pack, received ${describe(document)}`);
   return (isRecord ? document[field] : document) as Sequence;
 }
 
@@ -36,10 +39,16 @@ export function tokensOf(document: Element, args: PackArgs): number {
   const lengths = args.fields.map((field) => {
     const sequence = sequenceOf(document, field, args);
     const isArray = sequence instanceof NDArray;
-    if (isArray ? sequence.shape.length === 1 && isReal(sequence.dtype) : Array.isArray(sequence) && sequence.every(isNumeric))
+    if (
+      isArray
+        ? sequence.shape.length === 1 && isReal(sequence.dtype)
+        : Array.isArray(sequence) && sequence.every(isNumeric)
+    )
       return lengthOf(sequence);
     const found = isArray ? `${sequence.dtype} of shape ${formatShape(sequence.shape)}` : describe(sequence);
-    return refuse(`Expected a list of numbers for field "${field}", received ${found}. Tokenize it with map() before pack()`);
+    return refuse(
+      `Expected a list of numbers for field "${field}", received ${found}. Tokenize it with map() before pack()`,
+    );
   });
   const other = lengths.findIndex((length) => length !== lengths[0]);
   if (other >= 0)
@@ -54,8 +63,11 @@ export function tokensOf(document: Element, args: PackArgs): number {
 function dtypeOf(sequences: Sequence[], field: string): DType {
   const dtypes = new Set(sequences.flatMap((sequence) => (Array.isArray(sequence) ? [] : [sequence.dtype])));
   if (dtypes.size > 1)
-    refuse(`Field "${field}" is ${[...dtypes].join(' in one document and ')} in another. Give it one dtype with ops.cast()`);
-  const all = (test: (value: Element) => boolean): boolean => sequences.every((list) => (list as Element[]).every(test));
+    refuse(
+      `Field "${field}" is ${[...dtypes].join(' in one document and ')} in another. Give it one dtype with ops.cast()`,
+    );
+  const all = (test: (value: Element) => boolean): boolean =>
+    sequences.every((list) => (list as Element[]).every(test));
   if (dtypes.size > 0) return [...dtypes][0];
   if (all((value) => value === ((value as number) | 0) || typeof value !== 'number')) {
     if (all((value) => typeof value === 'boolean')) return 'bool';
@@ -101,7 +113,8 @@ export class RowMaker {
       for (const [at, { start, into, count, ends }] of pieces.entries()) {
         const sequence = sequences[at];
         if (!Array.isArray(sequence)) copyValues(sequence, start, count, out, into);
-        else copyValues(asArray(sequence.slice(start, start + count), out.dtype, `Field "${field}"`), 0, count, out, into);
+        else
+          copyValues(asArray(sequence.slice(start, start + count), out.dtype, `Field "${field}"`), 0, count, out, into);
         if (ends) copyValues(separator, 0, 1, out, into + count);
       }
       copyValues(padding, 0, length - filled, out, filled);

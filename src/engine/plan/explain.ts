@@ -4,13 +4,17 @@ import { plan } from './plan';
 import { Widening } from './widening';
 
 const READER = 'reader';
+/** What the planner has added to a user's arguments. */
+const DECIDED = ['strips', 'spread'];
 
 function argumentsOf(node: GraphNode): string {
   const shown = (value: unknown): string => {
     const text = JSON.stringify(value);
     return text.length > 60 ? `${text.slice(0, 60)}…` : text;
   };
-  const given = Object.entries(node.args as object).filter(([, value]) => value !== undefined && value !== false);
+  const given = Object.entries(node.args as object).filter(
+    ([name, value]) => value !== undefined && value !== false && !DECIDED.includes(name),
+  );
   return given.map(([name, value]) => `${name}: ${shown(value)}`).join(', ');
 }
 

@@ -41,7 +41,10 @@ function movedPast(stage: Stage, input: Stage, replan: (input: Stage) => StageBo
   const late = input.late();
   // Merging counts elements, and so does cutting a stream into the splits of a new cycle.
   const recuts = cycleOf(stage) !== cycleOf(input) && !operatorOf(stage.node).movesHoles?.(stage.node);
-  const stays = countThrough(late.steps, ({ holes }) => holes && (stage.kind === 'gathered' || (holes === 'silent' && recuts)));
+  const stays = countThrough(
+    late.steps,
+    ({ holes }) => holes && (stage.kind === 'gathered' || (holes === 'silent' && recuts)),
+  );
   const before = stageAfter(late, stays);
   const base = whole(stage.node, replan(before), stage.kind === 'gathered' ? 0 : before.ahead);
   return { base, steps: late.steps.slice(stays), raw: late.raw && stays === 0 };

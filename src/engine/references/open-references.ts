@@ -1,7 +1,17 @@
 import { attachmentsOf } from '../../graph/node';
 import type { Blocks, Checkpoint } from '../blocks/block';
 import { changeBlocks, skipRows } from '../blocks/streams';
-import { breathe, cycleOf, type Holders, type Indexed, isDense, isShuffledFiles, type Run, type SplitStage, type Step } from '../plan/stage';
+import {
+  breathe,
+  cycleOf,
+  type Holders,
+  type Indexed,
+  isDense,
+  isShuffledFiles,
+  type Run,
+  type SplitStage,
+  type Step,
+} from '../plan/stage';
 import { countThrough, through } from '../plan/steps';
 import { childrenOf } from '../run/expansions';
 import { FIRST_SPLIT, MergedSplits, type SplitsState, splitsStateAt } from '../run/merged-splits';

@@ -97,8 +97,8 @@ function walk(runs: Runs, visit: Visit, from?: number, to?: number): void {
     if (origin.choices) {
       for (const { rows } of origin.choices.slice(start, start + length))
         for (const row of rows) walk(origin.inputs[0].runs, visit, row, row + 1);
-    }
-    else for (const input of origin.inputs) walk(input.runs, visit, start * origin.group, (start + length) * origin.group);
+    } else
+      for (const input of origin.inputs) walk(input.runs, visit, start * origin.group, (start + length) * origin.group);
   };
   runs.forEach(descend, from, to);
 }
@@ -209,7 +209,12 @@ export function deferred(
   node: GraphNode,
   inputs: Block[],
   { keys }: Run,
-  { group = 1, choices, detail, computes = false }: Partial<Pick<Applied, 'group' | 'choices' | 'detail' | 'computes'>> = {},
+  {
+    group = 1,
+    choices,
+    detail,
+    computes = false,
+  }: Partial<Pick<Applied, 'group' | 'choices' | 'detail' | 'computes'>> = {},
 ): Block {
   const length = choices?.length ?? inputs[0].length / group;
   const bytesPerRow = inputs.reduce((sum, { bytes }) => sum + bytes, 0) / length;

@@ -64,7 +64,11 @@ async function takeParts(reader: BlockReader, rows: number, parts: Block[]): Pro
 function sharedWindows(streams: Blocks[], sizes: number[], rows: number, key: number, run: Run): Blocks {
   const readers = streams.map((stream) => new BlockReader(stream));
   return reading(readers, async function* () {
-    let open = readers.map((reader, at) => ({ reader, size: Math.max(1, sizes[at]), owed: (at + 0.5) / readers.length }));
+    let open = readers.map((reader, at) => ({
+      reader,
+      size: Math.max(1, sizes[at]),
+      owed: (at + 0.5) / readers.length,
+    }));
     for (let number = 0; ; number++) {
       const filled = await Promise.all(open.map(({ reader }) => reader.fill()));
       open = open.filter((_, at) => filled[at]);

@@ -8,12 +8,20 @@ const SIZE = 1500;
 const corpus = (number) => Dataset.range(SIZE * number, SIZE * (number + 1)).shuffle({ seed: number });
 const mixOf = (weights) => Dataset.sample(upTo(3).map(corpus), { weights, seed: 1 });
 const corpusOf = (id) => Math.floor(id / SIZE);
-const idsIn = (elements) => elements.flatMap((element) => element.tokens ?? element).flat(2).filter((id) => id >= 0);
+const idsIn = (elements) =>
+  elements
+    .flatMap((element) => element.tokens ?? element)
+    .flat(2)
+    .filter((id) => id >= 0);
 const tokens = (input) => input.map((id) => Int32Array.of(id, -1, -1).slice(0, 1 + (id % 3)));
 
 const ENDS = {
   'nothing else': (input) => input,
-  'filter and batch': (input) => input.filter((id) => id >= 0).prefetch(500).batch(7),
+  'filter and batch': (input) =>
+    input
+      .filter((id) => id >= 0)
+      .prefetch(500)
+      .batch(7),
   shuffle: (input) => input.shuffle({ seed: 2, bufferSize: 100 }).batch(5),
   pack: (input) => tokens(input).pack(16, { padValue: -1 }),
   bestFit: (input) => tokens(input).pack(4, { mode: 'bestFit', padValue: -1 }).batch(3),
@@ -27,7 +35,13 @@ t.test('nothing is lost or repeated, through several changes', async (t) => {
     const orders = [];
     for (const place of Object.values(places)) {
       let [ids, resume] = [[], undefined];
-      for (const [weights, count] of [[[1, 0, 0], 23], [[0, 1, 0], 1], [[0, 1, 0], 41], [[5, 1, 2], 17], [[1, 1, 1], Infinity]]) {
+      for (const [weights, count] of [
+        [[1, 0, 0], 23],
+        [[0, 1, 0], 1],
+        [[0, 1, 0], 41],
+        [[5, 1, 2], 17],
+        [[1, 1, 1], Infinity],
+      ]) {
         const iterator = place(end(mixOf(weights))).iterator({ resume });
         ids = ids.concat(idsIn(await pull(iterator, count)));
         await iterator.return();

@@ -224,6 +224,11 @@ def write(folder):
     coded = pa.DictionaryArray.from_arrays(pa.array(np.arange(2_000_000) % len(words), pa.int64()), words)
     feather.write_feather(pa.table({'word': coded, 'n': np.arange(len(coded)) % 2 == 0}), f'{folder}/words.arrow', 'uncompressed')
     pq.write_table(pa.table({'n': np.arange(1000.0), 'image': [bytes([n % 256]) * 1000 for n in range(1000)]}), f'{folder}/images.parquet', use_dictionary=False)
+    ids = np.arange(30_000)
+    rows = pa.table({'id': ids * 1.0, 'label': ids // 600 * 1.0, 'text': [None if id % 7 == 0 else f'w{id % 900}' for id in ids]})
+    pq.write_table(rows, f'{folder}/sorted.parquet', row_group_size=300)
+    for version in ['1.0', '2.0']:
+        pq.write_table(rows, f'{folder}/sorted-{version}.parquet', row_group_size=20_000, data_page_size=3000, write_batch_size=100, data_page_version=version)
     odd = pa.table({'n': [1.0], 'span': pa.array([(1, 2, 3)], pa.month_day_nano_interval()), 'either': pa.UnionArray.from_sparse(pa.array([0], pa.int8()), [pa.array([1])])})
     write_arrow(f'{folder}/odd.arrow', odd.append_column('last', pa.array(['z'])))
     rng = np.random.default_rng(1)

@@ -133,6 +133,24 @@ t.test('the few rows that pass hold no memory of those that do not', needsPyarro
   );
 });
 
+t.test('a shuffle mixes row groups, and can begin anywhere in one', needsPyarrow, async (t) => {
+  const batches = await Dataset.parquet(made('sorted.parquet'), { columns: ['label'] })
+    .shuffle(1000)
+    .batch(100)
+    .toArray();
+  t.ok(batches.every(({ label }) => new Set(label.data).size > 30));
+  for (const version of ['1.0', '2.0']) {
+    const rows = Dataset.parquet(made(`sorted-${version}.parquet`)).map(
+      (row, { index }) => `${index} ${Object.values(row)}`,
+    );
+    // Only a file of hundreds of megabytes would be cut so by itself.
+    const strips = { cut: { perGroup: 7 }, groups: 2, splits: 3, turn: 2, windowRows: 500 };
+    const args = { seed: 1, bufferSize: 1, reshuffleEachIteration: true, strips };
+    const shuffled = await Dataset.fromGraph({ op: 'shuffle', inputs: [graphOf(rows)], args }).toArray();
+    t.equal(shuffled.sort().join(), (await rows.toArray()).sort().join(), version);
+  }
+});
+
 t.test('where skips the row groups that cannot pass', needsPyarrow, async (t) => {
   for (const [where, groups, ids] of [
     [[['id', '>=', 950]], 1, range(1000, 950)],

@@ -125,7 +125,10 @@ function shapesOf(schema: string): Shape[] {
 export const parquet: TableFormat = {
   ending: /\.(parquet|parq|pq)$/i,
   // The header of a list's page does not say how many rows it has.
-  skips: (schema) => shapesOf(schema).flatMap(leavesOf).every(({ repetition }) => repetition === 0),
+  skips: (schema) =>
+    shapesOf(schema)
+      .flatMap(leavesOf)
+      .every(({ repetition }) => repetition === 0),
   look,
   *read(file, { schema, columns, ranges, windows, skip, rows, rowsPerBlock }) {
     const [shapes, packed] = [shapesOf(schema), new Scratch()];

@@ -100,7 +100,10 @@ export class LeafReader {
       return true;
     });
     if (!page) throw new Error('it has fewer rows than its row group');
-    [page.at, page.valueAt] = [left, page.definition ? countAtLeast(page.definition, 0, left, this.leaf.present) : left];
+    [page.at, page.valueAt] = [
+      left,
+      page.definition ? countAtLeast(page.definition, 0, left, this.leaf.present) : left,
+    ];
   }
 
   close(): void {
