@@ -80,6 +80,8 @@ export interface Survey {
   rows: number;
   /** The least that is worth taking of an open strip at one go. */
   shareBytes: number;
+  /** Up to this size, files of a few long strips are best shuffled whole. */
+  wholeBytes?: number;
   /** What an open strip takes of memory beside that. */
   openBytes: number;
   /** Whether a strip may begin almost anywhere. */

@@ -41,6 +41,10 @@ const clamp = (value: number, least: number, most: number): number => Math.max(l
 /** From how many places a buffer draws, if memory allows. */
 const placesFor = (bufferSize: number): number => clamp(Math.round(bufferSize / 8), LEAST_PLACES, USUAL_PLACES);
 
+/** How many strips of this cost fit. Past half the usual places, more of those that are held whole gain little. */
+const roomFor = (cost: number, isShort: boolean): number =>
+  Math.min(ROOM_BYTES / cost, isShort ? Math.max(USUAL_PLACES / 2, ROOM_BYTES / 4 / cost) : Infinity);
+
 function dealt(strips: number, places: number, splitsFor: (groups: number) => number): Omit<Layout, 'windowRows'> {
   const groups = Math.ceil(strips / Math.max(1, Math.floor(places)));
   const perGroup = Math.ceil(strips / groups);
@@ -50,7 +54,7 @@ function dealt(strips: number, places: number, splitsFor: (groups: number) => nu
 }
 
 function layoutOfFiles(survey: Survey, bufferSize: number): Layout | undefined {
-  const { cut, strips, bytes, rows, shareBytes, openBytes, seeks, guessed } = survey;
+  const { cut, strips, bytes, rows, shareBytes, openBytes, wholeBytes = 0, seeks, guessed } = survey;
   const [rowBytes, stripBytes, wanted] = [bytes / rows, bytes / strips, placesFor(bufferSize)];
   if (!guessed && bytes <= SMALL_BYTES && 2 * bufferSize >= rows) return undefined;
   // Windows over streams that cannot seek would be no full shuffle, and no one would hear of it.
@@ -61,13 +65,12 @@ function layoutOfFiles(survey: Survey, bufferSize: number): Layout | undefined {
   const isShort = !guessed && stripBytes <= shareBytes + openBytes;
   const cost = isShort ? stripBytes : shareBytes + openBytes;
   const afforded = Math.min(isShort ? Infinity : MOST_OPEN, bufferBytes / cost);
-  const places = Math.max(afforded, Math.min(wanted, Math.max(LEAST_PLACES, ROOM_BYTES / cost)));
+  const places = Math.max(afforded, Math.min(wanted, Math.max(LEAST_PLACES, roomFor(cost, isShort))));
   const layout = dealt(strips, places, (groups) => bytes / groups / SPLIT_BYTES);
   const open = strips / layout.groups;
-  const usualBytes = Math.min(ROOM_BYTES, wanted * shareBytes);
-  const leftBytes = bytes <= usualBytes ? usualBytes : Math.min(usualBytes, ROOM_BYTES - open * openBytes);
+  const leftBytes = bytes <= wholeBytes ? bytes : Math.min(wanted * shareBytes, ROOM_BYTES - open * openBytes);
   const windowBytes = Math.max(bufferBytes, isShort ? open * stripBytes : Math.max(open * shareBytes, leftBytes));
-  const whole = (!guessed && windowBytes >= open * stripBytes) || undefined;
+  const whole = isShort || (!guessed && windowBytes * layout.groups >= bytes) || undefined;
   return { cut, ...layout, windowRows: Math.ceil(windowBytes / rowBytes), whole };
 }
 

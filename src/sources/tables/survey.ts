@@ -4,10 +4,10 @@ import type { Survey } from '../source';
 import { tableFormatOf } from './formats';
 import { splitAt } from './source';
 
-/** Of a column: a page and a dictionary, as writers size them. */
-const OPEN_COLUMN_BYTES = 1.5 * 2 ** 20;
+/** Of a column: a page or a dictionary, as writers size them. */
+const OPEN_COLUMN_BYTES = 1 << 20;
 const USUAL_PACKING_RATIO = 2;
-const SHARE_BYTES = 1 << 20;
+const SHARE_BYTES = 256 << 10;
 /** Each strip of a row group passes over the pages before it. */
 const MOST_PER_GROUP = 32;
 /** So many row groups mix well as they are. */
@@ -36,6 +36,7 @@ export function surveyTable({ args, data }: NodeOf<'table'>, places: number, roo
   return {
     ...{ cut: { perGroup }, strips: args.splits * perGroup, bytes, rows: args.count, openBytes },
     shareBytes: SHARE_BYTES,
+    wholeBytes: roomBytes,
     seeks: skips || args.splits >= ENOUGH_GROUPS,
   };
 }

@@ -94,7 +94,7 @@ export class LeafReader {
     if (rows === 0) return;
     let left = rows;
     const page = this.#pageWithEntries(({ data_page_header: first, data_page_header_v2: second }) => {
-      const count = (first ?? second)?.num_values ?? Infinity;
+      const count = (first ?? second)?.num_values ?? 0;
       if (!(count >= 0 && count <= left)) return false;
       left -= count;
       return true;
@@ -152,18 +152,21 @@ export class LeafReader {
       const next = this.pages.next(allocatePage, passesOver);
       if (!next) return undefined;
       const [header, content] = next;
-      if (header.type === 'DICTIONARY_PAGE')
-        this.#readDictionary(content, header.dictionary_page_header?.num_values ?? 0);
+      if (header.type === 'DICTIONARY_PAGE') this.#dictionary = this.#readDictionary(next);
       else if (header.type !== 'INDEX_PAGE') this.#page = this.#readPage(header, content);
     }
     return this.#page;
   }
 
-  #readDictionary(content: Buffer, count: number): void {
+  #readDictionary(page: ReturnType<PageReader['next']>): Values {
+    if (page?.[0].type !== 'DICTIONARY_PAGE') throw new Error('it lacks its dictionary');
+    const [{ dictionary_page_header: header }, content] = page;
+    const count = header?.num_values ?? 0;
     if (!(count >= 0 && count <= 8 * content.length)) throw new Error('a dictionary has fewer values than it says');
     const values = this.leaf.type.kind === 'null' ? [] : decodeValues(content, count, 'PLAIN', this.leaf);
-    this.#dictionary = allocateValues(this.#dtype, values.length);
-    copyInto(this.#dictionary, 0, values, 0, values.length);
+    const dictionary = allocateValues(this.#dtype, values.length);
+    copyInto(dictionary, 0, values, 0, values.length);
+    return dictionary;
   }
 
   #readPage({ data_page_header: first, data_page_header_v2: second }: PageHeader, content: Buffer): Page {
@@ -187,8 +190,12 @@ export class LeafReader {
 
     const page = { count, definition, repetition, at: 0, valueAt: 0 };
     if (defined === 0 || leaf.type.kind === 'null') return { ...page, values: [] };
-    if (!encoding.endsWith('_DICTIONARY')) return { ...page, values: decodeValues(rest, defined, encoding, leaf) };
-    if (!this.#dictionary) throw new Error('it lacks its dictionary');
+    if (!encoding.endsWith('_DICTIONARY')) {
+      // A writer whose dictionary has grown too large does not go back to it.
+      this.#dictionary = undefined;
+      return { ...page, values: decodeValues(rest, defined, encoding, leaf) };
+    }
+    this.#dictionary ??= this.#readDictionary(this.pages.first());
     const indices = new Uint32Array(this.#scratch.indices.take(4 * defined).buffer, 0, defined);
     native.decodeHybrid(rest.subarray(1), rest[0], indices);
     return { ...page, values: this.#dictionary, indices };

@@ -37,6 +37,7 @@ export class Scratch {
 /** Reads the pages of one column chunk in turn, so that a row group of any size takes the memory of a page. */
 export class PageReader {
   readonly #ahead: ReadAhead;
+  readonly #start: number;
   readonly #end: number;
   readonly #codec: number;
   #offset: number;
@@ -48,7 +49,7 @@ export class PageReader {
     windowBytes: number,
     private readonly packed: Scratch,
   ) {
-    [this.#offset, this.#end, this.#codec] = [start, end, codec];
+    [this.#start, this.#offset, this.#end, this.#codec] = [start, start, end, codec];
     this.#ahead = new ReadAhead(file, start, end, { least: windowBytes, most: windowBytes });
   }
 
@@ -67,6 +68,18 @@ export class PageReader {
       this.#offset += storedBytes;
     }
     return undefined;
+  }
+
+  /** The chunk's first page once more, in memory of its own. */
+  first(): ReturnType<PageReader['next']> {
+    const offset = this.#offset;
+    this.#offset = this.#start;
+    const page = this.next(
+      (bytes) => Buffer.allocUnsafeSlow(bytes),
+      () => false,
+    );
+    this.#offset = offset;
+    return page;
   }
 
   close(): void {
