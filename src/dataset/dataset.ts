@@ -223,9 +223,9 @@ export class Dataset<T = Element> implements AsyncIterable<T> {
 
   /** Changes each element with a function, or with built-ins: one, a list, or an object of those by field. */
   map<R>(fn: ElementFunction<T, R>): Dataset<ElementOf<R>>;
-  map<const B extends BuiltinsFor<T>>(builtins: B): Dataset<AfterBuiltins<T, B>>;
   map<const B extends Stacking>(builtins: B): Dataset<AfterBuiltins<T, B>>;
   map<const B extends WithStacks<T, B>>(builtins: B): Dataset<AfterStacks<T, B>>;
+  map<const B extends BuiltinsFor<T>>(builtins: B): Dataset<AfterBuiltins<T, B>>;
   map(how: unknown, second?: unknown): Dataset<unknown> {
     noSecondArgument(second, 'map()', 'Put built-ins in a list. For parallel calls, use distribute()');
     const isFunction = typeof how === 'function' || isModuleExport(how);

@@ -69,3 +69,27 @@ ops.parseExample({ x: 'float64' });
 ops.decodeImage({ channels: 5 });
 // @ts-expect-error The size is a pair.
 ops.resize(224);
+
+const table = Dataset.csv<{ a: number; b: number; word: string; tags: string[] }>('table.csv');
+const ids = ops.lookup(await table.vocabulary<string>('word'), { unknown: -1 });
+elementsOf(table.map(ops.stack(['a', 'b']))).are<NDArray<'float32'>>();
+elementsOf(table.map({ word: ids, tags: ids }).map(({ word, tags }) => ({ word, tags }))).are<
+  Record<'word' | 'tags', NDArray<'int32'>>
+>();
+elementsOf(table.map({ xs: ops.stack(['a', 'b'], { dtype: 'float64' }), word: ids })).are<{
+  tags: string[];
+  word: NDArray<'int32'>;
+  xs: NDArray<'float64'>;
+}>();
+elementsOf(
+  Dataset.parquet('rows')
+    .map({ xs: [ops.stack(['a']), ops.cast('int8')] })
+    .map(({ xs }) => xs),
+).are<NDArray<'int8'>>();
+elementsOf(table.pack(8, { fields: ['a'], padValue: { a: -1 } }).map(({ segmentIds }) => segmentIds)).are<
+  NDArray<'int32'>
+>();
+// @ts-expect-error Only a stack makes a new field.
+table.map({ xs: ops.scale(2) });
+// @ts-expect-error It is not among the fields.
+table.pack(8, { padValue: { labels: -100 } });

@@ -49,7 +49,7 @@ export type Stacking = Stack | readonly [Stack, ...Builtin[]];
 /** Built-ins by field, of which a stack may make a new one. */
 export type WithStacks<T, B> = {
   [K in keyof B]: B[K] extends Stacking ? B[K] : K extends keyof T ? BuiltinsFor<T[K]> : never;
-};
+} & ([StackedBy<B[keyof B]>] extends [never] ? never : unknown);
 
 type StackedBy<S> = S extends Stack<DType, infer Field> | readonly [Stack<DType, infer Field>, ...Builtin[]]
   ? Field

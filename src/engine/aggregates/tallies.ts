@@ -41,7 +41,9 @@ type FieldPart = [
 
 /** Where a number and a bigint are equal, the bigint is taken, whichever came first. */
 const beats = (value: number | bigint, bound: Bound, sign: 1 | -1): boolean =>
-  bound === null || (sign > 0 ? value > bound : value < bound) || (typeof value === 'bigint' && value == bound);
+  bound === null ||
+  (sign > 0 ? value > bound : value < bound) ||
+  (typeof value === 'bigint' && value >= bound && value <= bound);
 
 class FieldTally {
   elements = 0;
@@ -54,7 +56,6 @@ class FieldTally {
 
   add(values: ArrayLike<unknown>): void {
     let [least, most, missing, others] = [Infinity, -Infinity, 0, 0];
-    // eslint-disable-next-line @typescript-eslint/prefer-for-of -- It is not iterable, and an index is quicker.
     for (let at = 0; at < values.length; at++) {
       const given = values[at];
       const value = typeof given === 'boolean' ? Number(given) : given;

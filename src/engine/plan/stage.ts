@@ -104,8 +104,11 @@ export const cycleOf = (stage: StageBody): Cycle | undefined => (stage.kind === 
 
 export const isShuffledFiles = (stage: StageBody): boolean => cycleOf(stage)?.proportional === true;
 
-export const isRemoteCycle = (stage: StageBody): boolean =>
-  stage.kind === 'streamed' && stage.remote === true && stage.cycle !== undefined;
+/** For a cycle whose splits begin with a wait for a store: how many of them begin at one time. */
+export function remoteStartsOf(stage: StageBody): number | undefined {
+  if (stage.kind !== 'streamed' || !stage.remote || !stage.cycle) return undefined;
+  return stage.cycle.proportional ? stage.cycle.length : 1;
+}
 
 /** One split's elements, as they become ready. */
 export interface SplitCursor {

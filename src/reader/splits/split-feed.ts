@@ -80,7 +80,7 @@ export class SplitFeed implements Feed, CursorOwner {
   next(needed: boolean): RemoteCursor | undefined | null {
     const cursor = this.#next(needed);
     this.#latest = cursor ?? this.#latest;
-    if (cursor && this.workload.remote) this.#beginEarly();
+    if (cursor && this.workload.remote) this.#beginEarly(this.workload.remote);
     return cursor;
   }
 
@@ -95,10 +95,10 @@ export class SplitFeed implements Feed, CursorOwner {
   }
 
   /** Splits that are read in turn fill the budget and the workers' slots, and each next one would then wait alone. */
-  #beginEarly(): void {
+  #beginEarly(least: number): void {
     const { args, roster } = this.job;
     if ((args.maxOutstandingRequests ?? args.maxBufferedBytes) !== undefined || this.shared) return;
-    const wanted = Math.min(MOST_BEGUN_EARLY, this.#share * SPLITS_PER_THREAD * roster.threads);
+    const wanted = Math.max(least, Math.min(MOST_BEGUN_EARLY, this.#share * roster.threads));
     for (
       let cursor;
       this.#ahead.length < wanted &&

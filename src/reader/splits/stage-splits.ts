@@ -1,5 +1,5 @@
 import type { Block } from '../../engine/blocks/block';
-import { cycleOf, isDense, isRemoteCycle, type Run, type SplitStage } from '../../engine/plan/stage';
+import { cycleOf, isDense, remoteStartsOf, type Run, type SplitStage } from '../../engine/plan/stage';
 import { Widening } from '../../engine/plan/widening';
 import { sourcePositions } from '../../engine/run/read';
 import type { NumberedGraph } from '../../graph/manifest';
@@ -44,7 +44,7 @@ export class StageSplits implements Workload {
   readonly pace = new Pace();
   readonly dense: boolean;
   readonly units: number;
-  readonly remote: boolean;
+  readonly remote: number | undefined;
   readonly maxUnits: number;
   readonly repeating: GraphNode | undefined;
   readonly widen: ((block: Block) => Block) | undefined;
@@ -57,7 +57,7 @@ export class StageSplits implements Workload {
     private readonly run: Run,
   ) {
     [this.dense, this.units] = [isDense(stage), stage.units];
-    this.remote = isRemoteCycle(stage);
+    this.remote = remoteStartsOf(stage);
     this.maxUnits = cycleOf(stage) ? 1 : maxUnitsOf(stage.node);
     // A task has one worker, and the other readers of a shared job run ahead anyway.
     const spreads = hasFunctions(stage.node) && !job.work.forTask && job.args.jobName === undefined;

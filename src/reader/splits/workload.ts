@@ -27,8 +27,8 @@ export type Rank = (peer: Peer, load: number) => number;
 
 /** What a feed's splits are. `whole` is the range that the assigner gave, of which a call may run a part. */
 export interface Workload {
-  /** A split begins with a wait for a store, so the next few are begun early, whatever the budget. */
-  remote?: boolean;
+  /** A split begins with a wait for a store, so at least this many next ones are begun early, whatever the budget. */
+  remote?: number;
   readonly pace: Pace;
   /** Whether each unit is exactly one element. */
   readonly dense: boolean;

@@ -6,7 +6,7 @@ import {
   type Feed,
   type Holders,
   type HoldOptions,
-  isRemoteCycle,
+  remoteStartsOf,
   type Run,
   type SplitStage,
 } from '../../engine/plan/stage';
@@ -80,7 +80,7 @@ export class WorkerHolders implements Holders {
       ...{ pace, units, shares, dense: false, held: true, positionsOf },
       budget: (bytes) => this.#heldBudget(bytes, locality) * (steps === 0 && stage.late().raw ? rawShare : 1),
       maxUnits: cycleOf(stage) ? 1 : maxUnitsOf(node),
-      remote: isRemoteCycle(stage),
+      remote: remoteStartsOf(stage),
       repeating: hasFunctions(node) && this.job.args.jobName === undefined ? node : undefined,
       leastUnits: (budget) => locality.leastUnits(budget),
       call: (peer, { start, end, skip }, whole, options) => {

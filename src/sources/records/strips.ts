@@ -10,8 +10,9 @@ import { formatOf, type StreamedArgs, undecodedRecords } from './source';
 
 /** A request to a store is worth this much at least. */
 const LEAST_STRIP_BYTES = 128 << 10;
-/** A strip is so many times longer than the search for its end. */
+/** A strip is so many times longer than the search for its end, and twice that while it stays short. */
 const SEARCHES_PER_STRIP = 4;
+const SHORT_STRIP_BYTES = 1 << 20;
 /** Buffers, and for zstd the window of its usual levels. */
 const OPEN_BYTES = { gzip: 768 << 10, zstd: 2 << 20 };
 
@@ -37,7 +38,9 @@ export function surveyRecords(args: StreamedArgs, files: FrozenFile[]): Survey {
   const searched = (SEARCHES_PER_STRIP * (formatOf(source, args).searchedRecords ?? 3) * bytes) / rows;
   // Longer splits than usual are the user's word that the files cannot be cut finer.
   const mayCut = args.splitBytes <= MAX_SPLIT_BYTES;
-  const usual = mayCut ? Math.min(args.splitBytes, Math.max(LEAST_STRIP_BYTES, searched)) : args.splitBytes;
+  const usual = mayCut
+    ? Math.min(args.splitBytes, Math.max(LEAST_STRIP_BYTES, searched, Math.min(SHORT_STRIP_BYTES, 2 * searched)))
+    : args.splitBytes;
   const cut = Math.ceil(Math.max(usual, sumOf(unseekable) / Math.max(1, unseekable.length)));
   const seeks = mayCut && unseekable.length === 0;
   const packing = args.wrappings.some((wrapping) => wrapping.packing === 'zstd') ? 'zstd' : 'gzip';

@@ -3,7 +3,7 @@
 import { cpSync, readdirSync, readFileSync } from 'node:fs';
 import t from 'tap';
 import { CACHED, describeGraph, enter, RESUMED, summaryOf } from '../fixtures/file-pipelines.mjs';
-import { read, scratch, startCluster } from '../helpers.mjs';
+import { pull, read, scratch, startCluster } from '../helpers.mjs';
 
 const fixtures = new URL('../fixtures/', import.meta.url);
 const home = process.cwd();
@@ -18,6 +18,16 @@ for (const version of readdirSync(fixtures).filter((name) => /^v\d+$/.test(name)
     const resume = async (name, state) => summaryOf(await read(await RESUMED[name](service), { resume: state }));
     for (const [name, { state, rest }] of Object.entries(resumed))
       t.strictSame(await resume(name, state).catch(String), rest, name);
+  });
+
+  t.test(`the epoch of a ${version} state keeps its order through later states`, async (t) => {
+    for (const name of ['a wide shuffle of many splits', 'a shuffle within flatMap']) {
+      const iterator = RESUMED[name]().iterator({ resume: resumed[name].state });
+      const first = await pull(iterator, 100);
+      await iterator.return();
+      const rest = await read(RESUMED[name]().distribute({ service }), { resume: iterator.state() });
+      t.strictSame(summaryOf([...first, ...rest]), resumed[name].rest, name);
+    }
   });
 
   // They were filled under another value of a variable that their functions read.
