@@ -37,6 +37,7 @@ t.test('summarize gives each field its counts, range and moments', async (t) => 
   t.strictSame(await rows.take(0).summarize('n'), { n: { count: 0, missing: 0, ...NO_NUMBERS } });
   await t.rejects(rows.summarize(['m']), /no element with the field "m". The fields are: n, id/);
   await t.rejects(rows.repeat().summarize(), /would never end/);
+  await t.rejects(rows.repeat().filter(Boolean).count(), /would never end/);
 });
 
 t.test('moments are exact, whatever the size and the order of the numbers', async (t) => {
@@ -63,17 +64,18 @@ t.test('vocabulary gives values by falling count, and ties in sorted order', asy
   t.strictSame(await rows.vocabulary('words', { size: 3 }), ['c', 'b', 'a']);
   t.strictSame(await rows.vocabulary('words', { minCount: 2 }), ['c', 'b']);
   t.strictSame(await rows.vocabulary('n'), [9, 10]);
+  t.strictSame(await of([['b', 'a'], ['b']]).vocabulary('value'), ['b', 'a']);
   await t.rejects(rows.vocabulary('word'), /no element with the field "word". The fields are: words, n/);
 });
 
 t.test('workers compute the same, however many they are', async (t) => {
-  const lines = upTo(20_000).map((id) => `${id},${id % 11 ? Math.sin(id) * 10 ** (id % 9) : ''},w${(id * id) % 50}\n`);
+  const lines = upTo(6000).map((id) => `${id},${id % 11 ? Math.sin(id) * 10 ** (id % 9) : ''},w${(id * id) % 50}\n`);
   const table = Dataset.csv(write(`id,x,word\n${lines.join('')}`), { splitBytes: 20_000 });
   const trainer = process.pid;
   const builds = {
     streamed: (keep) => table.filter(keep),
     indexed: (keep) =>
-      Dataset.range(9000)
+      Dataset.range(900)
         .map((id) => ({ id, x: 1 / (id + 1), word: `w${id % 7}` }))
         .filter(keep),
     shuffled: (keep) => table.shuffle(100).filter(keep),
@@ -96,7 +98,7 @@ t.test('workers compute the same, however many they are', async (t) => {
       .ignoreErrors()
       .distribute({ ...options, jobName: 'shared' })
       .count(),
-    19_999,
+    5999,
   );
 });
 

@@ -60,11 +60,11 @@ t.test('a buffered shuffle mixes nearly as a full one does, to the end', async (
 });
 
 /** Only large files would be given these layouts. */
-const inStrips = (dataset, strips) =>
+const inStrips = (dataset, strips, seeded = { seed: 1 }) =>
   Dataset.fromGraph({
     op: 'shuffle',
     inputs: [graphOf(dataset)],
-    args: { seed: 1, bufferSize: 2, reshuffleEachIteration: true, strips },
+    args: { ...seeded, bufferSize: 2, reshuffleEachIteration: true, strips },
   });
 
 t.test('shards of unequal sizes end together', async (t) => {
@@ -172,16 +172,36 @@ t.test("a CSV file's cells of several lines stay whole, or are an error", async 
   const story = `-1,"${'once upon a time\n'.repeat(20_000)}"\n`;
   const sampled = Dataset.csv(write(`id,text\n${story}${rows(500)}`), { indexed: false });
   t.equal((await sampled.shuffle(10).toArray()).length, 501);
-  const hidden = write(`id,text\n${rows(9500)}${story}${rows(31_000)}`);
-  const shuffled = (options) =>
-    Dataset.csv(hidden, { columns: ['id'], ...options })
+  const withHidden = (cell, options) =>
+    Dataset.csv(write(`id,text\n${rows(9500)}${cell}${rows(31_000)}`), { columns: ['id'], ...options })
       .shuffle({ seed: 1, bufferSize: 10 })
-      .ignoreErrors();
-  await t.rejects(
-    shuffled()
-      .distribute({ service, onNotice() {} })
-      .count(),
-    /long cell of several lines.*multiline: true/,
+      .ignoreErrors()
+      .distribute({ service, onNotice() {} });
+  t.equal(await withHidden(story).count(), 40_501);
+  const rowLike = story.replaceAll('upon', 'up,n');
+  await t.rejects(withHidden(rowLike).count(), /long cell of several lines.*multiline: true/);
+  t.equal(await withHidden(rowLike, { multiline: true }).count(), 40_501);
+});
+
+t.test('a later seed, a cache and a second shuffle keep one order', async (t) => {
+  const uneven = range(12).map((file) =>
+    write(
+      PACKERS.gzip(
+        range(40 * (file + 1))
+          .map((id) => `${Math.sin(1000 * file + id)}\n`)
+          .join(''),
+      ),
+    ),
   );
-  t.equal(await shuffled({ multiline: true }).count(), 40_501);
+  const build = () =>
+    inStrips(Dataset.textLines(uneven), { cut: {}, groups: 3, splits: 2, turn: 2, windowRows: 50 }, {});
+  const textOf = async (dataset) => (await read(dataset)).join();
+  const seeded = () => build().withOptions({ seed: 1 });
+  const expected = await textOf(seeded());
+  t.equal(await textOf(seeded()), expected);
+  t.equal(await textOf(seeded().distribute({ service })), expected);
+  t.equal(await textOf(seeded().repeat(2).take(3120)), expected);
+  const cached = build().cache();
+  t.equal(await textOf(cached), await textOf(cached));
+  t.equal((await read(build().repeat(3).shuffle(10))).length, 3 * 3120);
 });

@@ -19,7 +19,7 @@ function aVocabulary(given: unknown): Vocabulary {
 }
 
 export const tableOps = {
-  /** Each value's place in `vocabulary`, as int32. One that is not there, or is missing, gives `unknown`, or else an error. */
+  /** Each value's place in `vocabulary`, as int32. Any other value, or null, gives `unknown`, or else an error. */
   lookup(vocabulary: Readonly<Vocabulary>, options?: { unknown?: number }): Builtin<'int32', 'any'> {
     const { unknown } = checkOptions(options, 'ops.lookup()', { unknown: integerIn(-(2 ** 31), 2 ** 31 - 1) });
     return builtinOf({ name: 'lookup', vocabulary: aVocabulary(vocabulary), unknown });

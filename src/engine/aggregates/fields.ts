@@ -7,7 +7,7 @@ import type { Element, Leaf, Nest } from '../../element/types';
 import type { Block } from '../blocks/block';
 
 /** The name of an element that is no object. */
-const WHOLE = 'value';
+export const WHOLE = 'value';
 
 /** Hears of some values of a field, which lie in so many elements that it has not heard of. */
 export type Visit = (field: string, values: ArrayLike<unknown>, elements: number) => void;
@@ -34,9 +34,10 @@ function walk<T extends Leaf>(
   else for (const item of nest) walk(item, path, leaf);
 }
 
-/** `wants` says which fields. */
-export function visitFields(block: Block, wants: (field: string) => boolean, visit: Visit): void {
+/** `wants` says which fields. With `asWhole`, a list that is the whole element is one field. */
+export function visitFields(block: Block, wants: (field: string) => boolean, asWhole: boolean, visit: Visit): void {
   const { columns, length } = block;
+  const rootOf = (nest: unknown): string => (asWhole && Array.isArray(nest) ? WHOLE : '');
   const seen = new Map<string, number>();
   const hear = (field: string, values: () => ArrayLike<unknown>, row: number, elements: number): void => {
     if (!wants(field)) return;
@@ -44,13 +45,13 @@ export function visitFields(block: Block, wants: (field: string) => boolean, vis
     seen.set(field, row);
   };
   if (columns) {
-    walk(columns.layout, '', (field, column) =>
+    walk(columns.layout, rootOf(columns.layout), (field, column) =>
       hear(field, () => (column === undefined ? [] : valuesOf(columns.arrays[column])), 0, length),
     );
     return;
   }
   block.views().forEach((element: Element, row) => {
-    walk(element, '', (field, leaf, empty) =>
+    walk(element, rootOf(element), (field, leaf, empty) =>
       hear(field, () => (empty ? [] : leaf instanceof NDArray ? valuesOf(leaf) : [leaf]), row, 1),
     );
   });

@@ -3,7 +3,7 @@ import type { Element } from '../../element/types';
 import { describe, FeedError, refuse } from '../../errors';
 import type { Block } from '../blocks/block';
 import { ExactSums, momentsOf } from './exact-sums';
-import { isMissing, visitFields } from './fields';
+import { isMissing, visitFields, WHOLE } from './fields';
 
 export type TallyArgs =
   { kind: 'count' } | { kind: 'summarize'; fields?: string[] } | { kind: 'vocabulary'; field: string };
@@ -137,7 +137,7 @@ export class Tally {
     this.elements += block.length;
     const { kind } = this.args;
     if (kind === 'count') return;
-    visitFields(block, this.#wants, (field, values, elements) => {
+    visitFields(block, this.#wants, this.#named?.includes(WHOLE) ?? false, (field, values, elements) => {
       const tally = this.#fieldOf(field);
       tally.elements += elements;
       if (kind === 'summarize') tally.add(values);

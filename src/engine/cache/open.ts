@@ -1,7 +1,8 @@
 import { attachmentsOf, type GraphNode, type NodeOf } from '../../graph/node';
-import { optionOf, pinsItsSeed } from '../../graph/walk';
+import { nodesOf, optionOf, pinsItsSeed } from '../../graph/walk';
 import { currentTrace, FileTrace, noteReads, untraced } from '../../util/files/trace';
 import { notice } from '../../util/notice';
+import type { Keys } from '../../rpc/protocol';
 import type { Blocks } from '../blocks/block';
 import { tracedBy } from '../blocks/streams';
 import { iterationOf, type Run } from '../plan/stage';
@@ -76,23 +77,32 @@ const KEPT_FOR_THIS_RUN =
   'cache(directory) after fromDatasetId() or a shared job serves this run only, as it cannot check what the workers ' +
   'read. To keep the elements between runs, put it in the pipeline that the workers run';
 
+/** Gives the keys under which a cache's input runs. */
+export function cachedKeysOf(node: NodeOf<'cache'>): (keys: Keys) => Keys {
+  let pinned: boolean | undefined;
+  return (keys) => {
+    const { seed, seeded, branch } = withSeed(keys, optionOf(node, 'seed'));
+    pinned ??= nodesOf(node).some(pinsItsSeed);
+    // A drawn seed would make every process miss what the others stored.
+    return { seed: seeded || pinned ? seed : 0, seeded, branch: seeded ? branch : 0, epoch: 0, pass: 0 };
+  };
+}
+
 /** Gives a function that runs `read` on the node's cache, which holds nothing that is out of date. */
 export function cacheReader(node: NodeOf<'cache'>): (run: Run, read: (cache: OpenCache) => Blocks) => Blocks {
-  const optionSeed = optionOf(node, 'seed');
+  const keysOf = cachedKeysOf(node);
   let parts: ReturnType<typeof prepare> | undefined;
   // Not while planning, which a long chain of caches would make quadratic.
   const prepare = () => {
     const locator = new CacheLocator(node);
     const { nodes } = locator;
     const covered = nodes.some((before) => attachmentsOf(before).fn) ? sourcePartsOf(nodes) : undefined;
-    return { openStores: storeOpener(node, locator), pinned: nodes.some(pinsItsSeed), covered };
+    return { openStores: storeOpener(node, locator), covered };
   };
 
   return async function* (run, read) {
-    const { openStores, pinned, covered } = (parts ??= prepare());
-    const { seed, seeded, branch } = withSeed(run.keys, optionSeed);
-    // A drawn seed would make every process miss what the others stored.
-    const keys = { seed: seeded || pinned ? seed : 0, seeded, branch: seeded ? branch : 0, epoch: 0, pass: 0 };
+    const { openStores, covered } = (parts ??= prepare());
+    const keys = keysOf(run.keys);
     const { entries, log, inMemory, release } = await untraced(() =>
       openStores(run, `${keys.seed}:${keys.branch}:${run.roundSize ?? 1}:`),
     );

@@ -9,7 +9,7 @@ import { Block, BLOCK_BYTES, type Blocks, type Positions } from '../blocks/block
 import { type BlockData, fromBlockData, toBlockData } from '../blocks/block-wire';
 import { isHole } from '../blocks/gap';
 import { changeBlocks, skipRows } from '../blocks/streams';
-import { cacheReader, type OpenCache } from '../cache/open';
+import { cachedKeysOf, cacheReader, type OpenCache } from '../cache/open';
 import type { Values } from '../cache/store';
 import { gathered } from '../plan/compose';
 import { defineOperator } from '../plan/operator';
@@ -19,6 +19,7 @@ import {
   hearingIgnored,
   type Indexed,
   type Planner,
+  rekeyed,
   type Run,
   type Stage,
   type StageBody,
@@ -167,6 +168,7 @@ function planCache(node: NodeOf<'cache'>, [input]: Stage[], { plan }: { plan: Pl
     case 'streamed':
       return {
         ...input,
+        sizes: rekeyed(input, cachedKeysOf(node)),
         read(start, end, run) {
           if (run.probe) return input.read(start, end, run);
           return withCache(run, async function* (open) {

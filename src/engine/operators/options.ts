@@ -18,6 +18,7 @@ export function optionsNode(input: GraphNode, options: unknown): GraphNode {
 defineOperator('options', {
   elements: 'one-to-one',
   name: () => 'withOptions',
+  keys: (node) => (keys) => withSeed(keys, optionOf(node, 'seed')),
   around(node) {
     const seed = optionOf(node, 'seed');
     return (read, run) =>

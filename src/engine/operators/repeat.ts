@@ -70,7 +70,7 @@ export function planRepeat(node: NodeOf<'repeat'>, [input]: Stage[]): StageBody 
       sizes &&
       (async () => {
         const sizeOf = await sizes();
-        return (unit, run) => sizeOf(unit % units, runOf(run, Math.floor(unit / units)));
+        return (unit, keys) => sizeOf(unit % units, { ...keys, pass: key.vary(keys.pass, Math.floor(unit / units)) });
       }),
     async *read(start, end, run) {
       for (let at = start; at < end;) {

@@ -52,9 +52,7 @@ export function shuffleNode(input: GraphNode, options?: unknown, ...more: unknow
 
 function keysOf(node: NodeOf<'shuffle'>): KeyOf {
   const key = new OperatorKey(node, node.args.seed);
-  return node.args.reshuffleEachIteration
-    ? (run, pass) => mix(key.ofEpoch(run.keys), pass)
-    : (run) => key.fixed(run.keys);
+  return node.args.reshuffleEachIteration ? (keys, pass) => mix(key.ofEpoch(keys), pass) : (keys) => key.fixed(keys);
 }
 
 function planShuffle(node: NodeOf<'shuffle'>, [input]: Stage[]): StageBody {
@@ -75,11 +73,11 @@ function planShuffle(node: NodeOf<'shuffle'>, [input]: Stage[]): StageBody {
   const keyOf = keysOf(node);
   if (input.kind === 'indexed') return shufflePositions(input, width, keyOf, node.args.spread);
   const { strips } = node.args;
-  if (strips) return shuffleStrips(node, input, strips, (run) => keyOf(run, run.keys.pass));
+  if (strips) return shuffleStrips(node, input, strips, (keys) => keyOf(keys, keys.pass));
   if (input.kind === 'streamed' && !endless && width < Infinity && !fitsBuffer(input, width))
     return shuffleSplits(input, width, keyOf);
   return gathered<WindowState>(input.cardinality, [START, 0], (run, [from, position]) =>
-    shuffleStream(openStage(input, run, from), width, keyOf(run, run.keys.pass), position),
+    shuffleStream(openStage(input, run, from), width, keyOf(run.keys, run.keys.pass), position),
   );
 }
 

@@ -59,6 +59,16 @@ export function tokensOf(document: Element, args: PackArgs): number {
   return lengths[0] > 0 && args.separators ? lengths[0] + 1 : lengths[0];
 }
 
+/** From the narrowest. */
+const PLAIN_DTYPES = ['bool', 'int32', 'int64', 'float32'] as const;
+/** A long document is in many rows. */
+const widthsByList = new WeakMap<Element[], number>();
+
+function widthOf(value: Element): number {
+  if (typeof value !== 'number') return typeof value === 'boolean' ? 0 : 2;
+  return value === (value | 0) ? 1 : Number.isInteger(value) ? 2 : 3;
+}
+
 /** That of the arrays among them. Plain lists take it, or else the first that holds their values. */
 function dtypeOf(sequences: Sequence[], field: string): DType {
   const dtypes = new Set(sequences.flatMap((sequence) => (Array.isArray(sequence) ? [] : [sequence.dtype])));
@@ -66,14 +76,14 @@ function dtypeOf(sequences: Sequence[], field: string): DType {
     refuse(
       `Field "${field}" is ${[...dtypes].join(' in one document and ')} in another. Give it one dtype with ops.cast()`,
     );
-  const all = (test: (value: Element) => boolean): boolean =>
-    sequences.every((list) => (list as Element[]).every(test));
   if (dtypes.size > 0) return [...dtypes][0];
-  if (all((value) => value === ((value as number) | 0) || typeof value !== 'number')) {
-    if (all((value) => typeof value === 'boolean')) return 'bool';
-    return all((value) => typeof value !== 'bigint') ? 'int32' : 'int64';
+  let widest = 0;
+  for (const list of sequences as Element[][]) {
+    const width = widthsByList.get(list) ?? list.reduce<number>((most, value) => Math.max(most, widthOf(value)), 0);
+    widthsByList.set(list, width);
+    widest = Math.max(widest, width);
   }
-  return all((value) => typeof value !== 'number' || Number.isInteger(value)) ? 'int64' : 'float32';
+  return PLAIN_DTYPES[widest];
 }
 
 function asArray(values: Element[], dtype: DType, what: string): NDArray {

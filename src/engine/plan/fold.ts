@@ -1,4 +1,5 @@
 // For operators that make one element of many.
+import { FeedError } from '../../errors';
 import type { Block, Blocks } from '../blocks/block';
 import { withoutHoles } from '../blocks/streams';
 import { readUnits } from '../run/read';
@@ -21,6 +22,11 @@ export function foldUnits(
   partUnits: number,
   fold: (number: number, read: () => Blocks, run: Run) => Promise<Block>,
 ): Indexed {
+  if (input.units === Infinity)
+    throw new FeedError(
+      'FAILED_PRECONDITION',
+      'This would never end, as the dataset repeats for ever. Use take(n) first',
+    );
   const units = Math.ceil(input.units / partUnits);
   return {
     kind: 'indexed',

@@ -13,6 +13,8 @@ export interface Operator<O extends Op = Op> extends Traits<O> {
   plan?(node: NodeOf<O>, inputs: Stage[], tools: { plan: Planner; kernel: Kernel }): StageBody | undefined;
   /** Makes it a step that leaves the elements as they are, and changes how they are read. */
   around?(node: NodeOf<O>): Around;
+  /** For such a step, if it reads under other keys. */
+  keys?(node: NodeOf<O>): Step['keys'];
   /** For a step that filters. */
   holes?: Step['holes'];
   /** Whether a step may make elements many times larger. */

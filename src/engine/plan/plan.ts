@@ -30,6 +30,7 @@ function stepOf(node: GraphNode, operator: Operator, kernel: Kernel): Step {
   return {
     node,
     around: operator.around?.(node) ?? ((read, run) => withKernel(node, kernel, read(run), run)),
+    keys: operator.keys?.(node),
     maps: !operator.around && !holes,
     grows: operator.grows?.(node) ?? false,
     holes,

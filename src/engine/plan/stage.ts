@@ -33,8 +33,8 @@ export interface Streamed extends Divisible {
   rowsPerUnit?: number;
   /** A unit begins with a wait for a store, which is best spent on another. */
   remote?: boolean;
-  /** For a cycle that is `proportional`: gives numbers in proportion to the units' elements. */
-  sizes?: () => Promise<(unit: number, run: Run) => number>;
+  /** For a cycle that is `proportional`: gives numbers in proportion to the units' elements. See `rekeyed`. */
+  sizes?: () => Promise<(unit: number, keys: Keys) => number>;
   read(start: number, end: number, run: Run): Blocks;
 }
 
@@ -76,6 +76,8 @@ export type Around = (read: (run: Run) => Blocks, run: Run) => Blocks;
 export interface Step {
   node: GraphNode;
   around: Around;
+  /** What it makes of the keys for its input. */
+  keys?: (keys: Keys) => Keys;
   /** It changes elements. */
   maps: boolean;
   /** It may make them many times larger. */
@@ -101,6 +103,17 @@ export type Planner = (node: GraphNode) => Stage;
 export const isDense = (stage: StageBody): stage is Indexed & { sparse: false } =>
   stage.kind === 'indexed' && !stage.sparse;
 export const cycleOf = (stage: StageBody): Cycle | undefined => (stage.kind === 'streamed' ? stage.cycle : undefined);
+
+/** Keys decide what a shuffle's units hold. So whatever reads its input under other keys must size it under those too. */
+export function rekeyed({ sizes }: Streamed, change: (keys: Keys) => Keys): Streamed['sizes'] {
+  return (
+    sizes &&
+    (async () => {
+      const sizeOf = await sizes();
+      return (unit, keys) => sizeOf(unit, change(keys));
+    })
+  );
+}
 
 export const isShuffledFiles = (stage: StageBody): boolean => cycleOf(stage)?.proportional === true;
 

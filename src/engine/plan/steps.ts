@@ -1,7 +1,7 @@
 import type { GraphNode } from '../../graph/node';
 import type { Blocks } from '../blocks/block';
 import { timed, timedStage } from '../run/timed';
-import type { Around, Late, Run, Stage, StageBody, Step } from './stage';
+import { type Around, type Late, rekeyed, type Run, type Stage, type StageBody, type Step } from './stage';
 
 /** A stage of the input's kind, whose every way of reading goes through `around`. */
 export function wrap(input: Stage, around: Around): StageBody {
@@ -16,8 +16,9 @@ export function wrap(input: Stage, around: Around): StageBody {
 }
 
 /** Holes stay until splits are merged, so a step that makes them can run on any split. */
-export function withStep(input: Stage, { around, holes }: Step): StageBody {
+export function withStep(input: Stage, { around, holes, keys }: Step): StageBody {
   const stage = wrap(input, around);
+  if (keys && stage.kind === 'streamed') stage.sizes = rekeyed(stage, keys);
   if (!holes) return stage;
   return {
     ...stage,

@@ -75,7 +75,7 @@ export class MergedSplits {
       let merger: Merger;
       // Splits that gave whatever they had ready would not mix.
       if (cycle && sizeOf)
-        merger = new ProportionalMerger(feed, stage.units, from, cycle, (unit) => sizeOf(unit, run), mostRows);
+        merger = new ProportionalMerger(feed, stage.units, from, cycle, (unit) => sizeOf(unit, run.keys), mostRows);
       else if (ordered) merger = new OrderedMerger(feed, stage.units, from, cycle, mostRows);
       else merger = new UnorderedMerger(feed, cycle);
       this.#merger = merger;

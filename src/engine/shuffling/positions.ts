@@ -54,7 +54,7 @@ export function shufflePositions(input: Indexed, width: number, keyOf: KeyOf, sp
   return reindex(input, input.units, ({ index, pass }, run) => {
     let order: Permutation;
     const shuffled = index.map((position, at) => {
-      if (at === 0 || pass[at] !== pass[at - 1]) order = orderOf(keyOf(run, pass[at]));
+      if (at === 0 || pass[at] !== pass[at - 1]) order = orderOf(keyOf(run.keys, pass[at]));
       return order(position);
     });
     return { index: shuffled, pass };

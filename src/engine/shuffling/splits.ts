@@ -68,10 +68,11 @@ export function shuffleSplits(input: Streamed, bufferSize: number, keyOf: KeyOf)
     );
   return {
     ...rest,
+    sizes: undefined,
     units: cut.splits,
     cycle: { length: cut.cycleLength, blockLength: 1, period: cut.splits },
     async *read(start, end, run) {
-      const key = keyOf(run, run.keys.pass);
+      const key = keyOf(run.keys, run.keys.pass);
       for (let split = start; split < end; split++) {
         const [ranges, salt] = cut.partsOf(split, key);
         yield* shuffleStream(readRanges(ranges, run), cut.width, mix(key, salt));

@@ -1,5 +1,6 @@
 // Shuffles files as a `Layout` says. Orders depend on every value that this file computes.
 import type { GraphNode } from '../../graph/node';
+import type { Keys } from '../../rpc/protocol';
 import { Block, type Blocks, rowsPerBlock } from '../blocks/block';
 import { BlockReader, reading } from '../blocks/block-reader';
 import { overlapping } from '../blocks/streams';
@@ -84,9 +85,9 @@ function sharedWindows(streams: Blocks[], sizes: number[], rows: number, key: nu
   });
 }
 
-function ofStrips(strips: Streamed, layout: Layout, keyOf: (run: Run) => number): Streamed {
+function ofStrips(strips: Streamed, layout: Layout, keyOf: (keys: Keys) => number): Streamed {
   const { groups, splits, turn, windowRows } = layout;
-  const sizes = async (): Promise<(strip: number, run: Run) => number> => (await strips.sizes?.()) ?? (() => 1);
+  const sizes = async (): Promise<(strip: number, keys: Keys) => number> => (await strips.sizes?.()) ?? (() => 1);
   return {
     kind: 'streamed',
     cardinality: strips.cardinality,
@@ -95,11 +96,11 @@ function ofStrips(strips: Streamed, layout: Layout, keyOf: (run: Run) => number)
     cycle: { length: splits, blockLength: turn, period: splits, proportional: true },
     async sizes() {
       const sizeOf = await sizes();
-      return (unit, run) =>
-        stripsOf(strips.units, layout, unit, keyOf(run)).reduce((sum, strip) => sum + sizeOf(strip, run), 0);
+      return (unit, keys) =>
+        stripsOf(strips.units, layout, unit, keyOf(keys)).reduce((sum, strip) => sum + sizeOf(strip, keys), 0);
     },
     async *read(start, end, run) {
-      const [key, sizeOf] = [keyOf(run), await sizes()];
+      const [key, sizeOf] = [keyOf(run.keys), await sizes()];
       const open = (strip: number): Blocks => strips.read(strip, strip + 1, run);
       for (let unit = start; unit < end; unit++) {
         const [own, ownKey] = [stripsOf(strips.units, layout, unit, key), mix(key, -1 - unit)];
@@ -107,7 +108,7 @@ function ofStrips(strips: Streamed, layout: Layout, keyOf: (run: Run) => number)
           const blocks = overlapping(own, open, strips.remote ? STRIPS_AHEAD : 0);
           yield* wholeWindows(blocks, Math.ceil((WHOLE_LEEWAY * windowRows) / splits), ownKey, run);
         } else {
-          const ownSizes = own.map((strip) => sizeOf(strip, run));
+          const ownSizes = own.map((strip) => sizeOf(strip, run.keys));
           yield* sharedWindows(own.map(open), ownSizes, Math.ceil(windowRows / splits), ownKey, run);
         }
       }
@@ -116,7 +117,7 @@ function ofStrips(strips: Streamed, layout: Layout, keyOf: (run: Run) => number)
 }
 
 /** The input's late steps run after the windows, which therefore hold only what the files do. Each repetition is shuffled by itself. */
-export function shuffleStrips(node: GraphNode, input: Stage, layout: Layout, keyOf: (run: Run) => number): StageBody {
+export function shuffleStrips(node: GraphNode, input: Stage, layout: Layout, keyOf: (keys: Keys) => number): StageBody {
   const [late, { base, repeats }] = [input.late(), strippedOf(input)];
   const cut = layout.cut && operatorOf(base.node).strips?.(base.node, layout.cut);
   const strips = (cut ? whole(base.node, cut) : base) as Streamed;

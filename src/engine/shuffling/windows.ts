@@ -1,10 +1,10 @@
+import type { Keys } from '../../rpc/protocol';
 import { type Blocks, type Checkpoint, countFrom, rowsPerBlock } from '../blocks/block';
 import { BlockReader, reading } from '../blocks/block-reader';
-import type { Run } from '../plan/stage';
 import { mix } from '../random/keys';
 import { permutation, windowAt } from '../random/permutation';
 
-export type KeyOf = (run: Run, pass: number) => number;
+export type KeyOf = (keys: Keys, pass: number) => number;
 export type WindowState = [input: Checkpoint, position: number];
 
 /** Gives a stream the order that `windowedPermutation` gives positions. */

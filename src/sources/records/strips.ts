@@ -38,14 +38,17 @@ export function surveyRecords(args: StreamedArgs, files: FrozenFile[]): Survey {
   const searched = (SEARCHES_PER_STRIP * (formatOf(source, args).searchedRecords ?? 3) * bytes) / rows;
   // Longer splits than usual are the user's word that the files cannot be cut finer.
   const mayCut = args.splitBytes <= MAX_SPLIT_BYTES;
-  const usual = mayCut
-    ? Math.min(args.splitBytes, Math.max(LEAST_STRIP_BYTES, searched, Math.min(SHORT_STRIP_BYTES, 2 * searched)))
-    : args.splitBytes;
+  // Any line looks like a row of one column, so only a long search can tell where those begin.
+  const isBlind = args.format === 'csv' && args.quote && args.layouts.some(({ width }) => width < 2);
+  const usual =
+    mayCut && !isBlind
+      ? Math.min(args.splitBytes, Math.max(LEAST_STRIP_BYTES, searched, Math.min(SHORT_STRIP_BYTES, 2 * searched)))
+      : args.splitBytes;
   const cut = Math.ceil(Math.max(usual, sumOf(unseekable) / Math.max(1, unseekable.length)));
   const seeks = mayCut && unseekable.length === 0;
   const packing = args.wrappings.some((wrapping) => wrapping.packing === 'zstd') ? 'zstd' : 'gzip';
   return {
-    cut: { bytes: cut, lookBytes: cut < MAX_SPLIT_BYTES ? csvLookOf(args, source) : undefined },
+    cut: { bytes: cut, lookBytes: cut < MAX_SPLIT_BYTES && !isBlind ? csvLookOf(args, source) : undefined },
     ...{ strips: countOf(source, cut), bytes, rows, seeks },
     shareBytes: seeks ? cut : Math.max(LEAST_STRIP_BYTES, bytes / rows),
     guessed: unseekable.length > 0,

@@ -73,9 +73,9 @@ function pieceOf({ num_rows, columns: chunks }: RowGroup, file: ByteReader, leav
     rows: Number(num_rows),
     bytesOf: (columns) =>
       chunksOf(columns).reduce((sum, { chunk }) => {
-        const { total_uncompressed_size: bytes = 0, num_values: values = 0 } = chunk?.meta_data ?? {};
+        const { total_uncompressed_size: bytes = 0, num_values: values = 0, type } = chunk?.meta_data ?? {};
         // A dictionary hides how large the values are.
-        return sum + Math.max(Number(bytes), 4 * Number(values));
+        return sum + Math.max(Number(bytes), (type === 'INT64' || type === 'DOUBLE' ? 8 : 4) * Number(values));
       }, 0),
     rangesOf: (columns) => chunksOf(columns).map(rangeOf),
     boundsOf(wanted): Bounds | undefined {
