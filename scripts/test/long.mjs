@@ -5,6 +5,7 @@ const LONG = [
   'test/chaos/',
   'test/cluster/resolvers/kubernetes',
   'test/cluster/serve',
+  'test/dataset/aggregates',
   'test/dataset/caching/freshness',
   'test/dataset/random-pipelines',
   'test/dataset/resuming/long-chains',
