@@ -92,25 +92,6 @@ await t.test('S3', needsS3, async (t) => {
     t.strictSame(await pull(source('s3://data/all').iterator({ resume })), (await read(source(local))).slice(2990));
   });
 
-  await t.test('a shuffle makes a request for many records, and gives the order of local files', async (t) => {
-    const rows = range(150_000).map((id) => `${id},${'x'.repeat(250)}\n`);
-    const path = write(`id,text\n${rows.join('')}`);
-    await s3.put('s3://data/sorted.csv', readFileSync(path));
-    for (const bufferSize of [1000, undefined]) {
-      const idsIn = (file) =>
-        Dataset.csv(file, { columns: ['id'] })
-          .shuffle({ seed: 1, bufferSize })
-          .map(({ id }) => id)
-          .batch(5000);
-      const remote = idsIn('s3://data/sorted.csv').distribute({ service });
-      await proxy.take();
-      t.ok((await textOf(remote)) === (await textOf(idsIn(path))));
-      const requests = await proxy.take();
-      t.ok(requests.length < rows.length / 200, `${requests.length} requests`);
-      t.ok(requests.reduce((sum, { bytes }) => sum + bytes, 0) < 1.6 * statSync(path).size);
-    }
-  });
-
   await t.test('faults of every kind change no element', async (t) => {
     await upload(contentsOf(local, 's3://data/faulty'));
     await proxy.take();

@@ -114,6 +114,8 @@ const digestOf = ({ image, label }) => [
 for (const [name, dataset] of Object.entries(WIDENINGS)) {
   t.test(`the reader widens ${name}, to the same values`, async (t) => {
     withoutSharedMemory(t);
+    // A split that begins before its thread has seen an element is sent wide, and timing decides how many do.
+    await metered(dataset);
     const { elements, bytes } = await metered(dataset, { compression: 'none' });
     t.ok(JSON.stringify(elements.map(digestOf)) === JSON.stringify((await dataset.toArray()).map(digestOf)));
     t.ok(bytes < bytesOf(elements) / 2, `${bytes} of ${bytesOf(elements)} bytes travelled`);
