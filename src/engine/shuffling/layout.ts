@@ -1,6 +1,8 @@
 // Decides how files are shuffled. Orders depend on every value that this file computes.
 import type { GraphNode, NodeOf } from '../../graph/node';
 import type { Cut, Survey } from '../../sources/source';
+// The published types need its node too.
+import '../operators/repeat';
 import { operatorOf } from '../plan/operator';
 import { plan } from '../plan/plan';
 import type { Stage, Streamed } from '../plan/stage';
