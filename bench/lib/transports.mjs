@@ -16,3 +16,11 @@ export const ratesAgainstTensorFlow = (atLeast) => [
   { what: 'Rate against TensorFlow', value: ratioOf(DEFAULT, 'TensorFlow'), atLeast },
   { what: 'Rate over gRPC against TensorFlow', value: ratioOf(GRPC, 'TensorFlow'), atLeast },
 ];
+
+/** For two cases, of which `small` has a tenth of the data. */
+export const peakTargets = (large, small, prefix = '') =>
+  Object.entries({ readerMb: "The reader's", workerMb: "The worker's" }).map(([column, whose]) => ({
+    what: `${prefix}${whose} peak against a tenth of the data`,
+    value: ratioOf(large, small, column),
+    atMost: 1.2,
+  }));

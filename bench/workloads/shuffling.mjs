@@ -11,7 +11,7 @@ import { seededRandom } from '../../test/servers/helpers.mjs';
 import { expectEqual } from '../lib/expect.mjs';
 import { PEAK_COLUMNS, peaks } from '../lib/proc.mjs';
 import { now } from '../lib/timing.mjs';
-import { ratioOf } from '../lib/transports.mjs';
+import { peakTargets, ratioOf } from '../lib/transports.mjs';
 
 const [LABELS, BATCH, BUFFER] = [100, 128, 10_000];
 const FULL = LABELS * (1 - (1 - 1 / LABELS) ** BATCH);
@@ -85,12 +85,6 @@ const reading =
   };
 
 const BUFFERED = { bufferSize: BUFFER };
-const peakTargets = (what, large, small) =>
-  Object.entries({ readerMb: "the reader's", workerMb: "the worker's" }).map(([column, whose]) => ({
-    what: `${what}: ${whose} peak at ten times the data`,
-    value: ratioOf(large, small, column),
-    atMost: 1.2,
-  }));
 const mixingOf = (label) => ({
   what: `${label}: labels in a batch over a full shuffle's, in the worst tenth`,
   value: ({ median }) => median(label, 'mixing'),
@@ -122,8 +116,8 @@ const shuffling = {
       { what: `${source}: rate over that in order`, value: ratioOf(source, `${source}, in order`), atLeast: 0.8 },
     ]),
     mixingOf('CSV, plain shuffle'),
-    ...peakTargets('CSV', 'CSV, ten times', 'CSV'),
-    ...peakTargets('Plain shuffle', 'CSV, plain shuffle, ten times', 'CSV, plain shuffle'),
+    ...peakTargets('CSV, ten times', 'CSV', 'CSV. '),
+    ...peakTargets('CSV, plain shuffle, ten times', 'CSV, plain shuffle', 'Plain shuffle. '),
   ],
 };
 
@@ -170,7 +164,7 @@ const packing = {
   columns: { rate: 'Tokens a second', padding: 'Padding, %', ...PEAK_COLUMNS },
   targets: [
     { what: 'Padding under bestFit', value: ({ median }) => median('bestFit', 'padding'), unit: '%', atMost: 2 },
-    ...peakTargets('bestFit', 'bestFit, ten times', 'bestFit'),
+    ...peakTargets('bestFit, ten times', 'bestFit', 'bestFit. '),
   ],
 };
 

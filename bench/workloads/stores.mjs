@@ -13,7 +13,7 @@ import { corpusIn, isDamaged, SHARDS } from '../lib/corpora.mjs';
 import { expectEqual } from '../lib/expect.mjs';
 import { cpuMs, PEAK_COLUMNS, peaks } from '../lib/proc.mjs';
 import { now } from '../lib/timing.mjs';
-import { ratioOf } from '../lib/transports.mjs';
+import { peakTargets, ratioOf } from '../lib/transports.mjs';
 import { folderOf, shards } from './offload.mjs';
 
 const DELAY_MS = 30;
@@ -73,13 +73,6 @@ const shardsFrom = (remote, shardCount) => async (trial) => {
 };
 
 const [LOCAL, S3, S3_TENTH] = ['Local files', 'S3', 'S3, a tenth of the data'];
-const peakTargets = (large, small) =>
-  Object.entries({ readerMb: "The reader's", workerMb: "The worker's" }).map(([column, whose]) => ({
-    what: `${whose} peak against a tenth of the data`,
-    value: ratioOf(large, small, column),
-    atMost: 1.2,
-  }));
-
 const s3Shards = {
   name: 's3-shards',
   title: `Tar shards of JPEGs, shuffled, decoded, cropped and batched, from local files and from S3 with ${DELAY_MS} ms added to each request`,

@@ -36,6 +36,16 @@ function withArrays(columns: Columns, make: (array: NDArray, row: number[], colu
   return { ...columns, arrays: columns.arrays.map((array, column) => make(array, rowShape(array), column)) };
 }
 
+/** Only the columns that `layout` names, in that structure. */
+export function withLayout({ arrays, primitive }: Omit<Columns, 'layout'>, layout: Nest<number>): Columns {
+  const kept: number[] = [];
+  return {
+    layout: mapLeaves(layout, (column) => kept.push(column) - 1),
+    arrays: kept.map((column) => arrays[column]),
+    primitive: kept.map((column) => primitive[column]),
+  };
+}
+
 /** A view of some consecutive rows. */
 export function sliceColumns(columns: Columns, start: number, end: number): Columns {
   return withArrays(columns, (array, row) => viewPart(array, start * sizeOf(row), [end - start, ...row]));

@@ -22,6 +22,14 @@ export function mapLeaves<T extends Leaf, U>(nest: Nest<T>, change: (leaf: T) =>
   return mapped;
 }
 
+/** What these keys lead to, if anything. */
+export const nestAt = <T extends Leaf>(nest: Nest<T> | undefined, keys: readonly string[]): Nest<T> | undefined =>
+  keys.reduce(
+    (inner, key) =>
+      isBranch(inner) && Object.hasOwn(inner, key) ? (inner as Record<string, Nest<T>>)[key] : undefined,
+    nest,
+  );
+
 export function forEachLeaf<T extends Leaf>(nest: Nest<T>, visit: (leaf: T) => void): void {
   if (!isBranch(nest)) visit(nest);
   else for (const item of Array.isArray(nest) ? nest : Object.values(nest)) forEachLeaf(item, visit);

@@ -72,10 +72,11 @@ export const keyOf = (value: unknown): unknown =>
       ? Number(value)
       : value;
 
+export const isMissing = (value: unknown): boolean => value === null || value === undefined || Number.isNaN(value);
+
 /** A missing value, which is null or NaN, equals null and passes no other test. */
 export function testOf({ operator, values }: Condition): (value: unknown) => boolean {
   const [bound, keys] = [values[0] as number, new Set(values.map(keyOf))];
-  const isMissing = (value: unknown): boolean => value === null || value === undefined || Number.isNaN(value);
   switch (operator) {
     case '<':
       return (value) => value !== null && (value as number) < bound;

@@ -4,7 +4,7 @@
 const ADDS_PER_FLUSH = (1 << 16) - 1;
 const TWO_18 = 2 ** 18;
 /** A finite double is an integer times 2 to the power of at least minus this. */
-export const SCALE = 1075;
+const SCALE = 1075;
 
 const double = new Float64Array(1);
 const words = new Uint32Array(double.buffer);

@@ -1,6 +1,6 @@
 // Visits the values of a block's elements, field by field.
 import { convert } from '../../element/convert';
-import { isReal } from '../../element/dtype';
+import { isReal, sizeOf } from '../../element/dtype';
 import { NDArray } from '../../element/ndarray';
 import { childPath, isBranch } from '../../element/nest';
 import type { Element, Leaf, Nest } from '../../element/types';
@@ -16,9 +16,7 @@ export function valuesOf(array: NDArray): ArrayLike<unknown> {
   const { dtype, data } = array;
   if (dtype === 'bool') return Array.from(data as Uint8Array, Boolean);
   if (dtype === 'float16' || dtype === 'bfloat16') return convert(array, 'float32').data;
-  return isReal(dtype) || dtype === 'string'
-    ? data
-    : new Array<object>(array.shape.reduce((a, b) => a * b, 1)).fill(array);
+  return isReal(dtype) || dtype === 'string' ? data : new Array<object>(sizeOf(array.shape)).fill(array);
 }
 
 /** The items of a list are values of one field. Those of a list that is the whole element, as from `zip`, are fields. */
@@ -56,5 +54,3 @@ export function visitFields(block: Block, wants: (field: string) => boolean, asW
     );
   });
 }
-
-export const isMissing = (value: unknown): boolean => value === null || value === undefined || Number.isNaN(value);

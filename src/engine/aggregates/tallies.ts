@@ -1,9 +1,10 @@
 // What count(), summarize() and vocabulary() keep of some elements. Tallies merge to the same, in any order.
 import type { Element } from '../../element/types';
 import { describe, FeedError, refuse } from '../../errors';
+import { isMissing } from '../../graph/condition';
 import type { Block } from '../blocks/block';
 import { ExactSums, momentsOf } from './exact-sums';
-import { isMissing, visitFields, WHOLE } from './fields';
+import { visitFields, WHOLE } from './fields';
 
 export type TallyArgs =
   { kind: 'count' } | { kind: 'summarize'; fields?: string[] } | { kind: 'vocabulary'; field: string };

@@ -1,9 +1,9 @@
-import type { Columns } from '../../element/columns';
+import { type Columns, withLayout } from '../../element/columns';
 import { convert } from '../../element/convert';
 import { formatShape, isReal, type RealDType, sameShape, sizeOf } from '../../element/dtype';
 import { allocate } from '../../element/memory';
 import { NDArray } from '../../element/ndarray';
-import { isBranch, mapLeaves, setKey } from '../../element/nest';
+import { isBranch, mapLeaves, nestAt, setKey } from '../../element/nest';
 import type { Element, Leaf, Nest } from '../../element/types';
 import { describe, refuse } from '../../errors';
 import type { StepOf } from '../../graph/builtin';
@@ -18,12 +18,6 @@ export interface StackAt {
 }
 
 type Fields<T> = Record<string, Nest<T>>;
-
-const nestAt = <T extends Leaf>(nest: Nest<T> | undefined, path: Path): Nest<T> | undefined =>
-  path.reduce(
-    (inner, key) => (isBranch(inner) && Object.hasOwn(inner, key) ? (inner as Fields<T>)[key] : undefined),
-    nest,
-  );
 
 /** Puts each stack at its path. It takes its fields from the object there, or else from beside it, where they then go. */
 function restacked<T extends Leaf>(
@@ -90,23 +84,13 @@ function stackLeaves(leaves: Element[], step: StackAt['step']): NDArray {
 }
 
 function stackColumns({ layout, arrays, primitive }: Columns, stacks: StackAt[]): Columns {
-  const [all, kept] = [[...arrays], { arrays: [], primitive: [] } as Omit<Columns, 'layout'>];
+  const all = [...arrays];
   const joined = restacked(layout, stacks, (places, step) => {
     if (!places.every((place) => typeof place === 'number')) throw new Error('A field is no array');
-    return (
-      all.push(
-        stackArrays(
-          places.map((place) => arrays[place]),
-          step,
-        ),
-      ) - 1
-    );
+    const columns = places.map((place) => arrays[place]);
+    return all.push(stackArrays(columns, step)) - 1;
   });
-  const keep = (place: number): number => (
-    kept.primitive.push(primitive.at(place) ?? false),
-    kept.arrays.push(all[place]) - 1
-  );
-  return { layout: mapLeaves(joined, keep), ...kept };
+  return withLayout({ arrays: all, primitive: [...primitive, ...stacks.map(() => false)] }, joined);
 }
 
 /** The block with the stacks in place of their fields. */

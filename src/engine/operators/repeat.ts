@@ -4,7 +4,16 @@ import { aCount } from '../../util/checks';
 import { type Checkpoint, START } from '../blocks/block';
 import { gathered, reindex } from '../plan/compose';
 import { defineOperator } from '../plan/operator';
-import { breathe, type Cardinality, isDense, type Run, type Stage, type StageBody, withKeys } from '../plan/stage';
+import {
+  breathe,
+  type Cardinality,
+  isDense,
+  rekeyed,
+  type Run,
+  type Stage,
+  type StageBody,
+  withKeys,
+} from '../plan/stage';
 import { OperatorKey } from '../random/keys';
 import { barrenRepeat } from '../run/merged-splits';
 import { openStage } from '../run/open';
@@ -60,18 +69,12 @@ export function planRepeat(node: NodeOf<'repeat'>, [input]: Stage[]): StageBody 
     }));
     return { ...repeated, cardinality, passUnits };
   }
-  const { sizes } = input;
   return {
     ...input,
     units: times(units),
     cardinality,
     passUnits,
-    sizes:
-      sizes &&
-      (async () => {
-        const sizeOf = await sizes();
-        return (unit, keys) => sizeOf(unit % units, { ...keys, pass: key.vary(keys.pass, Math.floor(unit / units)) });
-      }),
+    sizes: rekeyed(input, (keys, unit) => ({ ...keys, pass: key.vary(keys.pass, Math.floor(unit / units)) })),
     async *read(start, end, run) {
       for (let at = start; at < end;) {
         const first = at % units;

@@ -48,13 +48,6 @@ function byElements(node: NodeOf<'save'>, input: Stage): StageBody {
     START,
     (run) => {
       const reader = new BlockReader(openStage(input, run));
-      async function* nextPart(left: { count: number }): Blocks {
-        while (left.count > 0 && (await reader.fill())) {
-          const block = reader.takeBuffered(Math.min(left.count, reader.run));
-          left.count -= block.length;
-          yield block;
-        }
-      }
       return reading([reader], async function* () {
         for (let number = 0; await reader.fill(); number++) {
           if (run.holders) {
@@ -62,10 +55,10 @@ function byElements(node: NodeOf<'save'>, input: Stage): StageBody {
             yield deferred(node, [members], run, { group: members.length, detail: number, computes: true });
             continue;
           }
-          const left = { count: partUnits };
-          yield await savedBlock(node, number, () => nextPart(left), run);
+          const part = reader.next(partUnits);
+          yield await savedBlock(node, number, () => part, run);
           // Those of a part that was there already.
-          for await (const block of nextPart(left)) block.drop();
+          for await (const block of part) block.drop();
         }
       });
     },

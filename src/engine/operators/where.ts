@@ -1,6 +1,6 @@
-import type { Columns } from '../../element/columns';
+import { withLayout } from '../../element/columns';
 import { NDArray } from '../../element/ndarray';
-import { isBranch, mapLeaves } from '../../element/nest';
+import { isBranch, nestAt } from '../../element/nest';
 import type { Element, Leaf, Nest } from '../../element/types';
 import { describe } from '../../errors';
 import {
@@ -34,11 +34,9 @@ export function whereNode(input: GraphNode, conditions: readonly Condition[], ke
 
 /** Undefined if the nest has no such field. */
 export function fieldOf<T extends Leaf>(nest: Nest<T>, column: string): Nest<T> | undefined {
-  const has = (inner: Nest<T> | undefined, key: string): inner is Record<string, Nest<T>> =>
-    inner !== undefined && isBranch(inner) && Object.hasOwn(inner, key);
-  return pathOf(column, (name) => has(nest, name)).reduce<Nest<T> | undefined>(
-    (inner, key) => (has(inner, key) ? inner[key] : undefined),
+  return nestAt(
     nest,
+    pathOf(column, (name) => isBranch(nest) && Object.hasOwn(nest, name)),
   );
 }
 
@@ -55,12 +53,7 @@ function project(content: Content, keep: readonly string[]): Content {
   const pick = <T>(row: Nest<T>): Nest<T> =>
     Object.fromEntries(keep.map((name) => [name, (row as Record<string, Nest<T>>)[name]]));
   if (Array.isArray(content)) return content.map((row) => row && pick(row));
-  const kept: Columns = { layout: 0, arrays: [], primitive: [] };
-  kept.layout = mapLeaves(
-    pick(content.layout),
-    (column: number) => (kept.primitive.push(content.primitive[column]), kept.arrays.push(content.arrays[column]) - 1),
-  );
-  return kept;
+  return withLayout(content, pick(content.layout));
 }
 
 function filterOf(node: NodeOf<'where'>): (block: Block) => Block {

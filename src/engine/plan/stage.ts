@@ -33,7 +33,7 @@ export interface Streamed extends Divisible {
   rowsPerUnit?: number;
   /** A unit begins with a wait for a store, which is best spent on another. */
   remote?: boolean;
-  /** For a cycle that is `proportional`: gives numbers in proportion to the units' elements. See `rekeyed`. */
+  /** Gives numbers in proportion to the units' elements. In a cycle, a smaller unit then gives fewer in its turn. See `rekeyed`. */
   sizes?: () => Promise<(unit: number, keys: Keys) => number>;
   read(start: number, end: number, run: Run): Blocks;
 }
@@ -43,8 +43,6 @@ export interface Cycle {
   length: number;
   blockLength: number;
   period: number;
-  /** A smaller unit gives fewer in its turn, so that those that are open end together. */
-  proportional?: true;
 }
 
 /** One stream, which sees across splits. With a service, it runs on references. */
@@ -104,23 +102,24 @@ export const isDense = (stage: StageBody): stage is Indexed & { sparse: false } 
   stage.kind === 'indexed' && !stage.sparse;
 export const cycleOf = (stage: StageBody): Cycle | undefined => (stage.kind === 'streamed' ? stage.cycle : undefined);
 
-/** Keys decide what a shuffle's units hold. So whatever reads its input under other keys must size it under those too. */
-export function rekeyed({ sizes }: Streamed, change: (keys: Keys) => Keys): Streamed['sizes'] {
+/** Keys decide what a shuffle's units hold. So whatever reads its input under other keys must size it under those too. Later units repeat the input's. */
+export function rekeyed({ sizes, units }: Streamed, change: (keys: Keys, unit: number) => Keys): Streamed['sizes'] {
   return (
     sizes &&
     (async () => {
       const sizeOf = await sizes();
-      return (unit, keys) => sizeOf(unit, change(keys));
+      return (unit, keys) => sizeOf(unit % units, change(keys, unit));
     })
   );
 }
 
-export const isShuffledFiles = (stage: StageBody): boolean => cycleOf(stage)?.proportional === true;
+export const isShuffledFiles = (stage: StageBody): boolean =>
+  stage.kind === 'streamed' && stage.cycle !== undefined && stage.sizes !== undefined;
 
 /** For a cycle whose splits begin with a wait for a store: how many of them begin at one time. */
 export function remoteStartsOf(stage: StageBody): number | undefined {
   if (stage.kind !== 'streamed' || !stage.remote || !stage.cycle) return undefined;
-  return stage.cycle.proportional ? stage.cycle.length : 1;
+  return isShuffledFiles(stage) ? stage.cycle.length : 1;
 }
 
 /** One split's elements, as they become ready. */

@@ -12,6 +12,12 @@ export interface Merger {
 type CursorState = [start: number, end: number, offset: number];
 export type MergeState = [nextUnit: number, turn: number, takenInTurn: number, cursors: (CursorState | null)[]];
 
+export const statesOf = (cursors: readonly (SplitCursor | undefined)[]): (CursorState | null)[] =>
+  Array.from(cursors, (cursor) => (cursor ? [cursor.start, cursor.end, cursor.offset] : null));
+
+export const reopened = (feed: Feed, states: readonly (CursorState | null)[]): (SplitCursor | undefined)[] =>
+  states.map((state) => (state ? feed.reopen({ start: state[0], end: state[1], skip: state[2] }) : undefined));
+
 const ONE_AT_A_TIME: Cycle = { length: 1, blockLength: Infinity, period: Infinity };
 const MAX_PARTS = 256;
 
@@ -32,19 +38,14 @@ export class OrderedMerger implements Merger {
     private readonly cycle = ONE_AT_A_TIME,
     private readonly mostRows = BLOCK_ROWS,
   ) {
-    this.#cursors = cursors.map((cursor) =>
-      cursor ? feed.reopen({ start: cursor[0], end: cursor[1], skip: cursor[2] }) : undefined,
-    );
+    this.#cursors = reopened(feed, cursors);
     this.#open = cursors.filter(Boolean).length;
     [this.#nextUnit, this.#turn, this.#takenInTurn] = [nextUnit, turn, takenInTurn];
   }
 
   poll(): Block | undefined | null {
     if (this.#failure) throw this.#failure.error;
-    const cursors = Array.from(this.#cursors, (cursor): CursorState | null =>
-      cursor ? [cursor.start, cursor.end, cursor.offset] : null,
-    );
-    const state: MergeState = [this.#nextUnit, this.#turn, this.#takenInTurn, cursors];
+    const state: MergeState = [this.#nextUnit, this.#turn, this.#takenInTurn, statesOf(this.#cursors)];
     const rounds = this.#wholeRounds();
     if (rounds) return rounds.withCheckpoint([state, 0]);
     const first = this.#step();

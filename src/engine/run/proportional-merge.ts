@@ -1,7 +1,7 @@
 import { Block, BLOCK_ROWS } from '../blocks/block';
 import type { Cycle, Feed, SplitCursor } from '../plan/stage';
 import { scramble } from '../random/keys';
-import type { Merger, MergeState } from './merge';
+import { type Merger, type MergeState, reopened, statesOf } from './merge';
 
 /** Reads a cycle's splits in groups. Each gives elements in proportion to its size, so that a group's splits end together. */
 export class ProportionalMerger implements Merger {
@@ -23,9 +23,7 @@ export class ProportionalMerger implements Merger {
     private readonly sizeOf: (unit: number) => number,
     private readonly mostRows = BLOCK_ROWS,
   ) {
-    this.#cursors = cursors.map((cursor) =>
-      cursor ? feed.reopen({ start: cursor[0], end: cursor[1], skip: cursor[2] }) : undefined,
-    );
+    this.#cursors = reopened(feed, cursors);
     this.#sizes = this.#cursors.map((cursor) => (cursor ? sizeOf(cursor.start) : 0));
     [this.#nextUnit, this.#turn, this.#takenInTurn] = [nextUnit, turn, takenInTurn];
     this.#apportion();
@@ -35,8 +33,7 @@ export class ProportionalMerger implements Merger {
     for (;;) {
       if (this.#cursors.length === 0 && this.#nextUnit >= this.units) return null;
       if (!this.#openGroup()) return undefined;
-      const cursors = this.#cursors.map((cursor) => (cursor ? [cursor.start, cursor.end, cursor.offset] : null));
-      const state = [this.#nextUnit, this.#turn, this.#takenInTurn, cursors];
+      const state: MergeState = [this.#nextUnit, this.#turn, this.#takenInTurn, statesOf(this.#cursors)];
       const block = this.#takeReady();
       if (block !== null) return block?.withCheckpoint([state, 0]);
     }

@@ -50,15 +50,12 @@ async function* shuffled(parts: Block[], key: number, run: Run): Blocks {
 function wholeWindows(blocks: Blocks, mostRows: number, key: number, run: Run): Blocks {
   const reader = new BlockReader(blocks);
   return reading([reader], async function* () {
-    for (let number = 0; await reader.fill(); number++)
-      yield* shuffled(await takeParts(reader, mostRows, []), mix(key, number), run);
+    for (let number = 0; await reader.fill(); number++) {
+      const parts: Block[] = [];
+      for await (const part of reader.next(mostRows)) parts.push(part);
+      yield* shuffled(parts, mix(key, number), run);
+    }
   });
-}
-
-async function takeParts(reader: BlockReader, rows: number, parts: Block[]): Promise<Block[]> {
-  for (let left = rows; left > 0 && (await reader.fill()); left -= parts[parts.length - 1].length)
-    parts.push(reader.takeBuffered(Math.min(left, reader.run)));
-  return parts;
 }
 
 /** Each strip gives its share of each window, so that they end together. */
@@ -78,7 +75,7 @@ function sharedWindows(streams: Blocks[], sizes: number[], rows: number, key: nu
       for (const strip of open) {
         const count = Math.floor((strip.owed += (rows * strip.size) / total));
         strip.owed -= count;
-        await takeParts(strip.reader, count, parts);
+        for await (const part of strip.reader.next(count)) parts.push(part);
       }
       if (parts.length > 0) yield* shuffled(parts, mix(key, number), run);
     }
@@ -93,7 +90,7 @@ function ofStrips(strips: Streamed, layout: Layout, keyOf: (keys: Keys) => numbe
     cardinality: strips.cardinality,
     remote: strips.remote,
     units: groups * splits,
-    cycle: { length: splits, blockLength: turn, period: splits, proportional: true },
+    cycle: { length: splits, blockLength: turn, period: splits },
     async sizes() {
       const sizeOf = await sizes();
       return (unit, keys) =>

@@ -5,7 +5,7 @@ import type { NodeOf } from '../../graph/node';
 import { freezeEach } from '../frozen';
 import type { ByteReader } from '../storage';
 import type { Framing, RecordFiles } from './format';
-import { buildIndex, isSeekable, piecesOf, splitCount } from './read';
+import { buildIndex, isSeekable, piecesOf, totalSplits } from './read';
 import { firstOf, spanOf } from './sample';
 import { formatOf } from './source';
 
@@ -16,7 +16,7 @@ const MIN_SPLIT_BYTES = 128 << 10;
 export const MAX_SPLIT_BYTES = 4 << 20;
 const HEAD_BYTES = 128 << 10;
 /** Only for a guess at the number of records. */
-export const USUAL_PACKING_RATIO = 2;
+const USUAL_PACKING_RATIO = 2;
 
 export interface RecordOptions {
   /**
@@ -37,10 +37,12 @@ export interface RecordKind {
   settle(source: RecordFiles): RecordFormatArgs;
 }
 
+/** By file, unpacked. */
+export const guessSizes = ({ files, wrappings }: RecordFiles): number[] =>
+  files.map(({ bytes }, file) => bytes * (wrappings[file].packing ? USUAL_PACKING_RATIO : 1));
+
 function guessRows(source: RecordFiles, framing: Framing): number {
-  const sizes = source.files.map(
-    ({ bytes }, file) => bytes * (source.wrappings[file].packing ? USUAL_PACKING_RATIO : 1),
-  );
+  const sizes = guessSizes(source);
   const largest = sizes.reduce((best, size, file) => (size > sizes[best] ? file : best), 0);
   let [rows, bytes] = [0, 1];
   for (const pieces of firstOf(piecesOf(source, framing, largest), HEAD_BYTES)) {
@@ -76,7 +78,7 @@ export function describeRecords(paths: string[], kind: RecordKind, options: Reco
   }
   const usual = Math.min(MAX_SPLIT_BYTES, Math.max(MIN_SPLIT_BYTES, Math.ceil(total / WANTED_SPLITS)));
   const splitBytes = Math.min(options.splitBytes ?? usual, Number.MAX_SAFE_INTEGER);
-  const splits = files.reduce((sum, _, file) => sum + splitCount(source, file, splitBytes), 0);
+  const splits = totalSplits(source, splitBytes);
   const rowsPerSplit = Math.max(1, Math.round(guessRows(source, format) / splits));
   return { op: 'records', inputs: [], args: { ...settings, ...limits, splitBytes, rowsPerSplit }, files };
 }

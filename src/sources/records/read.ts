@@ -30,6 +30,9 @@ export function splitCount(source: RecordFiles, file: number, splitBytes: number
   return isSeekable(source, file) ? Math.max(1, Math.ceil(source.files[file].bytes / splitBytes)) : 1;
 }
 
+export const totalSplits = (source: RecordFiles, splitBytes: number): number =>
+  source.files.reduce((sum, _, file) => sum + splitCount(source, file, splitBytes), 0);
+
 /** Each split begins at the boundary that is found in it. One with none belongs to the split before. */
 function boundsOf(framing: Framing, reader: ByteReader, file: number, split: number, splitBytes: number): number[] {
   const start = framing.start?.(file) ?? 0;

@@ -3,9 +3,9 @@ import type { FrozenFile } from '../../graph/node';
 import { lookBytesOf } from '../csv/strip-framing';
 import { csvFraming } from '../csv/table';
 import { type Cut, lastAtMost, runStarts, type StripSource, type Survey } from '../source';
-import { MAX_SPLIT_BYTES, USUAL_PACKING_RATIO } from './describe';
+import { guessSizes, MAX_SPLIT_BYTES } from './describe';
 import type { RecordFiles } from './format';
-import { isSeekable, splitCount } from './read';
+import { isSeekable, splitCount, totalSplits } from './read';
 import { formatOf, type StreamedArgs, undecodedRecords } from './source';
 
 /** A request to a store is worth this much at least. */
@@ -16,14 +16,10 @@ const SHORT_STRIP_BYTES = 1 << 20;
 /** Buffers, and for zstd the window of its usual levels. */
 const OPEN_BYTES = { gzip: 768 << 10, zstd: 2 << 20 };
 
-const sizeOf = (args: StreamedArgs, files: FrozenFile[], file: number): number =>
-  files[file].bytes * (args.wrappings[file].packing ? USUAL_PACKING_RATIO : 1);
 const sumOf = (numbers: number[]): number => numbers.reduce((sum, number) => sum + number, 0);
 
-const countOf = (source: RecordFiles, bytes: number): number =>
-  sumOf(source.files.map((_, file) => splitCount(source, file, bytes)));
 const rowsOf = (args: StreamedArgs, files: FrozenFile[]): number =>
-  args.rowsPerSplit * countOf({ ...args, files }, args.splitBytes);
+  args.rowsPerSplit * totalSplits({ ...args, files }, args.splitBytes);
 
 function csvLookOf(args: StreamedArgs, source: RecordFiles): number | undefined {
   if (args.format !== 'csv' || !args.quote || args.multiline) return undefined;
@@ -32,7 +28,7 @@ function csvLookOf(args: StreamedArgs, source: RecordFiles): number | undefined 
 
 export function surveyRecords(args: StreamedArgs, files: FrozenFile[]): Survey {
   const source = { ...args, files };
-  const sizes = files.map((_, file) => sizeOf(args, files, file));
+  const sizes = guessSizes(source);
   const [bytes, rows] = [sumOf(sizes), rowsOf(args, files)];
   const unseekable = sizes.filter((_, file) => !isSeekable(source, file));
   const searched = (SEARCHES_PER_STRIP * (formatOf(source, args).searchedRecords ?? 3) * bytes) / rows;
@@ -49,7 +45,7 @@ export function surveyRecords(args: StreamedArgs, files: FrozenFile[]): Survey {
   const packing = args.wrappings.some((wrapping) => wrapping.packing === 'zstd') ? 'zstd' : 'gzip';
   return {
     cut: { bytes: cut, lookBytes: cut < MAX_SPLIT_BYTES && !isBlind ? csvLookOf(args, source) : undefined },
-    ...{ strips: countOf(source, cut), bytes, rows, seeks },
+    ...{ strips: totalSplits(source, cut), bytes, rows, seeks },
     shareBytes: seeks ? cut : Math.max(LEAST_STRIP_BYTES, bytes / rows),
     guessed: unseekable.length > 0,
     openBytes: OPEN_BYTES[packing],
@@ -61,9 +57,10 @@ export function recordStrips(args: StreamedArgs, files: FrozenFile[], inStrips: 
   const [source, { bytes: cut = args.splitBytes }] = [{ ...args, files }, inStrips];
   const firsts = runStarts(files.map((_, file) => splitCount(source, file, cut)));
   const rowsPerSplit = rowsOf(args, files) / firsts[files.length];
+  const sizes = guessSizes(source);
   const sizeOfStrip = (strip: number): number => {
     const file = lastAtMost(firsts, strip);
-    const size = sizeOf(args, files, file);
+    const size = sizes[file];
     return isSeekable(source, file) ? Math.min(cut, size - (strip - firsts[file]) * cut) : size;
   };
   return {
