@@ -7,6 +7,8 @@ import { checkApiReports } from './lint/api.mjs';
 import { clangTidy } from './lint/clang-tidy.mjs';
 import { layerViolations } from './lint/layers.mjs';
 import { checkProtocol } from './lint/protocol.mjs';
+import { checkPythonBuilder } from './python/builder.mjs';
+import { pythonProgram } from './setup/conda.mjs';
 import { cppSources, typeScriptSources } from './lint/sources.mjs';
 
 function layers() {
@@ -22,6 +24,21 @@ const CHECKS = {
   layers,
   api: checkApiReports,
   protocol: checkProtocol,
+  'python-api': checkPythonBuilder,
+  ruff() {
+    run(pythonProgram('ruff'), ['check', '--quiet', '.']);
+    run(pythonProgram('ruff'), ['format', '--check', '--quiet', '.']);
+  },
+  mypy: () =>
+    run(pythonProgram('mypy'), [
+      '--config-file',
+      'python/pyproject.toml',
+      '--cache-dir',
+      '.build/mypy',
+      '--no-error-summary',
+      'python/src',
+      'examples/python',
+    ]),
   'clang-format': () => run('clang-format', ['--dry-run', '--Werror', ...cppSources()]),
   'clang-tidy': clangTidy,
 };

@@ -10,6 +10,7 @@ import {
   LATER_NODES,
   nodeFolder,
   pyarrowPython,
+  pythonProgram,
   tensorflowPython,
   weed,
 } from './setup/conda.mjs';
@@ -29,14 +30,15 @@ const PURPOSES = {
     tfjs: REQUIRED_IN_CI,
     zstd: 'required',
     stores: REQUIRED_IN_CI,
+    trainer: REQUIRED_IN_CI,
   },
   // The programs that some tests run against. Without them those tests are skipped.
   peers: { python: REQUIRED_IN_CI, kubernetes: REQUIRED_IN_CI },
   demo: { data: 'wanted', tfjs: 'required' },
-  bench: { data: 'wanted', photos: 'wanted', tfjs: 'wanted', stores: 'wanted' },
+  bench: { data: 'wanted', photos: 'wanted', tfjs: 'wanted', stores: 'wanted', trainer: 'wanted' },
   pack: { packages: ['patchelf'] },
   installs: { tfjs: 'required', nodes: 'required' },
-  lint: { packages: ['clang-format', 'clang-tidy'] },
+  lint: { packages: ['clang-format', 'clang-tidy'], trainer: 'required' },
 };
 
 function provide(what, levels, step) {
@@ -63,6 +65,7 @@ await main(() => {
   provide('TensorFlow for Python', all('python'), tensorflowPython);
   provide('kube-apiserver and etcd', all('kubernetes'), kubernetesServers);
   provide('pyarrow', all('stores'), pyarrowPython);
+  provide('PyTorch and JAX', all('trainer'), () => pythonProgram('python'));
   provide('SeaweedFS', all('stores'), weed);
   provide('kubectl', all('kubernetes'), kubectl);
   provide('later versions of Node', all('nodes'), () => LATER_NODES.forEach(nodeFolder));

@@ -96,6 +96,17 @@ export const pyarrowPython = () => path.join(programsOf(PYARROW, 'python=3.12', 
 export const cachedWeed = () => cachedProgram(SEAWEEDFS, 'weed');
 export const weed = () => path.join(programsOf(SEAWEEDFS, 'seaweedfs=4.18'), 'weed');
 
+const TRAINER = 'trainer-1';
+const TRAINER_PACKAGES = [
+  ...['python=3.12', 'numpy', 'grpcio', 'python-xxhash', 'cramjam', 'ml_dtypes'],
+  ...['pytorch-cpu=2', 'torchdata', 'jax', 'jaxlib=*=cpu*'],
+  ...['pytest=9', 'ruff=0.16', 'mypy', 'hatchling', 'pip'],
+];
+
+/** The path of a program beside the Python that has PyTorch, JAX and all that python/ needs, if that was installed. */
+export const cachedPythonProgram = (program) => cachedProgram(TRAINER, program);
+export const pythonProgram = (program) => path.join(programsOf(TRAINER, ...TRAINER_PACKAGES), program);
+
 export const LATER_NODES = [22, 24];
 
 /** The folder that holds node, npm and npx of a major version. */

@@ -41,7 +41,7 @@ import { aCount, aFunction, anything, checkOptions, noSecondArgument } from '../
 import { keepingAlive } from '../util/event-loop';
 import { count, summarize, vocabulary, type VocabularyOptions } from './aggregates';
 import { inferSpec } from './element-spec';
-import { drawnSeedOf } from './iteration/drawn-seed';
+import { type DrawnSeed, drawnSeedOf } from './iteration/drawn-seed';
 import { DatasetIterator, type Progress } from './iteration/iterator';
 import { knowinglyReshuffled } from './iteration/leaking-splits';
 import { type IteratorState, loadState } from './iteration/saved-state';
@@ -89,17 +89,17 @@ export class Dataset<T = Element> implements AsyncIterable<T> {
   readonly #node: GraphNode;
   readonly #progress: Progress;
 
-  private constructor(node: GraphNode) {
+  private constructor(node: GraphNode, drawn?: DrawnSeed) {
     // Planning refuses what cannot run, at the call that asks for it.
     plan(node);
     this.#node = node;
-    this.#progress = { nextEpoch: 0, drawn: drawnSeedOf(node) };
+    this.#progress = { nextEpoch: 0, drawn: drawn ?? drawnSeedOf(node) };
     bindGraph(this, node);
   }
 
   /** @internal */
-  static fromGraph<T>(node: GraphNode): Dataset<T> {
-    return new Dataset(node);
+  static fromGraph<T>(node: GraphNode, drawn?: DrawnSeed): Dataset<T> {
+    return new Dataset(node, drawn);
   }
 
   /** The numbers from `start`, or 0, up to but not including `stop`, which may be Infinity. */
@@ -114,7 +114,7 @@ export class Dataset<T = Element> implements AsyncIterable<T> {
     return new Dataset(itemsNode([value]));
   }
 
-  /** A plain array's items, an NDArray's or tensor's slices along its first axis, or an object of those side by side. */
+  /** A list's items, an NDArray's or tensor's slices along its first axis, or an object of those side by side. */
   static fromTensorSlices<V extends object>(data: V): Dataset<SliceOf<V>>;
   static fromTensorSlices(data: unknown, second?: unknown): Dataset<unknown> {
     noSecondArgument(second, 'fromTensorSlices()', AS_FIELDS);
@@ -241,6 +241,7 @@ export class Dataset<T = Element> implements AsyncIterable<T> {
     return new Dataset(mapTensorsNode(this.#node, fn));
   }
 
+  /** Keeps the elements for which `keep` gives true. */
   filter<S extends T>(keep: (element: T, context: ElementContext) => element is S): Dataset<S>;
   filter(keep: ElementFunction<T, unknown>): Dataset<T>;
   filter(keep: unknown, second?: unknown): Dataset<unknown> {
@@ -298,11 +299,13 @@ export class Dataset<T = Element> implements AsyncIterable<T> {
     return new Dataset(repeatNode(this.#node, count));
   }
 
+  /** The first `count` elements. */
   take(count: number): Dataset<T> {
     if (count === Infinity) return this.skip(0);
     return new Dataset(takeNode(this.#node, count));
   }
 
+  /** All but the first `count` elements. */
   skip(count: number): Dataset<T> {
     return new Dataset(skipNode(this.#node, count));
   }
@@ -321,6 +324,7 @@ export class Dataset<T = Element> implements AsyncIterable<T> {
     return Object.fromEntries(parts) as Record<Name, Dataset<T>>;
   }
 
+  /** This dataset's elements, and then those of `other`. */
   concatenate<U>(other: Dataset<U>): Dataset<T | U>;
   concatenate(other: unknown, second?: unknown): Dataset<unknown> {
     noSecondArgument(second, 'concatenate()', ONE_BY_ONE);

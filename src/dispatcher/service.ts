@@ -60,6 +60,9 @@ export function serveDispatcher(
 
     streamRoute(methods.joinPool, (stream) => members.serveWorker(stream)),
     requestRoute(methods.listWorkers, () => ({ workers: [...state.workers.values()] })),
+    requestRoute(methods.findProxies, () => ({
+      addresses: [...state.workers.values()].filter(({ draining }) => !draining).map(({ address }) => address),
+    })),
     requestRoute(methods.getStatus, status),
     requestRoute(methods.findExpired, ({ graphIds, jobIds }) => ({
       graphIds: graphIds.filter((id) => !state.graphs.has(id)),

@@ -12,6 +12,7 @@ import { briefly, type Diagnosis, dispatcherDiagnosis, type WaitOptions, WaitMon
 import { currentTrace } from '../util/files/trace';
 import { notice } from '../util/notice';
 import { onAbort, Scope } from '../util/signals';
+import type { Forwarding } from './forwarding';
 import type { Job, JobWatch } from './job';
 import { registerGraph } from './register';
 import { type Peer, Roster } from './roster';
@@ -54,6 +55,9 @@ export class JobConnection implements Job {
   dispatcherAway = true;
   watch: JobWatch | undefined;
   share: (() => number) | undefined;
+  forwarding: Forwarding | undefined;
+  /** It runs on a worker, for a trainer in another language. */
+  isProxy = false;
   sharded = false;
   /** How often it has joined, and how many readers the job had when the dispatcher last said. */
   connections = 0;
@@ -96,7 +100,7 @@ export class JobConnection implements Job {
       jobId: joined?.jobId ?? this.readerId,
       jobName: args.jobName ?? '',
       sharded: this.sharded,
-      byId: typeof options.dataset === 'string',
+      byId: typeof options.dataset === 'string' || this.isProxy,
       graphId: joined?.graphId ?? (options.dataset as SerializedGraph).id,
       compression: args.compression ?? ((joined?.compression || 'auto') as Compression),
     };

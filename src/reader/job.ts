@@ -11,6 +11,7 @@ import type { Diagnosis, WaitOptions } from '../rpc/wait-monitor';
 import { fromErrorData } from '../util/error-data';
 import type { FileRead, FileTrace } from '../util/files/trace';
 import { type Arrival, arrivalOf } from './arrivals';
+import type { Forwarding } from './forwarding';
 import { NotReady, type Peer, type Roster } from './roster';
 
 const BUFFERED_BYTES_PER_THREAD = 32 << 20;
@@ -37,6 +38,8 @@ export interface Job {
   readonly work: Pick<Work, 'jobId' | 'jobName' | 'graphId' | 'compression' | 'forTask' | 'byId' | 'sharded'>;
   readonly graph?: NumberedGraph;
   readonly watch?: JobWatch;
+  /** The elements go to a trainer in another process. */
+  readonly forwarding?: Forwarding;
   /** Its part of the default budget, where a later operator reads several datasets. */
   readonly share?: () => number;
   /** Says so if there is no worker to wait for. */
@@ -87,7 +90,7 @@ export function unpackFrame(
       if (frame.randomFilters.includes(at)) host.onRandomFilter?.(node);
   }
   return {
-    arrival: frame.block && arrivalOf(frame.block as BlockData, place),
+    arrival: frame.block && !job.forwarding ? arrivalOf(frame.block as BlockData, place) : undefined,
     error: frame.error && fromErrorData(frame.error, place),
   };
 }

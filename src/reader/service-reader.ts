@@ -5,12 +5,13 @@ import type { Run } from '../engine/plan/stage';
 import { checkDistributable } from '../engine/plan/validate';
 import { withDefaultSeed } from '../engine/random/keys';
 import { type NumberedGraph, serializeGraph } from '../graph/manifest';
-import type { ServiceNode } from '../graph/node';
+import type { GraphNode, ServiceNode } from '../graph/node';
 import { readFromTensorFlow, specFromTensorFlow } from '../interop/reader';
 import type { EnvironmentFor } from '../rpc/network';
 import { plainKeys, plainWorker, type WorkerInfo } from '../rpc/protocol';
 import { onAbort, throwIfCancelled } from '../util/signals';
 import { type FetchedGraphs, fetchGraph } from './fetched-graphs';
+import type { Forwarding } from './forwarding';
 import { JobConnection } from './job-connection';
 import { readRounds } from './rounds/read-rounds';
 import { readSplits } from './splits/read-splits';
@@ -48,6 +49,8 @@ function explainPartRead({ args: { jobName = '' }, onNotice }: JobConnection): v
 
 /** Reads the distributed datasets of one iteration. */
 export class ServiceReader {
+  /** Set for a trainer in another language, before anything is read. */
+  proxy: { forwarding?: Forwarding } | undefined;
   readonly #readings = new Map<ServiceNode, { jobEpoch: number; repetitions: number }>();
   readonly #leaving = new Set<Promise<void>>();
 
@@ -80,6 +83,8 @@ export class ServiceReader {
       let keys = node.args.jobName === undefined ? outer.keys : plainKeys(joined?.keys);
       connection.graph = graph;
       connection.share = outer.share;
+      connection.forwarding = this.proxy?.forwarding;
+      connection.isProxy = this.proxy !== undefined;
       reporter?.follow(graph);
       if (node.op === 'registered') {
         const drawn = this.fetched?.add(node.args.datasetId, graph.root, deterministic).keepsDrawnSeed;
@@ -124,6 +129,20 @@ export class ServiceReader {
     }
   }
 
+  /** The pipeline that an id stands for, with its constants. */
+  async registeredGraph(node: ServiceNode, signal: AbortSignal): Promise<GraphNode> {
+    const { connection } = await this.#open(node, { keys: plainKeys(undefined), signal });
+    try {
+      await connection.ready();
+      const { root } = await fetchGraph(connection);
+      const { blobs } = await serializeGraph(root);
+      for (const blob of blobs.values()) await blob.load();
+      return root;
+    } finally {
+      connection.scope.close();
+    }
+  }
+
   #awaitLeaving(sent: Promise<void>): void {
     this.#leaving.add(sent);
     void sent.then(() => this.#leaving.delete(sent));
@@ -136,7 +155,10 @@ export class ServiceReader {
     return readTasks(connection, run, plan(graph.root).cardinality);
   }
 
-  async #open(node: ServiceNode, { keys, signal }: Run): Promise<{ connection: JobConnection; graph?: NumberedGraph }> {
+  async #open(
+    node: ServiceNode,
+    { keys, signal }: Pick<Run, 'keys' | 'signal'>,
+  ): Promise<{ connection: JobConnection; graph?: NumberedGraph }> {
     const { args, link } = node;
     if (link.signal) throwIfCancelled(link.signal);
     if (node.op === 'distribute') checkDistributable(node.inputs[0], args);

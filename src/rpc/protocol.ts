@@ -82,6 +82,7 @@ export interface WorkerFrame {
   started?: true;
   block?: object;
   narrow?: true;
+  forwarded?: number;
   ignored?: ErrorData[];
   /** JSON: the files that functions have read. */
   reads?: string;

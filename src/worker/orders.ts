@@ -33,7 +33,7 @@ export interface ChunkMaker {
 /** A request whose graph is at hand, for an executor to answer. It is plain data, so it can cross to a thread. */
 export type Order = OrderBasis &
   (
-    | { method: 'split'; request: Wire.ReadSplitRequest }
+    | { method: 'split'; request: Wire.ReadSplitRequest; inboxCallId?: number }
     | { method: 'task'; request: Wire.ReadTaskRequest }
     | { method: 'round'; request: Wire.ReadRoundRequest }
     | { method: 'spec'; request: Wire.ReadSpecRequest }

@@ -10,6 +10,7 @@ import { notice } from '../util/notice';
 import { usableCores } from '../util/system/cpu-quota';
 import { usableMemory } from '../util/system/memory-limit';
 import type { WorkerOptions } from './options';
+import { Proxies } from './proxy/proxies';
 import { MAX_ABSENT_BYTES, WorkerService } from './service';
 import { ExecutorPool } from './threads/executor-pool';
 
@@ -70,6 +71,7 @@ export async function runWorker(
     trust,
     storage,
   });
+  const proxies = new Proxies({ functionMemoryMb, livenessTimeoutMs, trust, storage });
   const service = new WorkerService(env, pool, {
     ...options,
     dispatcherAddress: host?.dispatcher ?? options.dispatcherAddress,
@@ -79,10 +81,12 @@ export async function runWorker(
     onNotice: notice,
     monitor,
     loadSource: pool,
+    proxies,
   });
   const stop = async (): Promise<void> => {
     await service.stop();
     pool.stop();
+    proxies.stop();
     storage.stop();
   };
   try {

@@ -16,6 +16,7 @@ import { type GraphFacts, GraphStore } from './graph-store';
 import { LoadMeter, type LoadSource } from './load';
 import { Membership } from './membership';
 import { type Executors, holdsTask, type Order, type OrderBasis } from './orders';
+import type { Proxies } from './proxy/proxies';
 import { HeldTasks, type TaskHost } from './tasks/held-tasks';
 import { Usage } from './usage';
 
@@ -38,6 +39,8 @@ export interface WorkerSettings extends Pick<ConfinementOptions, 'allowCode'> {
   onNotice: (message: string) => void;
   monitor?: Monitor;
   loadSource?: LoadSource;
+  /** Serves trainers in other languages, which takes real threads and calls. */
+  proxies?: Proxies;
 }
 
 type ReadMethod = (typeof methods)['readSplit' | 'readTask' | 'readRound' | 'readSpec' | 'replayTask'];
@@ -103,6 +106,7 @@ export class WorkerService {
         await this.#tasks.leave(await stream.expect());
         stream.send({});
       }),
+      ...(this.settings.proxies?.routes(locatorOf(this.settings.dispatcherAddress)) ?? []),
       ...this.#relays.tensorflowRoutes(),
       ...this.#monitor.healthRoutes(),
     ]));
@@ -168,7 +172,9 @@ export class WorkerService {
     await this.#withGraph(message.work, call, async (basis) => {
       const release = holdsTask({ method }) ? this.#tasks.hold(basis.work) : undefined;
       try {
-        await this.#answer({ method, request: message, ...basis } as Order, call);
+        const inbox = 'inbox' in message && message.inbox;
+        const inboxCallId = inbox ? await this.settings.proxies?.inboxes.find(inbox) : undefined;
+        await this.#answer({ method, request: message, inboxCallId, ...basis } as Order, call);
       } finally {
         release?.();
       }

@@ -11,6 +11,7 @@ import { attachmentsOf, type GraphNode } from '../../graph/node';
 import { capturingOnce } from '../../graph/user-function';
 import { distributedNodesOf, nodesOf } from '../../graph/walk';
 import { FetchedGraphs } from '../../reader/fetched-graphs';
+import type { Forwarding } from '../../reader/forwarding';
 import { ServiceReader } from '../../reader/service-reader';
 import { Gauge, type OperatorTime } from '../../reader/stats/gauge';
 import type { Bottleneck } from '../../reader/stats/verdict';
@@ -24,7 +25,16 @@ import { DrawnSeed } from './drawn-seed';
 import { type FunctionIdentities, identifyFunctions } from './function-identities';
 import { LeakGuard } from './leaking-splits';
 import { isReweighted, type Mixes, mixesOf, reweighted, withMixes } from './reweighting';
-import { checkResumable, type Identity, identityOf, type IteratorState, type Position, saveState } from './saved-state';
+import {
+  checkResumable,
+  type Identity,
+  identityOf,
+  type IteratorState,
+  type Position,
+  saveState,
+  type StateSeries,
+  stateSeries,
+} from './saved-state';
 import { ShardedEnd } from './sharded-end';
 
 export interface IteratorStats {
@@ -86,7 +96,7 @@ export class DatasetIterator<T> implements AsyncIterableIterator<T> {
   constructor(
     private readonly built: GraphNode,
     private readonly progress: Progress,
-    private readonly from: { epoch?: number; position?: Position; maySave?: boolean },
+    private readonly from: { epoch?: number; position?: Position; maySave?: boolean; proxyFor?: string },
   ) {
     const { shifted, consumed = 0, orders, mixes } = from.position ?? {};
     const root = (this.#root = orders ? inFirstOrders(built) : built);
@@ -97,6 +107,7 @@ export class DatasetIterator<T> implements AsyncIterableIterator<T> {
     this.#signals = links.flatMap((link) => link.signal ?? []);
     this.#gauge = new Gauge(systemClock, this.#running);
     this.#services = new ServiceReader(nativeEnvironment, from.epoch, this.#fetched, this.#gauge);
+    if (from.proxyFor !== undefined) [this.#gauge.process, this.#services.proxy] = [from.proxyFor, {}];
     this.#ignored = new IgnoredErrors(links.findLast((link) => link.onNotice)?.onNotice ?? notice);
   }
 
@@ -106,7 +117,7 @@ export class DatasetIterator<T> implements AsyncIterableIterator<T> {
 
   next(): Promise<IteratorResult<T, undefined>> {
     if (!this.#pending && this.#hasElement() && !turnIsOver()) return Promise.resolve(this.#deliver());
-    const result: Promise<IteratorResult<T, undefined>> = this.#advance(this.#pending).finally(() => {
+    const result: Promise<IteratorResult<T, undefined>> = this.#advance(this.#pending, this.#deliver).finally(() => {
       if (this.#pending === result) this.#pending = undefined;
     });
     this.#pending = result;
@@ -122,17 +133,28 @@ export class DatasetIterator<T> implements AsyncIterableIterator<T> {
   /** The place after the last element that `next()` returned, for `iterator({ resume })`. */
   state(): IteratorState {
     checkResumable(this.#root, this.#fetched.whyUnrepeatable);
-    this.#identity ??= identityOf(this.#root, this.#functions ?? identifyFunctions(this.#root), {
-      end: this.#end,
-      weights: true,
-    });
-    const position = this.#position ?? this.#firstPosition();
-    const [end, { elements }] = [this.#end, this.#gauge];
-    const own = this.#block?.checkpointAt(this.#at) ?? position.mark;
-    const consumed = end && (position.consumed ?? 0) + elements * end.elementsPerStep;
-    const mark = end?.toSequence(own, consumed ?? 0) ?? own;
-    const delivered = position.delivered + elements;
-    return saveState(this.#identity, { ...position, mark, delivered, consumed, registered: this.#fetched.list() });
+    return saveState(this.#ownIdentity(), this.#positionAt(0));
+  }
+
+  /** @internal Up to `most` next elements at once. Undefined at the end. */
+  async nextBlock(most: number): Promise<Block | undefined> {
+    return (await this.#advance(undefined, () => ({ done: false, value: this.#deliverBlock(most) }))).value;
+  }
+
+  /** @internal The states after each of the `count` elements that `nextBlock` last gave, if there are any. */
+  statesOfLast(count: number): StateSeries | undefined {
+    if (this.#fetched.whyUnrepeatable ?? whyUnrepeatable(this.#root, plan)) return undefined;
+    return stateSeries(this.#ownIdentity(), this.#positionAt(Math.min(1, count - 1)), this.#positionAt(0));
+  }
+
+  /** @internal Makes `nextBlock` give references to elements that have gone to the trainer. */
+  forwardWith(forwarding: Forwarding): void {
+    this.#services.proxy = { forwarding };
+  }
+
+  /** @internal */
+  trainerWaited(ms: number): void {
+    this.#gauge.correctWait(ms);
   }
 
   /** Where the time has gone so far, and whether more workers would help. */
@@ -154,6 +176,21 @@ export class DatasetIterator<T> implements AsyncIterableIterator<T> {
     };
   }
 
+  #ownIdentity(): Identity {
+    const leeway = { end: this.#end, weights: true };
+    return (this.#identity ??= identityOf(this.#root, this.#functions ?? identifyFunctions(this.#root), leeway));
+  }
+
+  /** Where it stood `back` elements ago, in the same block. */
+  #positionAt(back: number): Position {
+    const position = this.#position ?? this.#firstPosition();
+    const [end, elements] = [this.#end, this.#gauge.elements - back];
+    const own = this.#block?.checkpointAt(this.#at - back) ?? position.mark;
+    const consumed = end && (position.consumed ?? 0) + elements * end.elementsPerStep;
+    const mark = end?.toSequence(own, consumed ?? 0) ?? own;
+    return { ...position, mark, delivered: position.delivered + elements, consumed, registered: this.#fetched.list() };
+  }
+
   #firstPosition(): Position {
     const { epoch = this.progress.nextEpoch, position } = this.from;
     const first = position ?? { epoch, seed: this.progress.drawn.value, delivered: 0, done: false, mark: START };
@@ -171,16 +208,27 @@ export class DatasetIterator<T> implements AsyncIterableIterator<T> {
     );
   }
 
-  #deliver(): IteratorYieldResult<T> {
+  readonly #deliver = (): IteratorYieldResult<T> => {
     const block = this.#block as Block;
     const value: Element = block.row(this.#at++);
     // These elements were copies.
     if (this.#at === block.length && block.length > 1 && block.columns) block.recycle();
     this.#gauge.elements++;
     return { done: false, value: value as T };
+  };
+
+  #deliverBlock(most: number): Block {
+    const [block, start] = [this.#block as Block, this.#at];
+    const end = Math.min(block.length, start + most);
+    while (this.#at < end && !block.gaps?.[this.#at]) this.#at++;
+    this.#gauge.elements += this.#at - start;
+    return block.slice(start, this.#at);
   }
 
-  async #advance(before: Promise<unknown> | undefined): Promise<IteratorResult<T, undefined>> {
+  async #advance<R>(
+    before: Promise<unknown> | undefined,
+    deliver: () => IteratorYieldResult<R>,
+  ): Promise<IteratorResult<R, undefined>> {
     if (before) await before.catch(() => undefined);
     this.#gauge.beginWait();
     try {
@@ -194,7 +242,7 @@ export class DatasetIterator<T> implements AsyncIterableIterator<T> {
         const fetched = this.#position ? this.#fetch() : capturingOnce(() => this.#fetch());
         if (!(await fetched)) return await this.return();
       }
-      return this.#deliver();
+      return deliver();
     } catch (error) {
       if (this.#closing) return DONE;
       await this.return();
@@ -250,14 +298,15 @@ export class DatasetIterator<T> implements AsyncIterableIterator<T> {
   }
 
   #open({ epoch, seed, mark, delivered }: Position): Blocks {
-    const leaks = (this.#leaks = new LeakGuard(this.built));
+    // A proxy's graph was checked when it was built, with what its author had allowed.
+    const leaks = (this.#leaks = this.from.proxyFor === undefined ? new LeakGuard(this.built) : undefined);
     this.#checkSentFiles();
     const host: Host = {
       clock: systemClock,
       profile: this.#gauge.profile,
       readService: (node, run, from) => this.#services.read(node, run, from),
       onIgnored: (error) => this.#ignored.add(error),
-      onRandomFilter: (node) => leaks.onRandomFilter(node),
+      onRandomFilter: (node) => leaks?.onRandomFilter(node),
     };
     const keys = { seed, seeded: false, branch: 0, epoch, pass: 0 };
     const blocks = openStage(plan(this.#running), { host, keys, signal: this.#scope.signal }, mark);

@@ -114,6 +114,33 @@ export function saveState(identity: Identity, position: Position): IteratorState
   return JSON.parse(JSON.stringify({ ...state, checksum: shortHash(sealedParts(state)) })) as IteratorState;
 }
 
+/** The states after each of a run of elements, for a trainer that cannot run this code. */
+export interface StateSeries {
+  /** JSON: the state after the last. */
+  last: string;
+  /** With each element `delivered` grows by one, and the count in `mark` and `consumed` by these. */
+  markStep: number;
+  consumedStep: number;
+  /** The text that `checksum` is the hash of, with the strings "<delivered>", "<mark>" and "<consumed>" for those three. */
+  sealed: string;
+}
+
+/** `before` is the place one element before `last`. */
+export function stateSeries(identity: Identity, before: Position, last: Position): StateSeries {
+  const state = saveState(identity, last);
+  const blanks = {
+    delivered: '<delivered>',
+    mark: [last.mark[0], '<mark>'],
+    consumed: last.consumed === undefined ? undefined : '<consumed>',
+  };
+  return {
+    last: JSON.stringify(state),
+    markStep: last.mark[1] - before.mark[1],
+    consumedStep: (last.consumed ?? 0) - (before.consumed ?? 0),
+    sealed: JSON.stringify(sealedParts({ ...state, ...blanks })),
+  };
+}
+
 /** In a fixed order, because a store such as a jsonb column may reorder keys. */
 function sealedParts({
   version,

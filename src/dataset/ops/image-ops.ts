@@ -89,6 +89,7 @@ export const imageOps = {
     return builtinOf({ name: 'resize', size: sizeFor(owner, size), fit, ...resampling(owner, given) });
   },
 
+  /** Cuts the part of this size at the centre. */
   centerCrop(size: SizeGiven): Builtin<'same', 'numbers'> {
     return builtinOf({ name: 'centerCrop', size: sizeFor('ops.centerCrop()', size) });
   },

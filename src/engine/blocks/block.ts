@@ -70,12 +70,7 @@ export class Block implements Positions {
   }
 
   get bytes(): number {
-    const { content } = this;
-    return (this.#bytes ??=
-      16 * this.length +
-      (Array.isArray(content)
-        ? content.reduce<number>((sum, row) => sum + bytesOfElement(row), 0)
-        : bytesOfColumns(content)));
+    return (this.#bytes ??= bytesOfContent(this.content, this.length));
   }
 
   /** An element for the caller to keep. It shares memory with no other, nor with the block if `copy`. */
@@ -179,6 +174,14 @@ export class Block implements Positions {
     const shared = parts.some((part) => part.shared || part.columns !== undefined);
     return new Block(rows, positions, gaps, shared);
   }
+}
+
+/** With the positions of its `length` elements. */
+export function bytesOfContent(content: Content, length: number): number {
+  const bytes = Array.isArray(content)
+    ? content.reduce<number>((sum, row) => sum + bytesOfElement(row), 0)
+    : bytesOfColumns(content);
+  return 16 * length + bytes;
 }
 
 export function joinPositions(parts: Block[]): Positions {

@@ -10,6 +10,7 @@ import { type Split, workerMethods } from '../../rpc/protocol';
 import { partsOfRecipe } from '../../rpc/recipe-parts';
 import type { Sent } from '../../rpc/stream';
 import { currentTrace } from '../../util/files/trace';
+import type { Addressing } from '../forwarding';
 import type { Job } from '../job';
 import type { Peer } from '../roster';
 import { MAX_TRACEABLE_UNITS } from './crash-bisection';
@@ -24,16 +25,21 @@ export function describeUnits(noun: string, start: number, end: number): string 
 
 /** Asks a worker for elements. `recipe` is a frame. */
 export function callForElements(
-  { env }: Job,
+  job: Job,
   peer: Peer,
   request: Omit<Sent<typeof workerMethods.readSplit.input>, '$typeName'>,
-  { handshake, windowBytes }: CallOptions,
+  options: CallOptions,
   recipe?: Uint8Array,
 ): SplitCall {
-  const stream = openStream(env.network, peer.address, workerMethods.readSplit, windowBytes);
-  const [first, ...more] = recipe ? partsOfRecipe(recipe) : [];
-  stream.send({ ...request, handshake, recipe: first });
-  for (const part of more) stream.send({ recipe: part });
+  const { handshake, windowBytes } = options;
+  const stream = openStream(job.env.network, peer.address, workerMethods.readSplit, windowBytes);
+  const ask = (to?: Addressing): void => {
+    const [first, ...more] = recipe ? partsOfRecipe(recipe) : [];
+    stream.send({ ...request, ...to, handshake, recipe: first });
+    for (const part of more) stream.send({ recipe: part });
+  };
+  if (job.forwarding) return job.forwarding.call(stream, peer.address, job.placeOf(peer), options, ask);
+  ask();
   const goAhead = (): void => stream.call.finish();
   if (!handshake) goAhead();
   return { stream, goAhead, close: () => stream.close() };
@@ -62,8 +68,8 @@ export class StageSplits implements Workload {
     // A task has one worker, and the other readers of a shared job run ahead anyway.
     const spreads = hasFunctions(stage.node) && !job.work.forTask && job.args.jobName === undefined;
     this.repeating = spreads ? stage.node : undefined;
-    // A task's thread must stay free to answer its readers.
-    const widening = job.work.forTask ? undefined : Widening.of(stage);
+    // A task's thread must stay free to answer its readers, and a proxy never sees the elements.
+    const widening = job.work.forTask || job.forwarding ? undefined : Widening.of(stage);
     this.widen = widening && ((block) => widening.apply(block, run));
   }
 

@@ -55,11 +55,14 @@ export class Gauge {
   /** The job that each distributed dataset is reading, or last read. */
   readonly supplies = new Map<GraphNode, Supply>();
   elements = 0;
+  /** The trainer's `host:pid`, if it is not this process. */
+  process: string | undefined;
   readonly #steps: Step[] = [];
   readonly #stepsByNode = new WeakMap<GraphNode, Step>();
   readonly #stepsByGraph = new Map<string, Step[]>();
   readonly #sends = new Map<GraphNode, Meter>();
   #waitedMs = 0;
+  #waitedElsewhereMs = 0;
   #waitingSince: number | undefined;
   #startedAt: number | undefined;
   #endedAt: number | undefined;
@@ -101,6 +104,13 @@ export class Gauge {
   endWait(): void {
     [this.#waitedMs, this.#waitingSince] = [this.waitedMs, undefined];
     this.#first ??= this.sample();
+  }
+
+  /** A proxy waits whenever the trainer is not far behind it. So its own waits count only until the trainer tells of its. */
+  correctWait(trainerMs: number): void {
+    this.#waitedMs = this.#waitedElsewhereMs += trainerMs;
+    this.#waitingSince &&= this.#now();
+    if (this.#waitedElsewhereMs === trainerMs && this.#first) this.#first.waitedMs = trainerMs;
   }
 
   end(): void {
@@ -156,7 +166,7 @@ export class Gauge {
     const now = this.sample();
     const first = this.#first ?? now;
     const from = earlier && earlier.at > first.at ? earlier : first;
-    const [spanMs, waitedMs] = [now.at - from.at, now.waitedMs - from.waitedMs];
+    const [spanMs, waitedMs] = [now.at - from.at, Math.max(0, now.waitedMs - from.waitedMs)];
     const operators = this.operators(from);
     const msOn = (place: string): number => sum(operators.filter(({ runsOn }) => runsOn === place).map(({ ms }) => ms));
     const { workers } = this;

@@ -91,7 +91,7 @@ export class Reporter implements JobWatch, Supply {
   #report(): Report {
     const { spanMs, elementsPerSecond, waitShare, bottleneck, operators } = this.gauge.read(this.#samples.at(0));
     const place = {
-      process: `${hostname()}:${process.pid}`,
+      process: this.gauge.process ?? `${hostname()}:${process.pid}`,
       elements: this.gauge.elements,
       progress: this.progress?.(),
     };

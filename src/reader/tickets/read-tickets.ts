@@ -65,7 +65,7 @@ export async function* readTickets(
   const locations = new Locations(job, graph, pins, traceFiles, scope.signal);
   const holders = new WorkerHolders(job, graph, pins, locations);
 
-  const widening = Widening.of(stage);
+  const widening = job.forwarding ? undefined : Widening.of(stage);
   // Planning goes on while the trainer has the thread, so its time cannot be told from the trainer's.
   const host = { ...run.host, outer: run.host, profile: undefined };
   const planning: Run = { ...run, host, holders, deterministic: lease ? true : run.deterministic };

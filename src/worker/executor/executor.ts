@@ -1,6 +1,7 @@
 import { inferSpec } from '../../dataset/element-spec';
 import type { RelayProgress } from '../../interop/relay';
 import { ExecutorRelays } from '../../interop/worker/executor-relays';
+import { NativeCall } from '../../rpc/native-network';
 import { type Call, COMPRESSIONS, type EnvironmentFor } from '../../rpc/network';
 import { type Wire, workerMethods } from '../../rpc/protocol';
 import { Stream } from '../../rpc/stream';
@@ -11,11 +12,12 @@ import { type ChunkMaker, type Executors, type HoldOrder, holdsTask, type Order,
 import { replay } from '../tasks/replay';
 import { RunningTasks } from '../tasks/running-tasks';
 import { taskRun } from '../tasks/task-pipeline';
+import { Forwarder } from './forwarder';
 import { MissingChunks } from './ingredients';
 import { LiveChunkMaker } from './make-chunks';
 import { Outbox } from './outbox';
 import { RunFactory } from './runs';
-import { sendSplit } from './send-split';
+import { readerHasEnded, sendSplit } from './send-split';
 
 /** Answers orders on the current thread, by handing each to the code for its method. */
 export class Executor implements Executors {
@@ -78,12 +80,25 @@ export class Executor implements Executors {
       const findings = task?.findings ?? runs.findingsFor(order, scope.signal);
       const compression = oneOf(COMPRESSIONS)(order.work.compression, 'the compression');
       const [graph, env] = [runs.graphOf(order), runs.environmentFor()];
-      outbox = new Outbox(call, compression, env.clock, findings, !task, graph.meter, this.maxElementBytes);
+      const forwarder =
+        order.method === 'split' && order.inboxCallId !== undefined
+          ? new Forwarder(call, new NativeCall(order.inboxCallId), order.request)
+          : undefined;
+      outbox = new Outbox(
+        forwarder ?? call,
+        compression,
+        env.clock,
+        findings,
+        !task,
+        graph.meter,
+        this.maxElementBytes,
+      );
       outbox.flush({ started: true });
       if (task) await this.#tasks.serve(order, task, call, outbox, scope.signal);
-      else if (order.method === 'split')
-        await sendSplit(order, graph, runs.runOf(order, scope.signal, findings), { env, call, outbox, findings });
-      else if (order.method === 'replay') await this.#replay(order, call, scope.signal);
+      else if (order.method === 'split') {
+        const goAhead = (): Promise<void> => forwarder?.credit() ?? readerHasEnded(call);
+        await sendSplit(order, graph, runs.runOf(order, scope.signal, findings), { env, goAhead, outbox, findings });
+      } else if (order.method === 'replay') await this.#replay(order, call, scope.signal);
       else outbox.flush({ elementSpec: JSON.stringify(await inferSpec(graph.root)) });
     } catch (error) {
       const frame = error instanceof MissingChunks ? { missing: error.missing } : { error: toErrorData(error) };

@@ -2,7 +2,7 @@ import { bytesOfElement } from '../../element/nest';
 import { type Block, type Blocks } from '../../engine/blocks/block';
 import { joinToSend, toBlockData } from '../../engine/blocks/block-wire';
 import { FeedError } from '../../errors';
-import type { Call, Compression } from '../../rpc/network';
+import type { Compression } from '../../rpc/network';
 import type { WorkerFrame } from '../../rpc/protocol';
 import type { Clock } from '../../util/clock';
 import { toErrorData } from '../../util/error-data';
@@ -13,6 +13,12 @@ import type { WorkMeter } from './work-meter';
 const FRAME_BYTES = 1 << 20;
 const LINGER_MS = 50;
 const MAX_OVERLAPPED_BYTES = 16 << 20;
+
+/** What an outbox needs of a call. */
+export interface FrameSink {
+  sendFrame(frame: WorkerFrame, compression: Compression): boolean;
+  watch(event: 'writable', callback: () => void): void;
+}
 
 /** Sends blocks on a call. Small ones in quick succession share a frame; the first, and a slow source's, go at once. */
 export class Outbox {
@@ -28,7 +34,7 @@ export class Outbox {
 
   /** If the outbox `owns` its blocks, it recycles them once they are sent. */
   constructor(
-    private readonly call: Call,
+    private readonly call: FrameSink,
     private readonly compression: Compression,
     private readonly clock: Clock,
     private readonly findings: Findings,

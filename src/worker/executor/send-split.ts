@@ -14,7 +14,7 @@ import { blocksOfRecipe } from './ingredients';
 import type { Outbox } from './outbox';
 import type { LoadedGraph } from './runs';
 
-async function readerHasEnded(call: Call): Promise<void> {
+export async function readerHasEnded(call: Call): Promise<void> {
   const { input, output } = workerMethods.readSplit;
   const stream = new Stream(call, input, output);
   while (await stream.read());
@@ -32,7 +32,12 @@ export async function sendSplit(
   order: Order & { method: 'split' },
   { nodes, meter }: LoadedGraph,
   run: Run,
-  { env, call, outbox, findings }: { env: Environment; call: Call; outbox: Outbox; findings: Findings },
+  {
+    env,
+    goAhead,
+    outbox,
+    findings,
+  }: { env: Environment; goAhead: () => Promise<void>; outbox: Outbox; findings: Findings },
 ): Promise<void> {
   const { node, handshake, widens, recipe } = order.request;
   const last = nodes.at(node);
@@ -40,7 +45,7 @@ export async function sendSplit(
   if (!stage || (stage.kind === 'gathered' && !recipe))
     throw invalid('a stage that can be split, and a split', 'the node of a request', node);
   const split = checkedSplit(order.request.split, stage.kind === 'gathered' || recipe ? Infinity : stage.units);
-  if (handshake) await readerHasEnded(call);
+  if (handshake) await goAhead();
 
   const { clock } = run.host;
   const startedAt = clock.now();

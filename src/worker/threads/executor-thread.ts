@@ -23,7 +23,7 @@ import {
 
 const ENTRY = join(__dirname, '../../entry/executor-thread.js');
 /** V8 ends the whole process when one allocation passes its heap limit, so that lies well beyond the one we enforce. */
-const HEAP_HEADROOM_MB = 2048;
+export const HEAP_HEADROOM_MB = 2048;
 /** V8's 48 MB fill slowly, over hundreds of epochs, and dead arrays' memory is held until a collection of them. */
 const YOUNG_GENERATION_MB = 12;
 /** How long work may go on after it was cancelled, before its thread is ended. */

@@ -1,0 +1,45 @@
+from __future__ import annotations
+
+import contextlib
+import os
+import socket
+import threading
+import traceback
+from multiprocessing.connection import Connection
+
+from .._arena import Arena, Landing
+from ..errors import FeedError
+from .iteration import Iteration
+from .proxy import answer
+from .trainer import Closed, Trainer
+
+MOST_DESCRIPTORS = 3
+
+
+def _serve(descriptors: list[int]) -> None:
+    trainer = Trainer(Connection(descriptors[0]))
+    try:
+        request, secrets = trainer.receive()
+        own, offered, *_ = [*map(Arena, descriptors[1:], secrets), None, None]
+        if request.message["ask"] == "iterate":
+            Iteration(trainer, request, Landing(own, offered)).run()
+        else:
+            trainer.listen()
+            trainer.send("answer", answer(trainer, request))
+    except Closed:
+        pass
+    except Exception as error:
+        unforeseen = FeedError("INTERNAL", f"The fetcher has failed: {traceback.format_exc()}")
+        with contextlib.suppress(Closed):
+            trainer.send("error", error if isinstance(error, FeedError) else unforeseen)
+    finally:
+        trainer.close()
+
+
+def main() -> None:
+    """Each message on standard input brings the socket of one request, and its arenas."""
+    control = socket.socket(fileno=0)
+    with contextlib.suppress(ConnectionError):
+        while descriptors := socket.recv_fds(control, 1, MOST_DESCRIPTORS)[1]:
+            threading.Thread(target=_serve, args=[descriptors], daemon=True).start()
+    os._exit(0)

@@ -1,0 +1,141 @@
+"""The trainer's child processes. Each ends when its pipe from the trainer closes, however the trainer has ended."""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import json
+import logging
+import os
+import socket
+import subprocess
+import sys
+import threading
+import weakref
+from collections.abc import Sequence
+from multiprocessing.connection import Connection
+from typing import Any, Protocol
+
+from ._arena import Arena
+from .errors import FeedError
+
+EXIT_SECONDS = 2
+FETCHER = "import json, sys; sys.path[:] = json.loads(sys.argv[1]); from tensorfeed._fetcher.main import main; main()"
+
+logger = logging.getLogger("tensorfeed")
+
+
+class Closable(Protocol):
+    def close(self) -> None: ...
+
+
+lock = threading.RLock()
+_children: list[subprocess.Popen[bytes]] = []
+_pipes: weakref.WeakSet[Closable] = weakref.WeakSet()
+_fetcher: tuple[subprocess.Popen[bytes], socket.socket] | None = None
+_was_forked = False
+
+
+def check_not_forked() -> None:
+    if _was_forked:
+        raise FeedError(
+            "FAILED_PRECONDITION",
+            "tensorfeed cannot be used after a fork: its connections belong to the parent process. Read in the parent, "
+            'or start this process with multiprocessing\'s "spawn"',
+        )
+
+
+def start_child(command: Sequence[str], **options: Any) -> tuple[subprocess.Popen[bytes], socket.socket]:
+    """Gives the process, and the other end of its standard input."""
+    check_not_forked()
+    ours, theirs = socket.socketpair()
+    ours.settimeout(None)
+    theirs.settimeout(None)
+    with theirs:
+        # Ctrl-C reaches a whole process group, and the trainer may want to go on, or to save its state.
+        child = subprocess.Popen(command, stdin=theirs.fileno(), start_new_session=True, **options)
+    _children[:] = [*(other for other in _children if other.poll() is None), child]
+    _pipes.add(ours)
+    return child, ours
+
+
+def _after_fork() -> None:
+    global _was_forked, lock
+    _was_forked, lock = _was_forked or bool(_children), threading.RLock()
+    _close_pipes()
+
+
+def _close_pipes() -> None:
+    for pipe in list(_pipes):
+        pipe.close()
+
+
+def _end_children() -> None:
+    _close_pipes()
+    for child in () if _was_forked else _children:
+        try:
+            child.wait(EXIT_SECONDS)
+        except subprocess.TimeoutExpired:
+            child.kill()
+
+
+os.register_at_fork(after_in_child=_after_fork)
+atexit.register(_end_children)
+
+
+def _fetcher_socket() -> socket.socket:
+    global _fetcher
+    if not _fetcher or _fetcher[0].poll() is not None:
+        # Every failure that matters comes back as an error, and the fetcher does no arithmetic.
+        env = {"GRPC_VERBOSITY": "NONE", **os.environ, "OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
+        _fetcher = start_child([sys.executable, "-P", "-c", FETCHER, json.dumps([str(p) for p in sys.path])], env=env)
+    return _fetcher[1]
+
+
+class Link:
+    """One request to the fetcher: the process that talks to the service, so that it needs none of the trainer's GIL."""
+
+    def __init__(self, request: Any, with_memory: bool = False) -> None:
+        check_not_forked()
+        # The first takes what comes over gRPC, and workers write into the second.
+        wanted = 0 if not with_memory else 1 if os.environ.get("TENSORFEED_SHARED_MEMORY") == "0" else 2
+        self._arenas = [arena for _ in range(wanted) if (arena := Arena.create())]
+        ours, theirs = socket.socketpair()
+        with theirs, lock:
+            ours.settimeout(None)
+            theirs.settimeout(None)
+            self._connection: Connection[Any, Any] = Connection(ours.detach())
+            _pipes.add(self._connection)
+            socket.send_fds(_fetcher_socket(), [b"."], [theirs.fileno(), *(arena.descriptor for arena in self._arenas)])
+        self.send((request, [arena.secret for arena in self._arenas]))
+
+    def send(self, message: Any) -> None:
+        # If the fetcher has finished or died, what can still be received says so.
+        with contextlib.suppress(ConnectionError):
+            self._connection.send(message)
+
+    def wait(self) -> None:
+        """Returns when a message has come. It may be interrupted, and nothing is lost."""
+        self._connection.poll(None)
+
+    def receive(self) -> tuple[str, Any]:
+        """A message's kind and value. Notices are logged as they pass, and errors raised."""
+        try:
+            kind, value = self._connection.recv()
+        except (EOFError, ConnectionError):
+            raise FeedError(
+                "ABORTED",
+                "The process that fetches this trainer's elements has ended. It may have run out of memory, or have "
+                "written the cause to standard error. A state from the iterator is still good",
+            ) from None
+        if kind == "error":
+            raise value
+        if kind == "notice":
+            logger.warning("%s", value)
+        return kind, value
+
+    def close(self) -> None:
+        self._connection.close()
+        for arena in () if _was_forked else self._arenas:
+            arena.close()
+        self._arenas = []

@@ -1,0 +1,77 @@
+import { join } from 'node:path';
+import { FeedError } from '../../errors';
+import { type Route, streamRoute } from '../../rpc/calls';
+import type { DispatcherLocator } from '../../rpc/dispatcher-locator';
+import type { NativeCall } from '../../rpc/native-network';
+import { workerMethods } from '../../rpc/protocol';
+import { HEAP_HEADROOM_MB, type ThreadLimits } from '../threads/executor-thread';
+import { Thread } from '../threads/thread';
+import type { ThreadSetup } from '../threads/thread-messages';
+import { retire, ThreadPool } from '../threads/thread-pool';
+import { Inboxes } from './inboxes';
+
+const ENTRY = join(__dirname, '../../entry/proxy-thread.js');
+/** How long a thread waits for the next epoch. */
+const IDLE_MS = 30_000;
+/** How long it has to leave its job when its trainer has gone. */
+const LEAVING_MS = 2000;
+
+export type ProxySetup = Pick<ThreadSetup, 'trust' | 'storage' | 'livenessTimeoutMs'>;
+
+export interface ProxyOrder {
+  callId: number;
+  dispatcherAddress: string;
+}
+
+/** A thread that has run users' functions may hold their modules and callbacks, and serves no one else. */
+export interface ProxyReply {
+  id: number;
+  reusable: boolean;
+}
+
+type ProxyThread = Thread<ProxyOrder, ProxyReply>;
+
+/** Runs readers for trainers in other languages. Each has a thread, so that listing its files holds up no other. */
+export class Proxies {
+  readonly inboxes = new Inboxes();
+  readonly #pool = new ThreadPool<ProxyThread>('The worker');
+
+  constructor(private readonly limits: Omit<ThreadLimits, 'functionTimeoutMs' | 'poolMemoryMb'>) {}
+
+  routes(dispatcher: DispatcherLocator): Route[] {
+    return [
+      streamRoute(workerMethods.runProxy, (stream) => this.#run(stream.call as NativeCall, dispatcher.address)),
+      streamRoute(workerMethods.openInbox, (stream) => this.inboxes.hold(stream)),
+    ];
+  }
+
+  stop(): void {
+    this.#pool.stop();
+  }
+
+  async #run(call: NativeCall, dispatcherAddress: string): Promise<void> {
+    call.sendFrame({ accepted: true }, 'none');
+    const thread = this.#pool.idle().at(0) ?? this.#pool.add((onEnd) => this.#start(onEnd));
+    const owner = (thread.owner = `call ${call.id}`);
+    const endIfStuck = (): void => {
+      if (thread.owner === owner) thread.end(new FeedError('CANCELLED', 'The trainer has gone'));
+    };
+    call.watch('done', () => setTimeout(endIfStuck, LEAVING_MS).unref());
+    const { reusable } = await thread.ask({ callId: call.id, dispatcherAddress });
+    this.#pool.release(thread);
+    const { idleSince } = thread;
+    const retireIfIdle = (): void => {
+      if (thread.owner === undefined && thread.idleSince === idleSince) retire(thread);
+    };
+    if (reusable) setTimeout(retireIfIdle, IDLE_MS).unref();
+    else retire(thread);
+  }
+
+  #start(onEnd: () => void): ProxyThread {
+    const { functionMemoryMb, livenessTimeoutMs, trust } = this.limits;
+    const storage = this.limits.storage?.lazyLink();
+    const workerData: ProxySetup = { trust, storage, livenessTimeoutMs };
+    const resourceLimits = { maxOldGenerationSizeMb: functionMemoryMb + HEAP_HEADROOM_MB };
+    return new Thread(ENTRY, { workerData, resourceLimits, transferList: storage && [storage.port] }, onEnd);
+  }
+}
