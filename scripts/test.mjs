@@ -1,15 +1,18 @@
-// Runs test files one at a time, as most start processes of their own. The default is `native quick short`.
-// Usage: node scripts/test.mjs [native | quick | short | long | FILE | FOLDER]...
+// Runs test files one at a time, as most start processes of their own. The default is `native quick short python`.
+// Usage: node scripts/test.mjs [native | quick | short | python | long | python-long | FILE | FOLDER]...
 import path from 'node:path';
 import { inRoot, root } from './lib/paths.mjs';
 import { main, StepError } from './lib/run.mjs';
 import { filesUnder } from './lib/stamp.mjs';
 import { hasShortVersion, isLong } from './test/long.mjs';
 import { runNativeTests } from './test/native.mjs';
+import { runPythonTests } from './test/pytest.mjs';
 import { runTapFile } from './test/tap.mjs';
 
 function suitesFor(target) {
   if (target === 'native') return [{ name: 'native/test', run: runNativeTests }];
+  if (target === 'python') return [{ name: 'python/tests', run: () => runPythonTests(false) }];
+  if (target === 'python-long') return [{ name: 'python/tests, long', run: () => runPythonTests(true) }];
   if (target === 'quick' || target === 'long')
     return suitesFor(inRoot('test')).filter(({ name }) => isLong(name) === (target === 'long'));
   if (target === 'short')
@@ -22,7 +25,7 @@ function suitesFor(target) {
 }
 
 await main(() => {
-  const targets = process.argv.length > 2 ? process.argv.slice(2) : ['native', 'quick', 'short'];
+  const targets = process.argv.length > 2 ? process.argv.slice(2) : ['native', 'quick', 'short', 'python'];
   const total = { passed: 0, failed: 0, skipped: 0 };
   const networkThreads = process.env.TENSORFEED_NETWORK_THREADS;
   for (const { name, run, short } of targets.flatMap(suitesFor)) {

@@ -9,5 +9,5 @@ import pyarrow.parquet as pq
 from pyarrow import csv
 
 table = csv.read_csv(sys.argv[1])
-pq.write_table(table, f'{sys.argv[2]}/small-groups.parquet', row_group_size=10_000)
-pq.write_table(table, f'{sys.argv[2]}/large-groups.parquet')
+pq.write_table(table, f"{sys.argv[2]}/small-groups.parquet", row_group_size=10_000)
+pq.write_table(table, f"{sys.argv[2]}/large-groups.parquet")

@@ -15,7 +15,6 @@ os.environ.setdefault("NO_GCE_CHECK", "true")  # Never probe for a cloud metadat
 
 import numpy as np
 import tensorflow as tf
-
 from pipelines import PIPELINES, expect, view
 from processes import process
 

@@ -9,7 +9,6 @@ import signal
 import sys
 
 import numpy as np
-
 from driver import best_rate, dispatcher, service, worker
 from pipelines import PIPELINES, SAMPLE_STRIDE, expect, view
 from processes import process

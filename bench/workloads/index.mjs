@@ -21,6 +21,7 @@ import { epoch, newWorker } from './latency.mjs';
 import { limits } from './limits.mjs';
 import { modes } from './modes.mjs';
 import { OFFLOAD_WORKLOADS } from './offload.mjs';
+import { PYTHON_WORKLOADS } from './python.mjs';
 import { dispatcherDown, recovery } from './recovery.mjs';
 import { references } from './references.mjs';
 import { register } from './register.mjs';
@@ -49,6 +50,7 @@ export const WORKLOADS = [
   ...STORE_WORKLOADS,
   ...SHUFFLE_WORKLOADS,
   references,
+  ...PYTHON_WORKLOADS,
   ...INTEROP_WORKLOADS,
   limits,
   epoch,

@@ -97,15 +97,20 @@ export const cachedWeed = () => cachedProgram(SEAWEEDFS, 'weed');
 export const weed = () => path.join(programsOf(SEAWEEDFS, 'seaweedfs=4.18'), 'weed');
 
 const TRAINER = 'trainer-1';
+const CLIENT_PACKAGES = ['numpy', 'grpcio', 'python-xxhash', 'cramjam', 'ml_dtypes'];
 const TRAINER_PACKAGES = [
-  ...['python=3.12', 'numpy', 'grpcio', 'python-xxhash', 'cramjam', 'ml_dtypes'],
+  ...['python=3.12', ...CLIENT_PACKAGES],
   ...['pytorch-cpu=2', 'torchdata', 'jax', 'jaxlib=*=cpu*'],
-  ...['pytest=9', 'ruff=0.16', 'mypy', 'hatchling', 'pip'],
+  ...['pytest=9', 'ruff=0.16', 'mypy'],
 ];
 
 /** The path of a program beside the Python that has PyTorch, JAX and all that python/ needs, if that was installed. */
 export const cachedPythonProgram = (program) => cachedProgram(TRAINER, program);
 export const pythonProgram = (program) => path.join(programsOf(TRAINER, ...TRAINER_PACKAGES), program);
+
+/** The oldest Python that python/ supports, with only what that needs, and what builds it. */
+export const plainPython = () =>
+  path.join(programsOf('plain-python-1', 'python=3.11', ...CLIENT_PACKAGES, 'hatchling', 'pip'), 'python');
 
 export const LATER_NODES = [22, 24];
 

@@ -64,6 +64,12 @@ export class NativeCall implements Call {
   }
 }
 
+/** What lets another thread use a call. */
+export function idOf(call: Call): number {
+  if (call instanceof NativeCall) return call.id;
+  throw new FeedError('INTERNAL', 'Only a call of the native transport can cross to another thread');
+}
+
 /** A client's call. If it could not connect, it ends only once it is known why. */
 class OutgoingCall extends NativeCall {
   #failure: FeedError | undefined;

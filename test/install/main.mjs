@@ -1,11 +1,11 @@
 // Installs the package as users do, and uses it. It needs the npm registry, and builds the core once more.
-// Usage: npm run test:install -- [package | tarball | node-22 | node-24 | npm-12 | git]...
+// Usage: npm run test:install -- [package | tarball | node-22 | node-24 | npm-12 | git | python]...
 import { cpSync, existsSync, readdirSync, readFileSync, realpathSync, statSync } from 'node:fs';
 import path from 'node:path';
 import t from 'tap';
 import { inRoot } from '../../scripts/lib/paths.mjs';
 import { chosen, main, output } from '../../scripts/lib/run.mjs';
-import { LATER_NODES, nodeFolder } from '../../scripts/setup/conda.mjs';
+import { LATER_NODES, nodeFolder, plainPython } from '../../scripts/setup/conda.mjs';
 import { temporaryFolder } from '../servers/helpers.mjs';
 import { checkStreaming, checkTraining } from './demo-output.mjs';
 import { follow, projectOnNpm12 } from './install-page.mjs';
@@ -121,12 +121,32 @@ async function checkGit(t) {
   checkUse(t, project, { origin: 'built from source', tfjs: false });
 }
 
+/** No index is asked: what the package needs, and what builds it, is in that Python already. */
+async function checkPython(t) {
+  const project = emptyProject({ PIP_NO_INDEX: '1', PIP_DISABLE_PIP_VERSION_CHECK: '1', PYTHONPATH: '' });
+  project.run('npm', ...INSTALL, tarball());
+  const url = `git+file://${repositoryOfWorkingTree()}#subdirectory=python`;
+  project.run(plainPython(), '-m', 'pip', 'wheel', '--no-build-isolation', '--no-deps', inRoot('python'));
+  const wheel = readdirSync(project.folder).find((name) => name.endsWith('-py3-none-any.whl'));
+  const use = [
+    'import importlib.resources, importlib.util, tensorfeed',
+    'print([batch.tolist() for batch in tensorfeed.Dataset.range(3).batch(2).distribute("local")])',
+    'print((importlib.resources.files(tensorfeed) / "py.typed").is_file(), importlib.util.find_spec("torch"))',
+  ].join('\n');
+  for (const [name, source] of Object.entries({ wheel, url })) {
+    project.run(plainPython(), '-m', 'venv', '--system-site-packages', '--without-pip', name);
+    project.run(`${name}/bin/python`, '-m', 'pip', 'install', '--no-build-isolation', source);
+    t.equal(project.run(`${name}/bin/python`, '-c', use), '[[0.0, 1.0], [2.0]]\nTrue None\n', `from a ${name}`);
+  }
+}
+
 const CHECKS = {
   package: checkPackage,
   tarball: checkTarball,
   ...Object.fromEntries(LATER_NODES.map((major) => [`node-${major}`, checkOnNode(major)])),
   'npm-12': checkNpm12,
   git: checkGit,
+  python: checkPython,
 };
 
 // Each command has a time limit of its own.

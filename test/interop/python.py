@@ -3,7 +3,7 @@
 Each request is the body of a function, and runs on a thread of its own. Requests share `kept`.
 """
 
-import collections
+import collections  # noqa: F401 -- For the requests.
 import contextlib
 import itertools
 import json
@@ -16,7 +16,7 @@ import types
 
 import numpy as np
 import tensorflow as tf
-from tensorflow.python.data.experimental.ops import testing
+from tensorflow.python.data.experimental.ops import testing  # noqa: F401 -- For the requests.
 
 service = tf.data.experimental.service
 OFF, DYNAMIC = service.ShardingPolicy.OFF, service.ShardingPolicy.DYNAMIC

@@ -16,7 +16,7 @@ import struct
 import threading
 import weakref
 from collections.abc import Callable
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -46,13 +46,6 @@ _libc.munmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
 _libc.madvise.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
 
 
-def _finalizer(owner: object, release: Callable[..., object], *args: int) -> weakref.finalize[Any, Any]:
-    finalizer: Any = weakref.finalize(owner, release, *args)
-    # Other exit handlers may still read the arrays.
-    finalizer.atexit = False
-    return cast("weakref.finalize[Any, Any]", finalizer)
-
-
 class _Mapping:
     def __init__(self, descriptor: int, offset: int, size: int, flags: int = MAP_POPULATE) -> None:
         protection = mmap.PROT_READ | mmap.PROT_WRITE
@@ -61,10 +54,14 @@ class _Mapping:
             raise FeedError("RESOURCE_EXHAUSTED", f"Could not map {size} bytes: {os.strerror(ctypes.get_errno())}")
         self.size = size
         self.__array_interface__ = {"data": (self.address, False), "shape": (size,), "typestr": "|u1", "version": 3}
-        _finalizer(self, _libc.munmap, self.address, size)
 
-    def free_pages(self) -> None:
-        _libc.madvise(self.address, self.size, MADV_REMOVE)
+    # A module's globals may be gone when the last arrays are freed, hence the defaults.
+    def __del__(self, libc: ctypes.CDLL = _libc) -> None:
+        if self.address != -1:
+            libc.munmap(self.address, self.size)
+
+    def free_pages(self, libc: ctypes.CDLL = _libc, advice: int = MADV_REMOVE) -> None:
+        libc.madvise(self.address, self.size, advice)
 
 
 class _Loan:
@@ -91,9 +88,7 @@ class Arena:
         self.holders, self.capacities = table[0::2], table[1::2]
         self.lent: set[int] = set()
         self._mappings: dict[int, _Mapping] = {}
-        # A method, as a module's globals may be gone when the last arrays are freed.
-        self._process, self._own_process = os.getpid(), os.getpid
-        self._close_file = _finalizer(self, os.close, descriptor)
+        self._process = os.getpid()
         _open_arenas[secret] = self
 
     @staticmethod
@@ -119,12 +114,12 @@ class Arena:
             self._mappings[slot] = _Mapping(self.descriptor, (slot + 1) * SLOT_STRIDE, capacity)
         return self._mappings[slot]
 
-    def take_back(self, slot: int, mapping: _Mapping) -> None:
+    def take_back(self, slot: int, mapping: _Mapping, own_process: Callable[[], int] = os.getpid) -> None:
         # A forked child has copies of the arrays, and its parent still uses them.
-        if self._own_process() != self._process:
+        if own_process() != self._process:
             return
         self.lent.discard(slot)
-        if not self._close_file.alive:
+        if self.descriptor < 0:
             mapping.free_pages()
             return
         if self.capacities[self.holders == FREE].sum() > max(MAX_IDLE_BYTES, 4 * mapping.size):
@@ -135,10 +130,16 @@ class Arena:
 
     def close(self) -> None:
         """For the trainer. Arrays that it keeps then hold their own pages, and no others."""
-        lent, self._mappings = set(self.lent), {}
-        for slot in set(np.flatnonzero(self.capacities).tolist()) - lent:
+        if self.descriptor < 0:
+            return
+        for slot in set(self.capacities.nonzero()[0].tolist()) - self.lent:
             _Mapping(self.descriptor, (slot + 1) * SLOT_STRIDE, int(self.capacities[slot]) or 1, 0).free_pages()
-        self._close_file()
+        self.__del__()
+
+    def __del__(self, close: Callable[[int], None] = os.close) -> None:
+        descriptor, self.descriptor, self._mappings = self.descriptor, -1, {}
+        if descriptor >= 0:
+            close(descriptor)
 
 
 def _borrow(secret: str, slot: int, kind: int, shape: tuple[int, ...]) -> NDArray[Any]:

@@ -21,6 +21,13 @@ from .errors import FeedError
 
 EXIT_SECONDS = 2
 FETCHER = "import json, sys; sys.path[:] = json.loads(sys.argv[1]); from tensorfeed._fetcher.main import main; main()"
+FETCHER_DEFAULTS = {
+    # Every failure that matters comes back as an error.
+    "GRPC_VERBOSITY": "NONE",
+    # gRPC frees its buffers at a high rate, and glibc would return them to the kernel each time.
+    "MALLOC_TRIM_THRESHOLD_": str(256 << 20),
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+}
 
 logger = logging.getLogger("tensorfeed")
 
@@ -86,8 +93,8 @@ atexit.register(_end_children)
 def _fetcher_socket() -> socket.socket:
     global _fetcher
     if not _fetcher or _fetcher[0].poll() is not None:
-        # Every failure that matters comes back as an error, and the fetcher does no arithmetic.
-        env = {"GRPC_VERBOSITY": "NONE", **os.environ, "OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
+        # It does no arithmetic.
+        env = {**FETCHER_DEFAULTS, **os.environ, "OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
         _fetcher = start_child([sys.executable, "-P", "-c", FETCHER, json.dumps([str(p) for p in sys.path])], env=env)
     return _fetcher[1]
 

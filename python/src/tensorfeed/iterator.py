@@ -30,7 +30,7 @@ def check_not_in_loader_worker() -> None:
         raise FeedError(
             "FAILED_PRECONDITION",
             "A DataLoader's worker cannot read from tensorfeed, as each would get the same data. The service has "
-            "workers of its own: iterate the tensorfeed Loader itself, or wrap it with num_workers=0 and batch_size=None",
+            "workers of its own: iterate the Loader itself, or wrap it with num_workers=0 and batch_size=None",
         )
 
 
@@ -175,14 +175,14 @@ class DatasetIterator(Iterator[Any]):
 
     def _take(self, kind: str, value: Any) -> None:
         if kind == "elements":
-            rows, series, stats = value
+            rows, series, stats, wants_receipt = value
             self._stats = stats or self._stats
             if not series and not self._stateless:
                 self._stateless = {
                     "code": "FAILED_PRECONDITION",
                     "message": "This iteration has no fixed order, and no state",
                 }
-            self._rows, self._series, self._owes_receipt = rows[::-1], series, True
+            self._rows, self._series, self._owes_receipt = rows[::-1], series, wants_receipt
         elif kind == "started":
             self._progress.next_epoch, self._progress.seed = value["epoch"] + 1, value["seed"]
             self._series, self._stateless = value["state"] and {"last": value["state"]}, value["stateless"]

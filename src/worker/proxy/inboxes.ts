@@ -1,6 +1,6 @@
 import { FeedError } from '../../errors';
 import type { ServerStream } from '../../rpc/calls';
-import type { NativeCall } from '../../rpc/native-network';
+import { idOf } from '../../rpc/native-network';
 import type { workerMethods } from '../../rpc/protocol';
 import { aName } from '../../util/checks';
 import { Wakeup } from '../../util/signals';
@@ -16,7 +16,7 @@ export class Inboxes {
   /** Resolves when the trainer has gone. */
   async hold(stream: ServerStream<typeof workerMethods.openInbox>): Promise<void> {
     const name = aName(((await stream.expect()) as { inbox?: unknown }).inbox, 'the name of an inbox');
-    this.#callIds.set(name, (stream.call as NativeCall).id);
+    this.#callIds.set(name, idOf(stream.call));
     this.#changed.wake();
     stream.send({ opened: true });
     await stream.when('done');

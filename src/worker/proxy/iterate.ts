@@ -7,13 +7,11 @@ import { isService, nodesOf } from '../../graph/walk';
 import { Forwarding } from '../../reader/forwarding';
 import { aCount } from '../../util/checks';
 import { type ErrorData, toErrorData } from '../../util/error-data';
-import { onAbort, Wakeup } from '../../util/signals';
+import { onAbort } from '../../util/signals';
+import { Lead } from './lead';
 import type { Request, ToTrainer } from './messages';
 import type { Trainer } from './trainer';
 
-/** How far the proxy runs ahead of the trainer. It hides a round trip; the reader's own budget lies behind it. */
-const AHEAD_BYTES = 8 << 20;
-const AHEAD_BLOCKS = { least: 2, most: 64 };
 const STATS_EVERY_MS = 200;
 
 /** The operators that never look at an element, and so work on elements that have gone to the trainer. */
@@ -47,40 +45,32 @@ export async function iterate(root: GraphNode, drawn: DrawnSeed, request: Reques
   // What is lost on its way to the trainer can be made again only from a state.
   const forwarding = state && mayForward(root) ? new Forwarding((news) => trainer.tell(news)) : undefined;
   if (forwarding) iterator.forwardWith(forwarding);
-  const { jobName, compression, maxBufferedBytes = Infinity } = (nodesOf(root).findLast(isService) as ServiceNode).args;
+  const { jobName, compression, maxBufferedBytes } = (nodesOf(root).findLast(isService) as ServiceNode).args;
   // What a reader has taken from a shared job, it cannot give back.
   const onDemand = jobName !== undefined;
 
-  const unconsumed: number[] = [];
-  const consumed = new Wakeup();
+  const lead = new Lead(onDemand, maxBufferedBytes);
   const { signal } = trainer.scope;
-  onAbort(signal, consumed.wake);
-  trainer.onMessage = (message) => {
-    if (message.inboxEnded) forwarding?.endInbox(message.inboxEnded);
-    if (!message.consumed) return;
-    iterator.trainerWaited(message.consumed.waitedMs);
-    unconsumed.shift();
-    consumed.wake();
-  };
-  const isFarAhead = (): boolean => {
-    if (onDemand || unconsumed.length < AHEAD_BLOCKS.least) return onDemand && unconsumed.length > 0;
-    const bytes = unconsumed.reduce((sum, more) => sum + more);
-    return unconsumed.length >= AHEAD_BLOCKS.most || bytes >= Math.min(AHEAD_BYTES, maxBufferedBytes);
+  onAbort(signal, lead.changed.wake);
+  trainer.onMessage = ({ inboxEnded, receipt }) => {
+    if (inboxEnded) forwarding?.endInbox(inboxEnded);
+    if (!receipt) return;
+    iterator.trainerWaited(receipt.waitedMs);
+    lead.takeReceipt();
   };
 
   let statsAt = -Infinity;
   try {
     for (let block; (block = await iterator.nextBlock(onDemand ? 1 : Infinity));) {
       const { length, bytes } = block;
-      const elements = { length, states: iterator.statesOfLast(length) };
+      const elements = { length, states: iterator.statesOfLast(length), wantsReceipt: lead.add(bytes) };
       const message: ToTrainer = forwarding
         ? { elements: { ...elements, runs: forwarding.handOver(block) }, ...forwarding.takeNews() }
         : { elements: { ...elements, content: toBlockData(block).content } };
       if (performance.now() - statsAt >= STATS_EVERY_MS)
         [message.stats, statsAt] = [iterator.stats(), performance.now()];
       trainer.tell(message, compression);
-      unconsumed.push(bytes);
-      while (isFarAhead() && !signal.aborted) await consumed.wait();
+      while (lead.isFull && !signal.aborted) await lead.changed.wait();
     }
     trainer.tell({ ended: { state: stateOf(iterator).state }, stats: iterator.stats() });
   } finally {

@@ -38,8 +38,8 @@ export interface Request {
 
 /** The trainer's later frames. */
 export interface FromTrainer {
-  /** It has used up one more `elements`, having waited so long since it last said so. */
-  consumed?: { waitedMs: number };
+  /** It has used up the next elements that wanted this, and has waited so long since the last receipt. */
+  receipt?: { waitedMs: number };
   /** A constant that was wanted, as a frame. */
   blob?: { id: string; frame: NDArray<'uint8'> };
   /** `opened` says whether the worker ever answered. */
@@ -54,6 +54,7 @@ export interface Elements {
   runs?: [string, number, number, number, number][];
   /** Left out where the iteration has no state. */
   states?: StateSeries;
+  wantsReceipt: boolean;
 }
 
 export interface ToTrainer extends ForwardingNews {

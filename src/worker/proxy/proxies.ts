@@ -2,7 +2,8 @@ import { join } from 'node:path';
 import { FeedError } from '../../errors';
 import { type Route, streamRoute } from '../../rpc/calls';
 import type { DispatcherLocator } from '../../rpc/dispatcher-locator';
-import type { NativeCall } from '../../rpc/native-network';
+import { idOf } from '../../rpc/native-network';
+import type { Call } from '../../rpc/network';
 import { workerMethods } from '../../rpc/protocol';
 import { HEAP_HEADROOM_MB, type ThreadLimits } from '../threads/executor-thread';
 import { Thread } from '../threads/thread';
@@ -40,7 +41,7 @@ export class Proxies {
 
   routes(dispatcher: DispatcherLocator): Route[] {
     return [
-      streamRoute(workerMethods.runProxy, (stream) => this.#run(stream.call as NativeCall, dispatcher.address)),
+      streamRoute(workerMethods.runProxy, (stream) => this.#run(stream.call, dispatcher.address)),
       streamRoute(workerMethods.openInbox, (stream) => this.inboxes.hold(stream)),
     ];
   }
@@ -49,15 +50,15 @@ export class Proxies {
     this.#pool.stop();
   }
 
-  async #run(call: NativeCall, dispatcherAddress: string): Promise<void> {
+  async #run(call: Call, dispatcherAddress: string): Promise<void> {
     call.sendFrame({ accepted: true }, 'none');
     const thread = this.#pool.idle().at(0) ?? this.#pool.add((onEnd) => this.#start(onEnd));
-    const owner = (thread.owner = `call ${call.id}`);
+    const owner = (thread.owner = `call ${idOf(call)}`);
     const endIfStuck = (): void => {
       if (thread.owner === owner) thread.end(new FeedError('CANCELLED', 'The trainer has gone'));
     };
     call.watch('done', () => setTimeout(endIfStuck, LEAVING_MS).unref());
-    const { reusable } = await thread.ask({ callId: call.id, dispatcherAddress });
+    const { reusable } = await thread.ask({ callId: idOf(call), dispatcherAddress });
     this.#pool.release(thread);
     const { idleSince } = thread;
     const retireIfIdle = (): void => {

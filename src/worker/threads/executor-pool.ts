@@ -1,6 +1,6 @@
 import { FeedError } from '../../errors';
 import type { RelayProgress } from '../../interop/relay';
-import { NativeCall } from '../../rpc/native-network';
+import { idOf } from '../../rpc/native-network';
 import type { Call } from '../../rpc/network';
 import type { Wire, WorkerFrame } from '../../rpc/protocol';
 import { onAbort, throwIfCancelled } from '../../util/signals';
@@ -85,14 +85,10 @@ export class ExecutorPool implements Executors, LoadSource {
   }
 
   async answer(order: Order, call: Call): Promise<RelayProgress | undefined> {
-    if (!(call instanceof NativeCall))
-      throw new FeedError('INTERNAL', 'Only a native call can cross to another thread');
+    const callId = idOf(call);
     const thread = await this.#engage(order);
     try {
-      const { result } = await thread.ask(
-        { name: 'answer', order, callId: call.id },
-        () => call.outcome() === undefined,
-      );
+      const { result } = await thread.ask({ name: 'answer', order, callId }, () => call.outcome() === undefined);
       return result as RelayProgress | undefined;
     } finally {
       this.#disengage(thread);

@@ -50,10 +50,16 @@ def _channel_to(target: Target, address: str) -> Any:
 
 
 class Call:
-    """Frames both ways, on a connection of its own."""
+    """Frames both ways, on a connection of its own. With `only`, that is the one message that this side sends."""
 
     def __init__(
-        self, trainer: Trainer, target: Target, address: str, method: str, landing: Landing | None = None
+        self,
+        trainer: Trainer,
+        target: Target,
+        address: str,
+        method: str,
+        landing: Landing | None = None,
+        only: bytes | None = None,
     ) -> None:
         self.address = address
         self._trainer, self._target, self._landing = trainer, target, landing
@@ -69,15 +75,15 @@ class Call:
         self._outgoing: queue.SimpleQueue[Iterator[bytes] | None] = queue.SimpleQueue()
         chunks = (chunk for frame in iter(self._outgoing.get, None) for chunk in frame)
         self._channel = _channel_to(target, checked)
-        self._incoming = self._channel.stream_stream(f"/tensorfeed.v1.{method}")(chunks, metadata=metadata)
+        path = f"/tensorfeed.v1.{method}"
+        if only is None:
+            self._incoming = self._channel.stream_stream(path)(chunks, metadata=metadata)
+        else:
+            self._incoming = self._channel.unary_stream(path)(only, metadata=metadata)
         trainer.adopt(self)
 
     def send(self, value: Any) -> None:
         self._outgoing.put(_frames.encode(value))
-
-    def send_empty(self) -> None:
-        """A protobuf message with no fields."""
-        self._outgoing.put(iter([b""]))
 
     def receive(self) -> Any:
         try:

@@ -8,6 +8,7 @@ from typing import Any
 
 from .._arena import Landing
 from .._credentials import Target
+from .._frames import encode
 from .call import Call, Lost
 from .proxy import NOTICE_SECONDS
 from .rows import rows_of
@@ -38,7 +39,7 @@ class Inboxes:
 
     def open(self, inbox: str, address: str) -> None:
         self._addresses[inbox] = address
-        threading.Thread(target=self._follow, args=[inbox, address], daemon=True).start()
+        self._trainer.start(self._follow, inbox, address)
 
     def rows(self, inbox: str, key: Key) -> list[Any]:
         """Waits for a block. Raises Lost if it can no longer come."""
@@ -75,13 +76,13 @@ class Inboxes:
     def _follow(self, inbox: str, address: str) -> None:
         opened = False
         try:
-            call = Call(self._trainer, self._target, address, "Worker/OpenInbox", self._landing)
+            [name] = encode({"inbox": inbox})
+            call = Call(self._trainer, self._target, address, "Worker/OpenInbox", self._landing, name)
             with contextlib.closing(call):
                 with self._changed:
                     self._calls.add(call)
                     if self._closed:
                         raise Closed
-                call.send({"inbox": inbox})
                 opened = call.receive()["opened"]
                 while True:
                     self._keep(**call.receive())

@@ -28,7 +28,7 @@ class Iteration:
         self._state: str | None = None
         self._lock = threading.Lock()
         self._call: Call | None = None
-        # The runs of elements that the trainer has yet to finish: those from lost proxies, and those from this one.
+        # The receipts that the trainer owes: to lost proxies, and to this one.
         self._earlier = self._unfinished = 0
 
     def run(self) -> None:
@@ -55,12 +55,12 @@ class Iteration:
                 self._earlier -= 1
             elif self._call:
                 self._unfinished -= 1
-                self._call.send({"consumed": {"waitedMs": waited_ms}})
+                self._call.send({"receipt": {"waitedMs": waited_ms}})
 
     def _follow(self, call: Call) -> None:
         messages = Messages()
         with contextlib.closing(Inboxes(self._trainer, self._target, self._landing, call, messages.put)) as inboxes:
-            threading.Thread(target=self._listen, args=[call, inboxes, messages], daemon=True).start()
+            self._trainer.start(self._listen, call, inboxes, messages)
             while self._obey(messages.get(), inboxes):
                 pass
 
@@ -100,8 +100,8 @@ class Iteration:
         for inbox, delivery, number, first, length in elements.get("runs", ()):
             rows += inboxes.rows(inbox, (delivery, number))[first : first + length]
         with self._lock:
-            self._unfinished += 1
+            self._unfinished += elements["wantsReceipt"]
         states = elements["states"]
-        self._trainer.send("elements", (rows, states, stats))
+        self._trainer.send("elements", (rows, states, stats, elements["wantsReceipt"]))
         self._state = states and states["last"]
         self._proxies.note_progress()

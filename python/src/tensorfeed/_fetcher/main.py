@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import os
 import socket
 import threading
@@ -36,10 +37,17 @@ def _serve(descriptors: list[int]) -> None:
         trainer.close()
 
 
+def _serve_and_collect(descriptors: list[int]) -> None:
+    _serve(descriptors)
+    # A call that has failed is its own exception, in a cycle that holds its connection and the arenas.
+    gc.collect()
+
+
 def main() -> None:
     """Each message on standard input brings the socket of one request, and its arenas."""
+    gc.freeze()
     control = socket.socket(fileno=0)
     with contextlib.suppress(ConnectionError):
         while descriptors := socket.recv_fds(control, 1, MOST_DESCRIPTORS)[1]:
-            threading.Thread(target=_serve, args=[descriptors], daemon=True).start()
+            threading.Thread(target=_serve_and_collect, args=[descriptors], daemon=True).start()
     os._exit(0)

@@ -56,7 +56,7 @@ def noticing(trainer: Trainer, subject: str) -> Iterator[None]:
             while not over.wait(NOTICE_SECONDS):
                 trainer.send("notice", f"Waiting for {subject} ({time.monotonic() - since:.0f} s so far)")
 
-    threading.Thread(target=remind, daemon=True).start()
+    trainer.start(remind)
     try:
         yield
     finally:
@@ -67,8 +67,7 @@ def _find_workers(trainer: Trainer, target: Target) -> tuple[list[str], str]:
     """Their addresses, and what is being waited for if there are none."""
     dispatcher = f"the dispatcher at {target.address}"
     try:
-        with contextlib.closing(Call(trainer, target, target.address, "Dispatcher/FindProxies")) as call:
-            call.send_empty()
+        with contextlib.closing(Call(trainer, target, target.address, "Dispatcher/FindProxies", only=b"")) as call:
             _known_workers[target.address] = call.receive()["addresses"]
         subject = (
             f"a worker: {dispatcher} has no workers. Start one with: tensorfeed worker --dispatcher {target.address}"

@@ -22,7 +22,7 @@ class Trainer:
         self._connection = connection
         self._sending, self._closing = threading.Lock(), threading.Lock()
         self._open: set[Closable] = set()
-        self._listener: threading.Thread | None = None
+        self._threads: list[threading.Thread] = []
 
     def receive(self) -> Any:
         try:
@@ -46,8 +46,14 @@ class Trainer:
                     on_message(self.receive())
             self._end_work()
 
-        self._listener = threading.Thread(target=follow, daemon=True)
-        self._listener.start()
+        self.start(follow)
+
+    def start(self, task: Callable[..., None], *args: Any) -> None:
+        """Runs it on a thread, which must end when the adopted work is closed."""
+        thread = threading.Thread(target=task, args=args, daemon=True)
+        with self._closing:
+            thread.start()
+            self._threads = [*filter(threading.Thread.is_alive, self._threads), thread]
 
     def adopt(self, work: Closable) -> None:
         with self._closing:
@@ -64,8 +70,8 @@ class Trainer:
     def close(self) -> None:
         self._end_work()
         # The trainer closes first: a socket that is closed with unread receipts would be reset.
-        if self._listener:
-            self._listener.join()
+        for thread in self._threads:
+            thread.join()
         with self._sending:
             self._connection.close()
 
