@@ -1,23 +1,12 @@
 import { FeedError, invalid } from '../../errors';
 import type { Range, Resampling, Size } from '../../graph/builtin';
-import { aBoolean, anInteger, aSize, type Check, checkOptions, integerIn, oneOf, satisfying } from '../../util/checks';
+import { aBoolean, anInteger, type Check, checkOptions, integerIn, oneOf, satisfying } from '../../util/checks';
 import { type Builtin, builtinOf } from './builtin-types';
 
 /** Height first. A number is a square. */
 type SizeGiven = number | readonly [height: number, width: number];
 type Method = Resampling['method'];
 type Resized<M extends Method> = Builtin<M extends 'nearest' ? 'same' : 'float32', 'numbers'>;
-
-export interface DecodeImageOptions<D> {
-  /** 1 is grey, 2 grey and alpha, 3 RGB, 4 RGBA, and 0 what the file has. Default: 3. */
-  channels?: 0 | 1 | 2 | 3 | 4;
-  /** 'uint16' keeps all of a 16-bit PNG, and stretches other images to its range. Default: 'uint8'. */
-  dtype?: D;
-  /** Turns the picture as its EXIF data says. Default: true. */
-  autoOrient?: boolean;
-  /** A larger image is refused before memory is taken for it. Default: 2^27. */
-  maxPixels?: number;
-}
 
 export interface ResamplingOptions<M extends Method> {
   /** 'bilinear' gives float32. 'nearest' keeps the dtype, as a mask of labels needs. Default: 'bilinear'. */
@@ -60,20 +49,8 @@ function resampling(owner: string, { method = 'bilinear', antialias = false }: P
   throw new FeedError('INVALID_ARGUMENT', `${owner} cannot antialias with method 'nearest'. Leave one of them out`);
 }
 
-/** All but the first take [height, width, channels], or any number of such images, each with draws of its own. */
+/** They take [height, width, channels], or any number of such images, each with draws of its own. */
 export const imageOps = {
-  /** Decodes a JPEG or a PNG, whatever the file was named, to [height, width, channels]. */
-  decodeImage<D extends 'uint8' | 'uint16' = 'uint8'>(options?: DecodeImageOptions<D>): Builtin<NoInfer<D>, 'bytes'> {
-    const given = checkOptions(options, 'ops.decodeImage()', {
-      channels: integerIn(0, 4),
-      dtype: oneOf(['uint8', 'uint16']),
-      autoOrient: aBoolean,
-      maxPixels: aSize,
-    });
-    const defaults = { channels: 3, dtype: 'uint8', autoOrient: true, maxPixels: 2 ** 27 } as const;
-    return builtinOf({ name: 'decodeImage', ...defaults, ...given });
-  },
-
   /** As tf.image.resize. With `fit`, the image keeps its proportions and lies just inside or outside the size. */
   resize<M extends Method = 'bilinear'>(
     size: readonly [height: number, width: number],

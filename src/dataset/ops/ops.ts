@@ -15,6 +15,7 @@ import {
   satisfying,
 } from '../../util/checks';
 import { type Builtin, builtinOf } from './builtin-types';
+import { decodeOps } from './decode-ops';
 import { type Features, featuresOf, type Parsed } from './features';
 import { imageOps } from './image-ops';
 import { tableOps } from './table-ops';
@@ -72,6 +73,7 @@ function parseExample(features?: unknown): Builtin<object, 'bytes'> {
 
 /** Built-in steps for `map()`. They run in the native core, on whole batches at once. */
 export const ops = Object.freeze({
+  ...decodeOps,
   ...imageOps,
   ...tableOps,
   normalize,
