@@ -66,6 +66,17 @@ def test_a_job_with_no_state_says_that_its_proxy_was_lost(start_cluster):
         list(iterator)
 
 
+@pytest.mark.parametrize("options", [{}, {"job_name": "shared"}])
+def test_a_worker_that_stops_hands_its_trainer_over(start_cluster, options):
+    cluster = start_cluster(1)
+    iterator = iter(Dataset.range(300).distribute(cluster.target, **options))
+    seen = list(islice(iterator, 20))
+    cluster.add_workers(1)
+    cluster.workers[0].process.terminate()
+    assert cluster.workers[0].process.wait() == 0
+    assert sorted(seen + list(iterator)) == list(range(300))
+
+
 def test_status_names_the_trainer_until_it_breaks_off(cluster):
     def trainers():
         return [reader["process"] for job in cluster.status()["jobs"] for reader in job["readers"]]

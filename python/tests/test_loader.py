@@ -125,9 +125,67 @@ def test_a_dataset_is_not_divided_twice(service):
     with refused("INVALID_ARGUMENT", "shard=False"):
         Loader(mine, rank=1, world_size=2)
     assert list(Loader(mine, rank=1, world_size=2, shard=False)) == [1, 3, 5, 7]
-    assert sorted(Loader(Dataset.range(8).distribute(service, job_name="loader"), rank=1, world_size=2)) == [*range(8)]
+    shared = Dataset.range(8).distribute(service, job_name="loader")
+    with refused("INVALID_ARGUMENT", "leave job_name out"):
+        Loader(shared)
+    assert sorted(Loader(shared, shard=False)) == list(range(8))
     with refused("INVALID_ARGUMENT", "both rank and world_size"):
         Loader(mine, rank=1)
+
+
+def test_operators_after_distribute_belong_to_the_one_sequence(service):
+    numbers = Dataset.range(40)
+    for base in [numbers.distribute(service), feed.from_dataset_id(service, feed.register_dataset(service, numbers))]:
+        whole = base.filter(function("notThirds")).skip(2).batch(2).take(9).repeat(2)
+        loaders = [Loader(whole, rank=rank, world_size=3) for rank in range(3)]
+        sequence = [batch.tolist() for batch in whole]
+        for rank, loader in enumerate(loaders):
+            assert [batch.tolist() for batch in islice(loader, 2)] == sequence[rank:6:3]
+        loaders[1].load_state_dict(loaders[0].state_dict())
+        assert [batch.tolist() for batch in loaders[1]] == sequence[7::3]
+
+
+def test_set_epoch_neither_repeats_an_ended_epoch_nor_detaches_a_running_one(batches):
+    loader, resumed = Loader(batches), Loader(batches)
+    running = iter(loader)
+    loader.set_epoch(1)
+    list(islice(running, 5))
+    assert loader.state_dict()["delivered"] == 5
+    list(running)
+    resumed.load_state_dict(loader.state_dict())
+    resumed.set_epoch(0)
+    assert (len(ids_of(resumed)), len(ids_of(resumed))) == (0, 100)
+
+
+def test_a_batch_counts_only_once_it_has_been_returned(service):
+    faults = [StopIteration, None, KeyboardInterrupt, None]
+
+    def add_one(batch):
+        batch += 1
+        if fault := faults.pop():
+            raise fault
+        return batch
+
+    loader = Loader(Dataset.range(6).batch(2).distribute(service).map(add_one))
+    running = iter(loader)
+    next(running)
+    with pytest.raises(KeyboardInterrupt):
+        next(running)
+    assert (loader.state_dict()["delivered"], next(running).tolist()) == (1, [3, 4])
+    with pytest.raises(RuntimeError, match="StopIteration"):
+        next(running)
+    assert loader.state_dict()["delivered"] == 2
+
+
+def test_arguments_as_pytorch_users_write_them(service):
+    x, y = torch.arange(6.0).reshape(3, 2), torch.tensor([1, 2, 3], dtype=torch.bfloat16)
+    pairs = Dataset.from_tensor_slices((x, y)).shuffle(seed=2**63 + 5).batch(3)
+    steps = [feed.ops.normalize(np.ones(2), torch.ones(2)), feed.ops.cast(np.int16), feed.ops.cast(torch.int64)]
+    [(xs, ys)] = Loader(pairs.map({"0": steps}).distribute(service))
+    assert (xs.dtype, ys.dtype) == (torch.int64, torch.bfloat16)
+    assert sorted(zip(ys.tolist(), xs.tolist(), strict=True)) == [(1, [-1, 0]), (2, [1, 2]), (3, [3, 4])]
+    with refused("INVALID_ARGUMENT", r"one length.*\[2, 3\]"):
+        Dataset.from_tensor_slices((x, y[:2]))
 
 
 @pytest.mark.filterwarnings("ignore:.*multi-threaded.*fork")

@@ -5,8 +5,11 @@ import json
 import random
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from datetime import date, datetime, timedelta, timezone
 from itertools import islice
 
+import numpy as np
+import pyarrow.parquet
 import pytest
 
 import tensorfeed as feed
@@ -161,7 +164,8 @@ def test_a_state_after_every_element_of_a_block(service, sharded):
 
 def test_epochs_keep_their_drawn_seed_and_their_files(service, tmp_path):
     (tmp_path / "a.txt").write_text("".join(f"{at}\n" for at in range(30)))
-    dataset = Dataset.text_lines(tmp_path / "*.txt").shuffle().distribute(service)
+    source = Dataset.text_lines(tmp_path / "*.txt")
+    dataset = source.shuffle().distribute(service)
     before = dataset.iterator().state()
     first = list(dataset)
     (tmp_path / "b.txt").write_text("late\n")
@@ -169,6 +173,7 @@ def test_epochs_keep_their_drawn_seed_and_their_files(service, tmp_path):
     assert first != second and sorted(first) == sorted(second)
     assert list(dataset.iterator(epoch=0)) == list(dataset.iterator(resume=before)) == first
     assert list(dataset) == second
+    assert sorted(source.shuffle(10).skip(0).distribute(service)) == sorted(first)
 
 
 def test_questions(service, tmp_path):
@@ -182,6 +187,15 @@ def test_questions(service, tmp_path):
     assert dataset.save(tmp_path / "saved") == 4
     assert list(Dataset.load(tmp_path / "saved").distribute(service)) == list(dataset)
     assert [int(row["word"]) for row in rows.map(word=ops.lookup(["a", "b", "c"])).distribute(service)] == [1, 0, 1, 2]
+
+
+def test_dates_in_conditions(service, tmp_path):
+    days = pyarrow.table({"day": range(1, 6), "at": [datetime(2024, 1, day) for day in range(1, 6)]})
+    pyarrow.parquet.write_table(days, tmp_path / "days.parquet")
+    east = timezone(timedelta(hours=2))
+    for third in [date(2024, 1, 3), datetime(2024, 1, 3, 2, tzinfo=east), np.datetime64("2024-01-03")]:
+        rows = Dataset.parquet(tmp_path / "days.parquet", where=[("at", ">=", third), ("day", "in", {2, 3, 5})])
+        assert [row["day"] for row in rows.distribute(service)] == [3, 5]
 
 
 def test_shared_jobs_lose_nothing_when_a_reader_closes(service):

@@ -5,6 +5,7 @@ import gc
 import os
 import shutil
 import signal
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -89,6 +90,17 @@ def test_fetching_goes_on_while_the_gil_is_held(service, tmp_path, monkeypatch):
     step = f"touch {gate}; until [ $(stat -L -c %b {arena}) -ge {11e6 // 512:.0f} ]; do sleep 0.02; done"
     assert ctypes.PyDLL(None).system(f"timeout 60 sh -c '{step}'".encode()) == 0
     assert [array[-1] for array in [first, *iterator]] == list(range(11))
+
+
+def test_threads_share_an_iterator_and_close_ends_a_wait(service, tmp_path):
+    iterator = iter(Dataset.range(5000).distribute(service))
+    waiting = iter(Dataset.range(5).map(function("gated", 0, str(tmp_path / "never"))).distribute(service))
+    with ThreadPoolExecutor() as threads:
+        assert sorted(x for part in threads.map(list, [iterator] * 3) for x in part) == list(range(5000))
+        rest = threads.submit(list, waiting)
+        until(arena_files, "it to wait for elements")
+        waiting.close()
+        assert rest.result(60) == []
 
 
 ATTEMPT = """

@@ -96,12 +96,12 @@ export const pyarrowPython = () => path.join(programsOf(PYARROW, 'python=3.12', 
 export const cachedWeed = () => cachedProgram(SEAWEEDFS, 'weed');
 export const weed = () => path.join(programsOf(SEAWEEDFS, 'seaweedfs=4.18'), 'weed');
 
-const TRAINER = 'trainer-2';
+const TRAINER = 'trainer-3';
 const CLIENT_PACKAGES = ['numpy', 'grpcio', 'python-xxhash', 'cramjam', 'ml_dtypes'];
 const TRAINER_PACKAGES = [
   ...['python=3.12', ...CLIENT_PACKAGES],
   ...['pytorch-cpu=2', 'torchvision', 'torchdata', 'tokenizers', 'jax', 'jaxlib=*=cpu*'],
-  ...['pytest=9', 'ruff=0.16', 'mypy'],
+  ...['pyarrow-core', 'libparquet', 'pytest=9', 'ruff=0.16', 'mypy'],
 ];
 
 /** The path of a program beside the Python that has PyTorch, JAX and all that python/ needs, if that was installed. */

@@ -16,8 +16,11 @@ useStorageLink(setup.storage);
 provideModule(TFJS_CORE, loadTfjs);
 
 const port = parentPort as MessagePort;
-port.on('message', ({ id, command: { callId, dispatcherAddress } }: Envelope<ProxyOrder>) => {
-  void answerTrainer(new NativeCall(callId), dispatcherAddress, setup).then((reusable) =>
-    port.postMessage({ id, reusable } satisfies ProxyReply),
-  );
+const stopping = new AbortController();
+let answering = Promise.resolve(true);
+
+port.on('message', ({ id, command }: Envelope<ProxyOrder>) => {
+  if (command === 'handOver') stopping.abort();
+  else answering = answerTrainer(new NativeCall(command.callId), command.dispatcherAddress, setup, stopping.signal);
+  void answering.then((reusable) => port.postMessage({ id, reusable } satisfies ProxyReply));
 });

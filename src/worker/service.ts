@@ -134,6 +134,7 @@ export class WorkerService {
     const membership = this.#membership;
     this.#monitor.set(WORKER_SERVICE, { serving: false });
     membership?.update({ draining: true });
+    await this.settings.proxies?.handOver();
     if (await this.#drain()) membership?.update({ drained: true });
     await membership?.leave();
     this.#scope.close();

@@ -47,33 +47,32 @@ _libc.madvise.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
 
 
 class _Mapping:
+    address = -1
+    # The process that is to free the pages when it lets go. Its forked children are not.
+    freed_by: int | None = None
+
     def __init__(self, descriptor: int, offset: int, size: int, flags: int = MAP_POPULATE) -> None:
+        self.size = size
         protection = mmap.PROT_READ | mmap.PROT_WRITE
-        self.address: int = _libc.mmap(None, size, protection, mmap.MAP_SHARED | flags, descriptor, offset)
+        self.address = _libc.mmap(None, size, protection, mmap.MAP_SHARED | flags, descriptor, offset)
         if self.address == -1:
             raise FeedError("RESOURCE_EXHAUSTED", f"Could not map {size} bytes: {os.strerror(ctypes.get_errno())}")
-        self.size = size
         self.__array_interface__ = {"data": (self.address, False), "shape": (size,), "typestr": "|u1", "version": 3}
 
     # A module's globals may be gone when the last arrays are freed, hence the defaults.
-    def __del__(self, libc: ctypes.CDLL = _libc) -> None:
+    def __del__(self, libc: Any = _libc, advice: int = MADV_REMOVE, process: Callable[[], int] = os.getpid) -> None:
         if self.address != -1:
+            if self.freed_by == process():
+                libc.madvise(self.address, self.size, advice)
             libc.munmap(self.address, self.size)
-
-    def free_pages(self, libc: ctypes.CDLL = _libc, advice: int = MADV_REMOVE) -> None:
-        libc.madvise(self.address, self.size, advice)
 
 
 class _Loan:
-    """The base of an array in a slot. The slot is free again when the last view of it has gone."""
+    """The base of an array in a slot, which lasts as long as any view of that."""
 
-    def __init__(self, arena: Arena, slot: int, size: int) -> None:
-        self._arena, self._slot, self._mapping = arena, slot, arena.mapping(slot)
-        self.__array_interface__ = {**self._mapping.__array_interface__, "shape": (size,)}
-        arena.lent.add(slot)
-
-    def __del__(self) -> None:
-        self._arena.take_back(self._slot, self._mapping)
+    def __init__(self, mapping: _Mapping, size: int) -> None:
+        self._mapping = mapping
+        self.__array_interface__ = {**mapping.__array_interface__, "shape": (size,)}
 
 
 _open_arenas: weakref.WeakValueDictionary[str, Arena] = weakref.WeakValueDictionary()
@@ -86,9 +85,9 @@ class Arena:
         self.descriptor, self.secret = descriptor, secret
         table = np.asarray(_Mapping(descriptor, 0, 16 * SLOTS)).view(np.uint64)
         self.holders, self.capacities = table[0::2], table[1::2]
-        self.lent: set[int] = set()
+        self._lent: dict[weakref.ref[_Loan], int] = {}
+        self._returned: list[weakref.ref[_Loan]] = []
         self._mappings: dict[int, _Mapping] = {}
-        self._process = os.getpid()
         _open_arenas[secret] = self
 
     @staticmethod
@@ -114,26 +113,29 @@ class Arena:
             self._mappings[slot] = _Mapping(self.descriptor, (slot + 1) * SLOT_STRIDE, capacity)
         return self._mappings[slot]
 
-    def take_back(self, slot: int, mapping: _Mapping, own_process: Callable[[], int] = os.getpid) -> None:
-        # A forked child has copies of the arrays, and its parent still uses them.
-        if own_process() != self._process:
-            return
-        self.lent.discard(slot)
-        if self.descriptor < 0:
-            mapping.free_pages()
-            return
-        if self.capacities[self.holders == FREE].sum() > max(MAX_IDLE_BYTES, 4 * mapping.size):
-            mapping.free_pages()
-            self._mappings.pop(slot, None)
-            self.capacities[slot] = 0
-        self.holders[slot] = FREE
+    def lend(self, slot: int, size: int) -> _Loan:
+        loan = _Loan(self.mapping(slot), size)
+        # A callback in Python would swallow a Ctrl-C that fell into it.
+        self._lent[weakref.ref(loan, self._returned.append)] = slot
+        return loan
+
+    def take_back(self) -> None:
+        """Frees the slots whose arrays have gone."""
+        while self._returned:
+            slot = self._lent.pop(self._returned.pop())
+            if self.capacities[self.holders == FREE].sum() > max(MAX_IDLE_BYTES, 4 * int(self.capacities[slot])):
+                self._mappings.pop(slot).freed_by = os.getpid()
+                self.capacities[slot] = 0
+            self.holders[slot] = FREE
 
     def close(self) -> None:
         """For the trainer. Arrays that it keeps then hold their own pages, and no others."""
         if self.descriptor < 0:
             return
-        for slot in set(self.capacities.nonzero()[0].tolist()) - self.lent:
-            _Mapping(self.descriptor, (slot + 1) * SLOT_STRIDE, int(self.capacities[slot]) or 1, 0).free_pages()
+        for slot in self.capacities.nonzero()[0].tolist():
+            size = int(self.capacities[slot])
+            mapping = self._mappings.get(slot) or _Mapping(self.descriptor, (slot + 1) * SLOT_STRIDE, size or 1, 0)
+            mapping.freed_by = os.getpid()
         self.__del__()
 
     def __del__(self, close: Callable[[int], None] = os.close) -> None:
@@ -144,7 +146,7 @@ class Arena:
 
 def _borrow(secret: str, slot: int, kind: int, shape: tuple[int, ...]) -> NDArray[Any]:
     dtype = _frames.DTYPES[kind]
-    return np.asarray(_Loan(_open_arenas[secret], slot, math.prod(shape) * dtype.itemsize)).view(dtype).reshape(shape)
+    return np.asarray(_open_arenas[secret].lend(slot, math.prod(shape) * dtype.itemsize)).view(dtype).reshape(shape)
 
 
 class Placed:

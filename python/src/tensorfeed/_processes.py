@@ -123,7 +123,15 @@ class Link:
 
     def wait(self) -> None:
         """Returns when a message has come. It may be interrupted, and nothing is lost."""
+        for arena in self._arenas:
+            arena.take_back()
         self._connection.poll(None)
+
+    def interrupt(self) -> None:
+        """Ends another thread's wait."""
+        # In a forked child it is closed already, and so stays open for the parent.
+        with contextlib.suppress(OSError), socket.socket(fileno=os.dup(self._connection.fileno())) as own:
+            own.shutdown(socket.SHUT_RDWR)
 
     def receive(self) -> tuple[str, Any]:
         """A message's kind and value. Notices are logged as they pass, and errors raised."""

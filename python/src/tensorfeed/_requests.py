@@ -57,7 +57,7 @@ def request_for(service: Service, question: str, steps: list[Step], *args: Any, 
         "process": f"{socket.gethostname()}:{os.getpid()}",
         **{name: value for name, value in details.items() if value is not None},
     }
-    graphs = [step.graph for step in steps if step.call == "graph" and step.graph]
+    graphs = [step.graph for step in steps if step.graph]
     return Request(service.target(), message, {key: blob for graph in graphs for key, blob in graph.blobs.items()})
 
 
@@ -73,12 +73,6 @@ def ask(request: Request) -> Any:
         link.close()
 
 
-def step_of(graph: Graph, to_build_on: bool) -> Step:
-    step = Step("tensorfeed", "graph", graph.manifest, to_build_on)
-    step.graph = graph
-    return step
-
-
 def build(service: Service, last: Step) -> Graph:
     """Has a worker list a pipeline's files. That is done once, so that every epoch and every worker has the same."""
     if last.graph:
@@ -90,8 +84,9 @@ def build(service: Service, last: Step) -> Graph:
     others = [part for part in others if last not in ancestry(part)]
     steps = ancestry(*others, last)
     answer = ask(request_for(service, "build", steps, readBefore=[steps.index(part) for part in others]))["answer"]
-    for step, names in zip(steps, answer["classNames"], strict=True):
-        step.class_names = step.class_names or names
+    for source in answer["sources"]:
+        steps[source["step"]].graph = Graph(source["manifest"], answer["blobs"], sharded=False)
+        steps[source["step"]].class_names = source["classNames"]
     for shuffle in shuffles:
         shuffle.parts_read = [*shuffle.parts_read[-MOST_PARTS_REMEMBERED:], last]
     last.graph = Graph(answer["manifest"], answer["blobs"], answer["sharded"])

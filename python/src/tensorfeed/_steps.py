@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import copy
+import datetime
 import os
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 
-from ._frames import DTYPES, Undefined
+from ._frames import DTYPES, MAX_SAFE_INTEGER, Undefined
 from .errors import FeedError
 
 URL = re.compile(r"[a-zA-Z][\w+.-]+://|file:")
+TAKING_DATA = ("fromTensors", "fromTensorSlices", "fromModule")
 
 
 @dataclass(frozen=True)
@@ -57,8 +60,9 @@ class Step:
             return None
         if isinstance(value, Mapping) and all(isinstance(key, str) for key in value):
             return {key: self._plain(item, [*path, key]) for key, item in value.items()}
-        if isinstance(value, list | tuple | range):
-            return [self._plain(item, [*path, at]) for at, item in enumerate(value)]
+        if isinstance(value, list | tuple | range | set | frozenset):
+            items = sorted(value, key=repr) if isinstance(value, set | frozenset) else value
+            return [self._plain(item, [*path, at]) for at, item in enumerate(items)]
         if isinstance(value, bytes | bytearray):
             return np.frombuffer(bytes(value), np.uint8)
         if isinstance(value, np.number | np.bool_ | np.str_) and not isinstance(value, np.complexfloating):
@@ -67,9 +71,15 @@ class Step:
             return os.fsdecode(value)
         if isinstance(value, int | float | str):
             return value
+        if isinstance(value, datetime.date | np.datetime64) and self.call not in TAKING_DATA:
+            self.links.append((path, Step("tensorfeed", "date", _milliseconds_of(value))))
+            return None
+        if name := _name_of_dtype(value):
+            return name
         if hasattr(value, "__array__"):
-            return self._array(np.array(np.asarray(value)))
-        if callable(value):
+            # Only data stays an array. An option takes a list.
+            return self._array(_copy_of(value)) if self.call in TAKING_DATA else _copy_of(value).tolist()
+        if callable(value) and not isinstance(value, type):
             raise refusal_of_function(self.call)
         expected = "numbers, strings, arrays, lists, or dicts with strings for keys"
         raise FeedError(
@@ -84,6 +94,25 @@ class Step:
             "INVALID_ARGUMENT",
             f"{snake_case(self.call)}() cannot take an array of {array.dtype}. Convert it with astype() first",
         )
+
+
+def _milliseconds_of(time: Any) -> float:
+    """Since 1970. A time with no zone is in UTC, as it is in Parquet."""
+    if getattr(time, "tzinfo", None):
+        time = time.astimezone(datetime.UTC).replace(tzinfo=None)
+    return float((np.datetime64(time) - np.datetime64(0, "ms")) / np.timedelta64(1, "ms"))
+
+
+def _name_of_dtype(value: Any) -> str | None:
+    if isinstance(value, np.dtype) or (isinstance(value, type) and issubclass(value, np.generic)):
+        return np.dtype(value).name
+    return str(value).removeprefix("torch.") if repr(type(value)) == "<class 'torch.dtype'>" else None
+
+
+def _copy_of(array: Any) -> Any:
+    if str(getattr(array, "dtype", "")) == "torch.bfloat16":
+        return np.asarray(array.float()).astype(ml_dtypes.bfloat16)
+    return np.array(np.asarray(array))
 
 
 class Builtin:
@@ -108,8 +137,14 @@ def refusal_of_function(call: str) -> FeedError:
         "INVALID_ARGUMENT",
         f"Workers run no Python, so {snake_case(call)}() cannot take a Python function here. Use the built-ins of "
         "tensorfeed.ops or a source's `where`; or write the function in JavaScript, for module_function() or "
-        "from_module(); or call map() after distribute(), which runs it in the trainer",
+        "from_module(); or give map() a function of the whole element after distribute(), to run in the trainer",
     )
+
+
+def step_of(graph: Graph, to_build_on: bool) -> Step:
+    step = Step("tensorfeed", "graph", graph.manifest, to_build_on)
+    step.graph = graph
+    return step
 
 
 def ancestry(*lasts: Step) -> list[Step]:
@@ -126,6 +161,11 @@ def ancestry(*lasts: Step) -> list[Step]:
 
 def listing_of(steps: list[Step]) -> list[dict[str, Any]]:
     places = {step: place for place, step in enumerate(steps)}
+    # A source's files are listed once, for all that is made from it.
+    listed = [
+        step_of(step.graph, to_build_on=True) if step.on == "Dataset" and step.graph and not step.links else step
+        for step in steps
+    ]
     return [
         {
             "on": places[step.on] if isinstance(step.on, Step) else step.on,
@@ -133,11 +173,14 @@ def listing_of(steps: list[Step]) -> list[dict[str, Any]]:
             "args": step.args,
             "links": [{"path": path, "step": places[other]} for path, other in step.links],
         }
-        for step in steps
+        for step in listed
     ]
 
 
 def options_of(**options: Any) -> dict[str, Any]:
+    # PyTorch's seeds have 64 bits, and a JavaScript number holds 53.
+    if isinstance(seed := options.get("seed"), int) and seed > MAX_SAFE_INTEGER:
+        options["seed"] = seed & MAX_SAFE_INTEGER
     return {name: value for name, value in options.items() if value is not None}
 
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from typing import Any, TypeAlias, TypeVar, Unpack
 
 from ._operators import Operators
-from ._requests import LOCAL, Request, Service, ask, build, request_for, step_of
-from ._steps import Builtin, ModuleFunction, Step, ancestry, options_of, snake_case
+from ._requests import LOCAL, Request, Service, ask, build, request_for
+from ._steps import Builtin, ModuleFunction, Step, ancestry, options_of, snake_case, step_of
 from .errors import FeedError
 from .iterator import DatasetIterator, Progress
 from .options import DistributeOptions, SplitOptions
@@ -27,6 +27,13 @@ class Reading:
     shard: Step | None = None
     later: tuple[Step, ...] = ()
     functions: tuple[Callable[[Any], Any], ...] = ()
+
+
+def _rows_in(data: Any) -> int:
+    """0 for a single value."""
+    if isinstance(data, Mapping):
+        return _rows_in(next(iter(data.values()), None))
+    return len(data) if isinstance(data, list | tuple | range) or getattr(data, "ndim", 0) > 0 else 0
 
 
 class Dataset(Operators):
@@ -122,6 +129,12 @@ class Dataset(Operators):
 
     @classmethod
     def _source(cls, call: str, *args: Any) -> Dataset:
+        if call == "fromTensorSlices" and isinstance(args[0], tuple) and all(map(_rows_in, args[0])):
+            # As tf.data and TensorDataset take it. A list is a list of elements.
+            if len(lengths := {_rows_in(part) for part in args[0]}) > 1:
+                message = f"Expected one length for the parts of from_tensor_slices(), received {sorted(lengths)}"
+                raise FeedError("INVALID_ARGUMENT", message)
+            return cls.zip([cls.from_tensor_slices(part) for part in args[0]])
         return Dataset(Step("Dataset", call, *args))
 
     def _then(self, call: str, *args: Any) -> Dataset:
@@ -155,11 +168,21 @@ class Dataset(Operators):
         step = step_of(build(service, self._step), to_build_on=False)
         return Step("tensorfeed", "distribute", Dataset(shard.after(step) if shard else step), service.options)
 
-    def _is_divided(self) -> bool:
-        """Whether each trainer gets a part of its own already."""
-        return build(self._service, self._step).sharded or any(step.call == "shard" for step in self._later)
+    def _distributed(self) -> Dataset:
+        return self if self._reading else Dataset(self._step, Reading(LOCAL))
 
     def _for_trainer(self, count: int, index: int, pad: bool) -> Dataset:
-        """One trainer's part. The shard goes before the service, so that the workers send only that."""
-        shard = Step(self._step, "shard", count, index, {"pad": True} if pad else {"dropRemainder": True})
-        return Dataset(self._step, replace(self._reading or Reading(LOCAL), shard=shard))
+        """One trainer's part of all that this dataset gives. The workers run all of it, and send only that part."""
+        reading, whole = self._reading or Reading(LOCAL), self._step
+        if "jobName" in reading.service.options:
+            message = "The readers of a shared job divide it as they go. For equal steps, leave job_name out"
+            raise FeedError("INVALID_ARGUMENT", f"{message}; or else give Loader() shard=False")
+        if reading.later and whole.call == "registered":
+            whole = step_of(build(reading.service, whole), to_build_on=True)
+        for step in reading.later:
+            whole = step.after(whole)
+        if build(reading.service, whole).sharded:
+            message = "This dataset has a shard() already, and Loader() would divide that part again"
+            raise FeedError("INVALID_ARGUMENT", f"{message}. Take the shard() out, or pass shard=False")
+        shard = Step(whole, "shard", count, index, {"pad": True} if pad else {"dropRemainder": True})
+        return Dataset(whole, replace(reading, shard=shard, later=()))

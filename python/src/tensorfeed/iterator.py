@@ -2,6 +2,7 @@ from __future__ import annotations
 
 import json
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -61,6 +62,7 @@ class DatasetIterator(Iterator[Any]):
         resume: Mapping[str, Any] | None,
     ) -> None:
         self._link: Link | None = None
+        self._lock = threading.RLock()
         if resume is not None and not isinstance(resume, Mapping):
             hint = ", so parse the JSON first," if isinstance(resume, str) else ""
             raise FeedError(
@@ -87,13 +89,16 @@ class DatasetIterator(Iterator[Any]):
 
     def __next__(self) -> Any:
         check_not_forked()
-        if not self._rows:
-            self._fetch()
-        element = self._rows.pop()
-        self._elements += 1
-        for function in self._functions:
-            element = function(element)
-        return element
+        with self._lock:
+            if not self._rows:
+                self._fetch()
+            element = self._changed(self._rows[-1]) if self._functions else self._rows[-1]
+            # Only now does the state count it. A signal's handler may have closed the iterator meanwhile.
+            if not self._rows:
+                raise StopIteration
+            del self._rows[-1]
+            self._elements += 1
+            return element
 
     def state(self) -> dict[str, Any]:
         """The place after the last element that was returned, as plain JSON, for `iterator(resume=...)`."""
@@ -117,8 +122,15 @@ class DatasetIterator(Iterator[Any]):
     def close(self) -> None:
         """Ends the iteration, and the work on it. `state()` still says where it stood."""
         self._closed, self._ended_at = True, self._ended_at or time.monotonic()
-        self._unused, self._rows = self._unused + len(self._rows), []
-        self._hang_up()
+        if link := self._link:
+            link.interrupt()
+        with self._lock:
+            self._unused, self._rows = self._unused + len(self._rows), []
+            self._hang_up()
+
+    @property
+    def closed(self) -> bool:
+        return self._closed
 
     def __enter__(self) -> Self:
         return self
@@ -133,6 +145,23 @@ class DatasetIterator(Iterator[Any]):
         link, self._link = self._link, None
         if link:
             link.close()
+
+    def _changed(self, element: Any) -> Any:
+        try:
+            for function in self._functions:
+                element = function(element)
+        except Exception as error:
+            self.close()
+            if isinstance(error, StopIteration):
+                raise RuntimeError("A function of map() raised StopIteration") from error
+            raise
+        except BaseException:
+            # Ctrl-C may have left the element half changed, so it is fetched again.
+            if self._series:
+                self._series, self._rows = {"last": json.dumps(self.state())}, []
+                self._hang_up()
+            raise
+        return element
 
     def _request(self, question: str) -> Request:
         check_not_in_loader_worker()
@@ -157,15 +186,24 @@ class DatasetIterator(Iterator[Any]):
     def _receive(self) -> None:
         if not self._link:
             self._link, self._owes_receipt = Link(self._request("iterate"), with_memory=True), False
+        link = self._link
         if self._owes_receipt:
             self._owes_receipt = False
-            self._link.send(1000 * (self._waited - self._reported_wait))
+            link.send(1000 * (self._waited - self._reported_wait))
             self._reported_wait = self._waited
-        self._link.wait()
         try:
-            self._take(*self._link.receive())
+            if not self._closed:
+                link.wait()
+        except OSError:
+            # A signal's handler has closed the link.
+            if not self._closed:
+                raise
+        try:
+            if not self._closed:
+                self._take(*link.receive())
         except FeedError:
-            raise
+            if not self._closed:
+                raise
         except BaseException:
             # Ctrl-C may have cut a message in two. A new link goes on from the state.
             if not self._rows:

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from . import _node
-from ._requests import Service, ask, build, request_for, step_of
-from ._steps import Graph, ModuleFunction, Step, absolute
+from ._requests import Service, ask, build, request_for
+from ._steps import Graph, ModuleFunction, Step, absolute, step_of
 from .dataset import Dataset, Reading
 from .options import DistributeOptions, RegisterOptions
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import os
 import warnings
@@ -54,6 +55,21 @@ def _place_among_trainers(rank: int | None, world_size: int | None) -> tuple[int
     return int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
 
 
+class _Pass(Iterator[Any]):
+    """Closes its iterator when a loop is left. The Loader keeps that one, for its state."""
+
+    def __init__(self, iterator: DatasetIterator) -> None:
+        self._iterator = iterator
+
+    def __next__(self) -> Any:
+        return next(self._iterator)
+
+    def close(self) -> None:
+        self._iterator.close()
+
+    __del__ = close
+
+
 class Loader(IterableDataset[Any]):
     """Gives this trainer's batches as tensors. Each pass is the next epoch, and all trainers take equally many steps.
 
@@ -61,7 +77,7 @@ class Loader(IterableDataset[Any]):
         dataset: The whole pipeline, with its `batch()`, and with no `shard()` for the trainers.
         rank: This trainer's, with `world_size`. Default: those of torch.distributed, or of the launcher.
         pad: For evaluation: no batch is dropped, and a trainer that has run out gets a batch of no rows.
-        shard: False reads the dataset as it is, for one that is this trainer's part already.
+        shard: False reads the dataset as it is, for one with its own `shard()` or a `job_name`.
         pin_memory: Copies each tensor into pinned memory, if there is an accelerator.
         device: Moves each tensor there.
     """
@@ -81,19 +97,11 @@ class Loader(IterableDataset[Any]):
             raise FeedError("INVALID_ARGUMENT", f"Expected a tensorfeed Dataset for Loader(), received {dataset!r:.80}")
         self.dataset = dataset
         self.rank, self.world_size = _place_among_trainers(rank, world_size)
-        # The readers of a shared job divide it among themselves.
-        divides = shard and "jobName" not in dataset._service.options
-        if divides and dataset._is_divided():
-            raise FeedError(
-                "INVALID_ARGUMENT",
-                "This dataset has a shard() already, and Loader() would divide that part again. Take the shard() out, "
-                "or pass shard=False",
-            )
-        self._own = dataset._for_trainer(self.world_size, self.rank, pad) if divides else dataset
         if pin_memory and not torch.accelerator.is_available():
             warnings.warn("pin_memory is set, but no accelerator is found, so no memory is pinned", stacklevel=2)
             pin_memory = False
-        self.pin_memory, self.device = pin_memory, device
+        own = dataset._for_trainer(self.world_size, self.rank, pad) if shard else dataset._distributed()
+        self._own = own.map(functools.partial(to_torch, pin_memory=pin_memory, device=device))
         self._next_epoch = 0
         self._is_epoch_set = False
         self._loaded: dict[str, Any] | None = None
@@ -105,7 +113,7 @@ class Loader(IterableDataset[Any]):
         iterator = self._current = self._next_iterator()
         self._next_epoch += 1
         self._loaded, self._is_epoch_set = None, False
-        return self._tensors(iterator)
+        return _Pass(iterator)
 
     def __len__(self) -> int:
         """The steps in a whole epoch. A TypeError if the dataset is endless, or only reading it can tell."""
@@ -126,7 +134,9 @@ class Loader(IterableDataset[Any]):
 
     def set_epoch(self, epoch: int) -> None:
         """Chooses the epoch of the next pass. A loaded state of that epoch still holds."""
-        self._next_epoch, self._is_epoch_set, self._current = epoch, True, None
+        self._next_epoch, self._is_epoch_set = epoch, True
+        if self._current and self._current.closed:
+            self._current = None
 
     def state_dict(self) -> dict[str, Any]:
         """Where all trainers stand after this one's last batch, as plain JSON. It loads on any number of them."""
@@ -146,7 +156,7 @@ class Loader(IterableDataset[Any]):
         return (self._current or self._next_iterator()).stats()
 
     def _resumes(self) -> bool:
-        return self._loaded is not None and not self._loaded["done"] and self._loaded["epoch"] == self._next_epoch
+        return self._loaded is not None and self._loaded["epoch"] == self._next_epoch
 
     def _next_iterator(self) -> DatasetIterator:
         if self._resumes():
@@ -157,8 +167,3 @@ class Loader(IterableDataset[Any]):
             )
             logger.warning(message, self._loaded["epoch"], self._next_epoch)
         return self._own.iterator(epoch=self._next_epoch)
-
-    def _tensors(self, iterator: DatasetIterator) -> Iterator[Any]:
-        with iterator:
-            for element in iterator:
-                yield to_torch(element, pin_memory=self.pin_memory, device=self.device)

@@ -141,10 +141,10 @@ export class DatasetIterator<T> implements AsyncIterableIterator<T> {
     return (await this.#advance(undefined, () => ({ done: false, value: this.#deliverBlock(most) }))).value;
   }
 
-  /** @internal The states after each of the `count` elements that `nextBlock` last gave, if there are any. */
-  statesOfLast(count: number): StateSeries | undefined {
+  /** @internal The states around each of the elements that `nextBlock` last gave, if there are any. */
+  statesOfLast(): StateSeries | undefined {
     if (this.#fetched.whyUnrepeatable ?? whyUnrepeatable(this.#root, plan)) return undefined;
-    return stateSeries(this.#ownIdentity(), this.#positionAt(Math.min(1, count - 1)), this.#positionAt(0));
+    return stateSeries(this.#ownIdentity(), this.#positionAt(1), this.#positionAt(0));
   }
 
   /** @internal Makes `nextBlock` give references to elements that have gone to the trainer. */

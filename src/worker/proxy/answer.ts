@@ -4,6 +4,7 @@ import { LeakGuard } from '../../dataset/iteration/leaking-splits';
 import { packGraph } from '../../dataset/service/packed-graph';
 import { registerDataset, type RegisterOptions } from '../../dataset/service/service';
 import { FeedError } from '../../errors';
+import { serializeGraph } from '../../graph/manifest';
 import { attachmentsOf, type GraphNode } from '../../graph/node';
 import { distributedNodesOf, nodesOf } from '../../graph/walk';
 import type { Call } from '../../rpc/network';
@@ -16,11 +17,18 @@ import { Trainer } from './trainer';
 
 const METHODS = ['count', 'summarize', 'vocabulary', 'save', 'cardinality', 'elementSpec', 'explain'];
 
-async function build(results: unknown[], { readBefore = [] }: Request): Promise<unknown> {
+/** Also gives the graphs of the sources that have listed files, for the trainer's other pipelines to start from. */
+async function build(results: unknown[], { steps, readBefore = [] }: Request): Promise<unknown> {
   const root = nodeOf(results.at(-1));
   for (const node of [...readBefore.map((step) => nodeOf(results[step])), root]) new LeakGuard(node);
-  const classNames = results.map((result) => (result as Partial<ImageFolder>).classNames ?? null);
-  return { ...(await packGraph(root)), classNames };
+  const sources = [];
+  for (const [step, { on, links }] of steps.entries()) {
+    const node = on === 'Dataset' && links.length === 0 ? nodeOf(results[step]) : undefined;
+    if (!node || !nodesOf(node).some((own) => attachmentsOf(own).files)) continue;
+    const { classNames } = results[step] as Partial<ImageFolder>;
+    sources.push({ step, manifest: (await serializeGraph(node)).manifest, classNames });
+  }
+  return { ...(await packGraph(root)), sources };
 }
 
 async function answer(results: unknown[], request: Request, { trainer, service, credentials }: Access): Promise<void> {
@@ -55,8 +63,13 @@ function runsFunctionsHere(root: GraphNode, ask: string): boolean {
 }
 
 /** Answers one call of RunProxy. Gives whether this thread is as it was. */
-export async function answerTrainer(call: Call, service: string, { trust }: ProxySetup): Promise<boolean> {
-  const trainer = new Trainer(call);
+export async function answerTrainer(
+  call: Call,
+  service: string,
+  { trust }: ProxySetup,
+  stopping: AbortSignal,
+): Promise<boolean> {
+  const trainer = new Trainer(call, stopping);
   let untouched = true;
   try {
     const request = await trainer.request();

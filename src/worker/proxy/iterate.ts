@@ -59,21 +59,30 @@ export async function iterate(root: GraphNode, drawn: DrawnSeed, request: Reques
     lead.takeReceipt();
   };
 
+  // A reader that leaves a shared job loses nothing, unless later operators have counted or kept its elements.
+  const mayMove = state !== undefined || (onDemand && isService(root));
+  const moving = { now: false };
+  const stopListening = onAbort(trainer.stopping, () => {
+    moving.now = mayMove;
+    if (mayMove) void iterator.return().then(lead.changed.wake);
+  });
+
   let statsAt = -Infinity;
   try {
     for (let block; (block = await iterator.nextBlock(onDemand ? 1 : Infinity));) {
       const { length, bytes } = block;
-      const elements = { length, states: iterator.statesOfLast(length), wantsReceipt: lead.add(bytes) };
+      const elements = { length, states: iterator.statesOfLast(), wantsReceipt: lead.add(bytes) };
       const message: ToTrainer = forwarding
         ? { elements: { ...elements, runs: forwarding.handOver(block) }, ...forwarding.takeNews() }
         : { elements: { ...elements, content: toBlockData(block).content } };
       if (performance.now() - statsAt >= STATS_EVERY_MS)
         [message.stats, statsAt] = [iterator.stats(), performance.now()];
       trainer.tell(message, compression);
-      while (lead.isFull && !signal.aborted) await lead.changed.wait();
+      while (lead.isFull && !signal.aborted && !moving.now) await lead.changed.wait();
     }
-    trainer.tell({ ended: { state: stateOf(iterator).state }, stats: iterator.stats() });
   } finally {
+    stopListening();
     await iterator.return();
   }
+  trainer.tell(moving.now ? { moved: true } : { ended: { state: stateOf(iterator).state }, stats: iterator.stats() });
 }

@@ -69,5 +69,7 @@ export interface ToTrainer extends ForwardingNews {
   elements?: Elements;
   stats?: IteratorStats;
   ended?: { state?: string };
+  /** The worker is stopping. Another proxy goes on from here, with nothing lost. */
+  moved?: true;
   error?: ErrorData;
 }

@@ -5,6 +5,7 @@ import type { DispatcherLocator } from '../../rpc/dispatcher-locator';
 import { idOf } from '../../rpc/native-network';
 import type { Call } from '../../rpc/network';
 import { workerMethods } from '../../rpc/protocol';
+import { sleep, systemClock } from '../../util/clock';
 import { HEAP_HEADROOM_MB, type ThreadLimits } from '../threads/executor-thread';
 import { Thread } from '../threads/thread';
 import type { ThreadSetup } from '../threads/thread-messages';
@@ -14,15 +15,12 @@ import { Inboxes } from './inboxes';
 const ENTRY = join(__dirname, '../../entry/proxy-thread.js');
 /** How long a thread waits for the next epoch. */
 const IDLE_MS = 30_000;
-/** How long it has to leave its job when its trainer has gone. */
+/** How long it has to leave its job, when its trainer has gone or its worker stops. */
 const LEAVING_MS = 2000;
 
 export type ProxySetup = Pick<ThreadSetup, 'trust' | 'storage' | 'livenessTimeoutMs'>;
 
-export interface ProxyOrder {
-  callId: number;
-  dispatcherAddress: string;
-}
+export type ProxyOrder = { callId: number; dispatcherAddress: string } | 'handOver';
 
 /** A thread that has run users' functions may hold their modules and callbacks, and serves no one else. */
 export interface ProxyReply {
@@ -36,6 +34,7 @@ type ProxyThread = Thread<ProxyOrder, ProxyReply>;
 export class Proxies {
   readonly inboxes = new Inboxes();
   readonly #pool = new ThreadPool<ProxyThread>('The worker');
+  #leaving = false;
 
   constructor(private readonly limits: Omit<ThreadLimits, 'functionTimeoutMs' | 'poolMemoryMb'>) {}
 
@@ -46,11 +45,19 @@ export class Proxies {
     ];
   }
 
+  /** Has the trainers move to other workers, and waits a moment for them to. */
+  async handOver(): Promise<void> {
+    this.#leaving = true;
+    const moved = Promise.allSettled(this.#pool.owned().map((thread) => thread.ask('handOver')));
+    await Promise.race([moved, sleep(systemClock, LEAVING_MS)]);
+  }
+
   stop(): void {
     this.#pool.stop();
   }
 
   async #run(call: Call, dispatcherAddress: string): Promise<void> {
+    if (this.#leaving) throw new FeedError('UNAVAILABLE', 'The worker is stopping');
     call.sendFrame({ accepted: true }, 'none');
     const thread = this.#pool.idle().at(0) ?? this.#pool.add((onEnd) => this.#start(onEnd));
     const owner = (thread.owner = `call ${idOf(call)}`);

@@ -84,6 +84,7 @@ function specialSteps({ trainer, service, credentials }: Access) {
       if (whole) await Promise.all(nodes.flatMap((node) => attachmentsOf(node).data?.load() ?? []));
       return Dataset.fromGraph(root);
     },
+    date: (ms: number) => new Date(ms),
     part: (parts: Record<string, Dataset>, name: string) => parts[name],
   };
 }

@@ -15,7 +15,11 @@ export class Trainer {
   readonly #stream: ServerStream<typeof workerMethods.runProxy>;
   readonly #blobs = new Map<string, { value: Promise<unknown>; resolve: (value: unknown) => void }>();
 
-  constructor(call: Call) {
+  /** `stopping` says that the worker is about to leave. */
+  constructor(
+    call: Call,
+    readonly stopping: AbortSignal,
+  ) {
     this.#stream = new Stream(call, workerMethods.runProxy.input, workerMethods.runProxy.output);
   }
 

@@ -12,8 +12,9 @@ from .call import Call, Lost
 from .inboxes import Inboxes
 from .proxy import Proxies
 from .rows import rows_of
-from .trainer import Trainer
+from .trainer import Closed, Trainer
 
+DEMAND_POLL_SECONDS = 0.01
 Messages = queue.SimpleQueue[dict[str, Any] | Exception]
 
 
@@ -34,20 +35,28 @@ class Iteration:
     def run(self) -> None:
         self._trainer.listen(self._pass_receipt)
         while True:
+            self._await_demand()
             with contextlib.closing(self._proxies.open(**{"resume": self._state} if self._state else {})) as call:
                 with self._lock:
                     self._call, self._earlier, self._unfinished = call, self._earlier + self._unfinished, 0
                 try:
-                    return self._follow(call)
+                    if self._follow(call):
+                        return
                 except Lost as failure:
                     if self._started and not self._state:
                         raise FeedError(
                             "ABORTED",
                             f"The worker at {call.address}, which read this job for the trainer, was lost ({failure}). "
                             "The job has no fixed order, so no other can go on from there. To outlast any worker, "
-                            "give each trainer a job of its own under distributed_epoch, as Loader does",
+                            "read in order, with no job_name, under distributed_epoch",
                         ) from None
                     self._proxies.note_loss(call.address, failure)
+
+    def _await_demand(self) -> None:
+        """A new proxy takes an element at once, which a shared job would lose if the trainer wanted no more."""
+        while not self._state and self._unfinished > 0:
+            if self._trainer.gone.wait(DEMAND_POLL_SECONDS):
+                raise Closed
 
     def _pass_receipt(self, waited_ms: float) -> None:
         with self._lock:
@@ -57,12 +66,18 @@ class Iteration:
                 self._unfinished -= 1
                 self._call.send({"receipt": {"waitedMs": waited_ms}})
 
-    def _follow(self, call: Call) -> None:
+    def _follow(self, call: Call) -> bool:
+        """Gives whether the epoch has ended. If not, the proxy's worker is leaving."""
         messages = Messages()
         with contextlib.closing(Inboxes(self._trainer, self._target, self._landing, call, messages.put)) as inboxes:
             self._trainer.start(self._listen, call, inboxes, messages)
-            while self._obey(messages.get(), inboxes):
-                pass
+            while True:
+                message = messages.get()
+                if isinstance(message, Exception):
+                    raise message
+                self._obey(message, inboxes)
+                if "ended" in message or "moved" in message:
+                    return "ended" in message
 
     def _listen(self, call: Call, inboxes: Inboxes, messages: Messages) -> None:
         """Workers wait for their inboxes, so those are opened even while the trainer takes nothing."""
@@ -76,10 +91,7 @@ class Iteration:
         except Exception as error:
             messages.put(error)
 
-    def _obey(self, message: dict[str, Any] | Exception, inboxes: Inboxes) -> bool:
-        """Gives whether the epoch goes on."""
-        if isinstance(message, Exception):
-            raise message
+    def _obey(self, message: dict[str, Any], inboxes: Inboxes) -> None:
         if "error" in message:
             raise error_of(message["error"])
         if (started := message.get("started")) and not self._started:
@@ -93,7 +105,6 @@ class Iteration:
             inboxes.abandon(*abandoned)
         if "ended" in message:
             self._trainer.send("ended", (message["ended"]["state"], message["stats"]))
-        return "ended" not in message
 
     def _hand_over(self, elements: dict[str, Any], stats: Any, inboxes: Inboxes) -> None:
         rows = [] if "runs" in elements else rows_of(elements["content"], elements["length"])
