@@ -22,6 +22,7 @@ import { limits } from './limits.mjs';
 import { modes } from './modes.mjs';
 import { OFFLOAD_WORKLOADS } from './offload.mjs';
 import { PYTHON_WORKLOADS } from './python.mjs';
+import { RECIPE_WORKLOADS } from './recipes.mjs';
 import { dispatcherDown, recovery } from './recovery.mjs';
 import { references } from './references.mjs';
 import { register } from './register.mjs';
@@ -41,6 +42,7 @@ export const WORKLOADS = [
   huge,
   conditions,
   ...KERNEL_WORKLOADS,
+  ...RECIPE_WORKLOADS,
   register,
   modes,
   fit,

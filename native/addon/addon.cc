@@ -6,6 +6,7 @@ Napi::Object Init(Napi::Env env, Napi::Object exports) {
   using namespace tensorfeed::addon;  // NOLINT(google-build-using-namespace)
   env.SetInstanceData(std::make_unique<Context>().release());
   ExportContext(exports);
+  ExportAugmentations(exports);
   ExportElements(exports);
   ExportFormats(exports);
   ExportKernels(exports);

@@ -50,6 +50,7 @@ T& Lookup(const std::unordered_map<int64_t, std::unique_ptr<T>>& table, Napi::Va
   return *entry->second;
 }
 
+void ExportAugmentations(Napi::Object exports);
 void ExportContext(Napi::Object exports);
 void ExportElements(Napi::Object exports);
 void ExportFormats(Napi::Object exports);

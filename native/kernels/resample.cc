@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "kernels/bilinear_rgb.h"
+#include "kernels/vectorised.h"
 
 namespace tensorfeed {
 namespace {
@@ -43,22 +44,6 @@ class Output {
   ValueChain& chain_;
   uint8_t* next_;
 };
-
-#ifdef __x86_64__
-template <typename Loop>
-[[gnu::target("avx2"), gnu::flatten]] void RunAvx2(const Loop& loop) {
-  loop();
-}
-#endif
-
-// Runs a loop over independent values, which gives the same bits with any width of instructions.
-template <typename Loop>
-void RunVectorised(const Loop& loop) {
-#ifdef __x86_64__
-  if (BestVectorLevel() != VectorLevel::kBaseline) return RunAvx2(loop);
-#endif
-  loop();
-}
 
 // The two forms of source row that the loops read. Any other dtype is converted first.
 struct ByteRows {

@@ -11,7 +11,7 @@ export const snakeCase = (name) =>
 
 /** TypeScript has one type of number. These names take fractions, and all others whole numbers. */
 const FRACTIONS =
-  /^(stop|defaults|vocabulary|mean|std|factor|offset|on|off|scale|ratio|probability|weights|shares|pad\w*Value|where|\w+Ms)$/;
+  /^(brightness|contrast|saturation|hue|sigma|degrees|translate|shear|center|fill|value|alpha|stop|defaults|vocabulary|mean|std|factor|offset|on|off|scale|ratio|probability|weights|shares|pad\w*Value|where|\w+Ms)$/;
 
 const BY_NAME = { Dataset: 'Dataset', URL: 'PathLike[str]', NDArray: 'NDArray[Any]', Uint8Array: 'bytes' };
 

@@ -51,7 +51,7 @@ import type { CsvCell, CsvOptions, JsonLinesOptions, TextOptions, WebDatasetOpti
 import { itemsNode, listFilesNode, rangeNode, slicesNode, zipNode } from './nodes/source-nodes';
 import { splitNodes, type SplitOptions } from './nodes/split-nodes';
 import { tableNode, type TableOptions } from './nodes/table-nodes';
-import type { AfterStacks, Stacking, WithStacks } from './ops/builtin-types';
+import type { AfterMixes, AfterStacks, Mix, Stacking, WithStacks } from './ops/builtin-types';
 import { type AfterBuiltins, type BuiltinsFor, toBuiltinTree } from './ops/ops';
 import { loadNode } from './saving/load';
 import { save, type SaveOptions } from './saving/save';
@@ -223,6 +223,7 @@ export class Dataset<T = Element> implements AsyncIterable<T> {
 
   /** Changes each element with a function, or with built-ins: one, a list, or an object of those by field. */
   map<R>(fn: ElementFunction<T, R>): Dataset<ElementOf<R>>;
+  map<M extends Mix>(mixes: M | readonly M[]): Dataset<AfterMixes<T, M extends Mix<infer Field> ? Field : never>>;
   map<const B extends Stacking>(builtins: B): Dataset<AfterBuiltins<T, B>>;
   map<const B extends WithStacks<T, B>>(builtins: B): Dataset<AfterStacks<T, B>>;
   map<const B extends BuiltinsFor<T>>(builtins: B): Dataset<AfterBuiltins<T, B>>;

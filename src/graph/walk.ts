@@ -1,4 +1,4 @@
-import { isImageStep, stepsOf } from './builtin';
+import { isCostlyStep, stepsOf } from './builtin';
 import { attachmentsOf, type GraphNode, type PipelineOptions, type ServiceNode } from './node';
 
 /** Every node once, each after its inputs. */
@@ -26,11 +26,11 @@ export function isService(node: GraphNode): node is ServiceNode {
   return node.op === 'distribute' || node.op === 'registered';
 }
 
-/** Whether it runs a user's functions or image built-ins, whose cost for an element is worth a thread's while. */
+/** Whether it runs a user's functions or costly built-ins, whose cost for an element is worth a thread's while. */
 export function hasFunctions(root: GraphNode): boolean {
   return nodesOf(root).some(
     (node) =>
-      attachmentsOf(node).fn !== undefined || (node.op === 'builtin' && stepsOf(node.args.tree).some(isImageStep)),
+      attachmentsOf(node).fn !== undefined || (node.op === 'builtin' && stepsOf(node.args.tree).some(isCostlyStep)),
   );
 }
 

@@ -4,6 +4,7 @@ import type { BuiltinStep } from '../../graph/builtin';
 
 declare const TYPES: unique symbol;
 declare const STACKED: unique symbol;
+declare const MIXED: unique symbol;
 
 /** A dtype, that of a scaled input, that of the input itself, or a whole element. */
 type Result = DType | 'float' | 'same' | object;
@@ -38,6 +39,13 @@ export type BuiltinsFor<T> = T extends NDArray | number | bigint | boolean
     : ByField<T> | (T extends readonly (string | number)[] ? Steps<'any'> : never);
 
 type ByField<T> = { readonly [K in Exclude<keyof T, keyof unknown[]>]?: BuiltinsFor<T[K]> };
+
+/** What `ops.mixUp()` and `ops.cutMix()` give. `Field` names those that become float32. */
+export interface Mix<Field extends string = string> {
+  readonly [MIXED]: Field;
+}
+
+export type AfterMixes<T, Field> = { [K in keyof T]: K extends Field ? NDArray<'float32'> : T[K] };
 
 /** What `ops.stack()` gives. */
 export interface Stack<D extends DType = DType, Field extends string = string> extends Builtin<D, 'any'> {

@@ -1,14 +1,19 @@
 import { FeedError, invalid } from '../../errors';
-import type { Range, Resampling, Size } from '../../graph/builtin';
+import { type BuiltinStep, isGeometryStep, type Range, type Resampling, type Size } from '../../graph/builtin';
 import { aBoolean, anInteger, type Check, checkOptions, integerIn, oneOf, satisfying } from '../../util/checks';
 import { type Builtin, builtinOf } from './builtin-types';
 
 /** Height first. A number is a square. */
-type SizeGiven = number | readonly [height: number, width: number];
+export type SizeGiven = number | readonly [height: number, width: number];
 type Method = Resampling['method'];
-type Resized<M extends Method> = Builtin<M extends 'nearest' ? 'same' : 'float32', 'numbers'>;
+type Resized<M extends Method, D> = Builtin<
+  D extends 'uint8' ? D : M extends 'nearest' ? 'same' : 'float32',
+  'numbers'
+>;
 
-export interface ResamplingOptions<M extends Method> {
+export interface ResamplingOptions<M extends Method, D> {
+  /** 'uint8' rounds the result to that, as the colour augmentations need. Default: what `method` gives. */
+  dtype?: D;
   /** 'bilinear' gives float32. 'nearest' keeps the dtype, as a mask of labels needs. Default: 'bilinear'. */
   method?: M;
   /** Averages all pixels when shrinking, and not only the four nearest. Default: false. */
@@ -20,21 +25,21 @@ export interface RandomOptions {
   seed?: number;
 }
 
-const MAX_SIDE = 2 ** 15;
+export const MAX_SIDE = 2 ** 15;
 const aSide = integerIn(1, MAX_SIDE);
-const RESAMPLING = { method: oneOf(['bilinear', 'nearest']), antialias: aBoolean };
-const aProbability = satisfying(
+const RESAMPLING = { method: oneOf(['bilinear', 'nearest']), antialias: aBoolean, dtype: oneOf(['uint8']) };
+export const aProbability = satisfying(
   'a number from 0 to 1',
   (value): value is number => typeof value === 'number' && value >= 0 && value <= 1,
 );
 
-function sizeFor(owner: string, size: unknown): Size {
+export function sizeFor(owner: string, size: unknown): Size {
   const pair: unknown = typeof size === 'number' ? [size, size] : size;
   if (!Array.isArray(pair) || pair.length !== 2) throw invalid('[height, width]', `the size of ${owner}`, size);
   return [aSide(pair[0], `the height of ${owner}`), aSide(pair[1], `the width of ${owner}`)];
 }
 
-function aRangeUpTo(most: number): Check<Range> {
+export function aRangeUpTo(most: number): Check<Range> {
   const expected = `[least, most], above 0${most === Number.MAX_VALUE ? '' : ` and at most ${most}`},`;
   return (value, subject) => {
     const [low, high] = Array.isArray(value) && value.length === 2 ? (value as unknown[]) : [];
@@ -44,18 +49,18 @@ function aRangeUpTo(most: number): Check<Range> {
   };
 }
 
-function resampling(owner: string, { method = 'bilinear', antialias = false }: Partial<Resampling>): Resampling {
-  if (method !== 'nearest' || !antialias) return { method, antialias };
+function resampling(owner: string, { method = 'bilinear', antialias = false, dtype }: Partial<Resampling>): Resampling {
+  if (method !== 'nearest' || !antialias) return { method, antialias, ...(dtype && { dtype }) };
   throw new FeedError('INVALID_ARGUMENT', `${owner} cannot antialias with method 'nearest'. Leave one of them out`);
 }
 
 /** They take [height, width, channels], or any number of such images, each with draws of its own. */
 export const imageOps = {
   /** As tf.image.resize. With `fit`, the image keeps its proportions and lies just inside or outside the size. */
-  resize<M extends Method = 'bilinear'>(
+  resize<M extends Method = 'bilinear', D extends 'uint8' | undefined = undefined>(
     size: readonly [height: number, width: number],
-    options?: ResamplingOptions<M> & { fit?: 'fill' | 'inside' | 'outside' },
-  ): Resized<NoInfer<M>> {
+    options?: ResamplingOptions<M, D> & { fit?: 'fill' | 'inside' | 'outside' },
+  ): Resized<NoInfer<M>, NoInfer<D>> {
     const owner = 'ops.resize()';
     // Some libraries take one number for a square, and others for the shorter side.
     if (typeof size === 'number') {
@@ -79,16 +84,16 @@ export const imageOps = {
   },
 
   /** Cuts a part of random area, proportions and place, and resizes it. */
-  randomResizedCrop<M extends Method = 'bilinear'>(
+  randomResizedCrop<M extends Method = 'bilinear', D extends 'uint8' | undefined = undefined>(
     size: SizeGiven,
-    options?: ResamplingOptions<M> &
+    options?: ResamplingOptions<M, D> &
       RandomOptions & {
         /** The part's share of the area. Default: [0.08, 1]. */
         scale?: readonly [least: number, most: number];
         /** Its width over its height. Default: [3 / 4, 4 / 3]. */
         ratio?: readonly [least: number, most: number];
       },
-  ): Resized<NoInfer<M>> {
+  ): Resized<NoInfer<M>, NoInfer<D>> {
     const owner = 'ops.randomResizedCrop()';
     const checks = { ...RESAMPLING, scale: aRangeUpTo(1), ratio: aRangeUpTo(Number.MAX_VALUE), seed: anInteger };
     const { scale = [0.08, 1], ratio = [3 / 4, 4 / 3], seed, ...given } = checkOptions(options, owner, checks);
@@ -108,3 +113,18 @@ export const imageOps = {
     return builtinOf({ name: 'randomFlip', direction: 'horizontal', probability: 0.5, ...given });
   },
 };
+
+/** A resize to uint8 is a resize and a rounding. Crops and flips come between the two, where they join the resize's pass. */
+export function withRounding(steps: BuiltinStep[]): BuiltinStep[] {
+  const first = steps.findIndex((step) => 'antialias' in step && step.dtype);
+  if (first < 0) return steps;
+  const onlyMoves = (step: BuiltinStep): boolean => isGeometryStep(step) && !('antialias' in step);
+  const found = steps.findIndex((step, at) => at > first && !onlyMoves(step));
+  const end = found < 0 ? steps.length : found;
+  return [
+    ...steps.slice(0, end).with(first, { ...steps[first], dtype: undefined } as BuiltinStep),
+    { name: 'scale', factor: 1, offset: 0.5 },
+    { name: 'cast', dtype: 'uint8' },
+    ...withRounding(steps.slice(end)),
+  ];
+}

@@ -2,7 +2,7 @@ import { ndarray } from '../../element/create';
 import { REAL_DTYPES, type RealDType } from '../../element/dtype';
 import type { NDArray } from '../../element/ndarray';
 import { FeedError, invalid } from '../../errors';
-import type { BuiltinTree } from '../../graph/builtin';
+import { type BuiltinTree, isMixStep } from '../../graph/builtin';
 import {
   aFiniteNumber,
   anything,
@@ -14,11 +14,14 @@ import {
   oneOf,
   satisfying,
 } from '../../util/checks';
+import { augmentOps } from './augment-ops';
 import { type Builtin, builtinOf } from './builtin-types';
 import { decodeOps } from './decode-ops';
 import { type Features, featuresOf, type Parsed } from './features';
-import { imageOps } from './image-ops';
+import { imageOps, withRounding } from './image-ops';
+import { mixOps } from './mix-ops';
 import { tableOps } from './table-ops';
+import { textOps } from './text-ops';
 
 export type { AfterBuiltins, Builtin, BuiltinsFor } from './builtin-types';
 
@@ -75,7 +78,10 @@ function parseExample(features?: unknown): Builtin<object, 'bytes'> {
 export const ops = Object.freeze({
   ...decodeOps,
   ...imageOps,
+  ...augmentOps,
+  ...mixOps,
   ...tableOps,
+  ...textOps,
   normalize,
   parseExample,
 
@@ -133,7 +139,17 @@ export function toBuiltinTree(given: unknown, subject = 'map()'): BuiltinTree {
   }
   if (steps.slice(1).some((step) => isBuiltin(step) && step.tensorfeedOp.name === 'stack'))
     throw new FeedError('INVALID_ARGUMENT', 'ops.stack() takes an object, so it must begin its list');
-  if (steps.length > 0 && steps.every(isBuiltin)) return { steps: steps.map((step) => ({ ...step.tensorfeedOp })) };
+  if (steps.slice(1).some((step) => isBuiltin(step) && step.tensorfeedOp.name === 'tokenize'))
+    throw new FeedError('INVALID_ARGUMENT', 'ops.tokenize() takes a string, so it must begin its list');
+  const mixes = steps.filter((step) => isBuiltin(step) && isMixStep(step.tensorfeedOp));
+  if (mixes.length > 0 && (mixes.length < steps.length || subject !== 'map()')) {
+    throw new FeedError(
+      'INVALID_ARGUMENT',
+      'ops.mixUp() and ops.cutMix() take a whole batch, so give them a map() of their own, as in map(ops.mixUp({ classes: 10 }))',
+    );
+  }
+  if (steps.length > 0 && steps.every(isBuiltin))
+    return { steps: withRounding(steps.map((step) => ({ ...step.tensorfeedOp }))) };
   if (isPlainObject(given) && Object.keys(given).length > 0) {
     return {
       fields: Object.entries(given).map(([name, inner]) => [name, toBuiltinTree(inner, `field "${name}" of map()`)]),

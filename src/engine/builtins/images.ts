@@ -21,7 +21,7 @@ export interface ImageSteps {
 }
 
 /** The images of one element. */
-interface Source {
+export interface Source {
   dtype: RealDType;
   /** The axes before those of one image. */
   outer: readonly number[];
@@ -36,7 +36,7 @@ interface Planned extends Source {
 
 const refusal = (message: string): FeedError => new FeedError('INVALID_ARGUMENT', message);
 
-function pixelsIn(leaf: Element, { name }: GeometryStep): Source {
+export function pixelsIn(leaf: Element, { name }: { name: string }): Source {
   const { dtype, shape, data } = toArray(leaf);
   if (!isReal(dtype) || shape.length < 3 || sizeOf(shape) === 0) {
     const encoded = dtype === 'bytes' || (dtype === 'uint8' && shape.length === 1);
@@ -59,7 +59,7 @@ function measureFiles(leaves: Element[], decode: StepOf<'decodeImage'>, work: Wo
   const owners: number[] = [];
   const encoded = work.each(leaves, (leaf: Element, at) => {
     const { items, shape } = encodedIn(leaf, 'ops.decodeImage()');
-    if (items.length === 0) throw refusal('Expected a JPEG or a PNG, received an array of no files');
+    if (items.length === 0) throw refusal('Expected an image file, received an array of no files');
     for (const item of items) owners[files.push(item) - 1] = at;
     return { items, outer: shape, first: files.length - items.length };
   });
@@ -98,9 +98,12 @@ function planImages(source: Source, { geometry, values }: ImageSteps, draws: (()
 }
 
 /** Room for the results: one column if they are alike, which can then be a batch as it is. */
-function allocateResults(plans: (Planned | undefined)[], work: Work): [Content, (NDArray | undefined)[]] {
+export function allocateResults(
+  plans: (Pick<Planned, 'result'> | undefined)[],
+  work: Work,
+): [Content, (NDArray | undefined)[]] {
   const first = plans.find(Boolean)?.result;
-  const fits = (plan?: Planned): boolean =>
+  const fits = (plan?: Pick<Planned, 'result'>): boolean =>
     !plan || (plan.result.dtype === first?.dtype && sameShape(plan.result.shape, first.shape));
   if (!first || !plans.every(fits)) {
     const rows = work.each(plans, ({ result }) => allocateArray(result.dtype, result.shape));
@@ -130,7 +133,12 @@ function transform(steps: ImageSteps, plans: Planned[], places: number[], result
   work.failAll(native.transformImages(recipe, inputs, allJobs, outputs), (item) => owners[item]);
 }
 
-const NO_DRAWS = (): number => 0;
+/** A gap's place in a column still travels, and must not show what the pool's memory last held. */
+export function clearGaps(results: (NDArray | undefined)[], { gaps }: Work): void {
+  gaps.forEach((gap, at) => gap && results[at] && bytesOf(results[at].data as TypedArray).fill(0));
+}
+
+export const NO_DRAWS = (): number => 0;
 
 export function imagePass(steps: ImageSteps): Pass {
   const { decode, geometry } = steps;
@@ -150,8 +158,7 @@ export function imagePass(steps: ImageSteps): Pass {
     work.each(plans, ({ dtype }, at) => placesByDType.get(dtype)?.push(at) ?? placesByDType.set(dtype, [at]));
     for (const places of placesByDType.values())
       transform(steps, plans as Planned[], places, results as NDArray[], work);
-    // A gap's place in a column still travels, and must not show what the pool's memory last held.
-    work.gaps.forEach((gap, at) => gap && results[at] && bytesOf(results[at].data as TypedArray).fill(0));
+    clearGaps(results, work);
     return work.replace(field, content);
   };
 }

@@ -1,5 +1,14 @@
 import { FeedError } from '../../errors';
-import { type BuiltinStep, type GeometryStep, isGeometryStep, isValueStep, type ValueStep } from '../../graph/builtin';
+import {
+  type BuiltinStep,
+  type GeometryStep,
+  isAugmentStep,
+  isGeometryStep,
+  isValueStep,
+  type StepOf,
+  type ValueStep,
+} from '../../graph/builtin';
+import { augmentPass } from './augmentations/pass';
 import { examplePass } from './examples';
 import { imagePass, type ImageSteps } from './images';
 import { type Ids, lookupPass } from './lookup';
@@ -7,6 +16,7 @@ import { oneHotPass, reshapePass, transposePass } from './shapes';
 import { valuesPass } from './values';
 import type { Pass } from './work';
 
+const isErasure = (step: BuiltinStep): step is StepOf<'randomErasing'> => step.name === 'randomErasing';
 const resizes = (step: GeometryStep): boolean => 'method' in step;
 
 /** Padding is zero, and not what an earlier crop left out. */
@@ -17,10 +27,11 @@ function canFollow(before: GeometryStep[], step: GeometryStep): boolean {
 
 /** Takes the steps of one pass from the front of `left`. */
 function takePass(left: BuiltinStep[], tables: () => Ids): Pass {
-  const takeValues = (): ValueStep[] => {
-    const end = left.findIndex((step) => !isValueStep(step));
-    return left.splice(0, end < 0 ? left.length : end) as ValueStep[];
+  const takeWhile = <Step extends BuiltinStep>(fits: (step: BuiltinStep) => step is Step): Step[] => {
+    const end = left.findIndex((step) => !fits(step));
+    return left.splice(0, end < 0 ? left.length : end) as Step[];
   };
+  const takeValues = (): ValueStep[] => takeWhile(isValueStep);
   const takeImage = (decode?: ImageSteps['decode']): Pass => {
     const geometry: GeometryStep[] = [];
     while (left.length > 0 && isGeometryStep(left[0]) && canFollow(geometry, left[0]))
@@ -29,6 +40,8 @@ function takePass(left: BuiltinStep[], tables: () => Ids): Pass {
   };
 
   const [step] = left;
+  if (isAugmentStep(step))
+    return augmentPass({ adjustments: takeWhile(isAugmentStep), values: takeValues(), erasures: takeWhile(isErasure) });
   if (isValueStep(step)) return valuesPass(takeValues());
   if (isGeometryStep(step)) return takeImage();
   left.shift();

@@ -19,7 +19,7 @@ export type Pass = (field: Block, work: Work) => Block;
 export class Work {
   readonly gaps: (Gap | undefined)[];
   /** Fields whose memory nothing needs once the block is done. */
-  readonly spent: Block[] = [];
+  readonly #spent: Block[] = [];
 
   constructor(
     private readonly node: NodeOf<'builtin'>,
@@ -61,8 +61,14 @@ export class Work {
 
   /** Puts content in new memory in the place of a field. */
   replace(field: Block, content: Content): Block {
-    this.spent.push(field);
+    this.#spent.push(field);
     return field.withContent(content, undefined, false);
+  }
+
+  /** Frees what was replaced, and gives `result`. */
+  finish(result: Block): Block {
+    for (const field of this.#spent) field.recycle();
+    return result;
   }
 }
 
