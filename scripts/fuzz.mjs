@@ -15,7 +15,9 @@ const SUFFIX = '_fuzz.cc';
 
 /** Fills a corpus from the tests' fixtures. The other targets make their own seeds. */
 const SEEDERS = {
-  image: (corpus) => cpSync(path.join(FIXTURES, 'images'), corpus, { recursive: true }),
+  image(corpus) {
+    for (const folder of ['images', 'formats']) cpSync(path.join(FIXTURES, folder), corpus, { recursive: true });
+  },
   example(corpus) {
     const { examples } = JSON.parse(readFileSync(path.join(FIXTURES, 'expected.json'), 'utf8'));
     examples.forEach(({ record }, at) => writeFileSync(path.join(corpus, `seed-${at}`), record, 'base64'));

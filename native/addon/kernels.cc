@@ -113,8 +113,9 @@ Napi::Value TransposeValues(const CallbackInfo& info) {
 
 DecodeOptions DecodeOptionsOf(Napi::Value value) {
   const auto given = value.As<Napi::Object>();
+  const Napi::Value palette = given.Get("palette");
   return {SizeOf(given.Get("channels")), DTypeOf(given.Get("dtype")), given.Get("autoOrient").ToBoolean(),
-          SizeOf(given.Get("maxPixels"))};
+          SizeOf(given.Get("maxPixels")), palette.IsString() && StringOf(palette) == "indices"};
 }
 
 Napi::Value MeasureImages(const CallbackInfo& info) {

@@ -5,7 +5,7 @@
 #include "fuzz/support.h"
 #include "kernels/image_transform.h"
 
-// The system's libjpeg and libpng are not instrumented, so this explores the code around them.
+// The system's image libraries are not instrumented, so this explores the code around them, and all of the BMP reader.
 namespace tensorfeed::fuzz {
 namespace {
 
@@ -21,6 +21,18 @@ void MendChecksums(Bytes& file) {
     std::memcpy(&file[at + 8 + length], &checksum, 4);
     at += length + 12;
   }
+}
+
+// Otherwise nearly every change to a WebP's length would end at its header. A file that claims more stays cut short.
+void MendRiffSize(Bytes& file) {
+  if (file.size() < 12 || std::memcmp(file.data(), "RIFF", 4) != 0 || file[7] != 0) return;
+  const auto size = static_cast<uint32_t>(file.size() - 8);
+  std::memcpy(&file[4], &size, 4);
+}
+
+DecodeOptions AnyOptions(test::Random& random) {
+  const bool indices = random() % 4 == 0;
+  return {indices ? 1 : random() % 5, random() % 4 == 0 ? DType::kUint16 : DType::kUint8, true, 1 << 16, indices};
 }
 
 Window AnyWindow(int64_t size, int64_t padding, test::Random& random) {
@@ -55,8 +67,9 @@ std::vector<Bytes> Seeds() { return {}; }
 void Try(Span input) {
   Bytes file = test::Copy(input);
   MendChecksums(file);
+  MendRiffSize(file);
   test::Random random(crc32(0, input.data, input.size));
-  const DecodeOptions options{random() % 5, random() % 4 == 0 ? DType::kUint16 : DType::kUint8, true, 1 << 16};
+  const DecodeOptions options = AnyOptions(random);
   Pixels whole;
   const bool sound = Accepts([&] {
     ImageFile image(test::SpanOf(file), options);

@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "common/error.h"
+#include "kernels/repack.h"
 
 namespace tensorfeed {
 namespace {
@@ -22,10 +23,7 @@ struct Signature {
 };
 
 // The more specific of two comes first.
-constexpr std::array<Signature, 13> kOtherImages = {{
-    {0, "GIF8", "a GIF"},
-    {8, "WEBP", "a WebP image"},
-    {0, "BM", "a BMP image"},
+constexpr std::array<Signature, 10> kOtherImages = {{
     {4, "ftypavi", "an AVIF image"},
     {4, "ftyphe", "a HEIC image"},
     {4, "ftypmif1", "a HEIC image"},
@@ -64,7 +62,22 @@ std::unique_ptr<ImageCodec> Open(Span file) {
   const std::string_view content(reinterpret_cast<const char*>(file.data), file.size);
   if (Has(content, 0, "\xFF\xD8")) return OpenJpeg(file);
   if (Has(content, 0, "\x89PNG")) return OpenPng(file);
-  throw Error(Code::kInvalidArgument, "Expected a JPEG or a PNG, received " + DescribeOther(content));
+  if (Has(content, 0, "RIFF") && Has(content, 8, "WEBP")) return OpenWebp(file);
+  if (Has(content, 0, "GIF8")) return OpenGif(file);
+  if (Has(content, 0, "BM")) return OpenBmp(file);
+  throw Error(Code::kInvalidArgument, "Expected a JPEG, PNG, WebP, GIF or BMP, received " + DescribeOther(content));
+}
+
+void CheckIndices(const StoredImage& stored, const DecodeOptions& options) {
+  if (options.channels != 1) throw Error(Code::kInvalidArgument, "Indices decode to one channel");
+  if (stored.index_bits == 0) {
+    throw Error(Code::kInvalidArgument,
+                "Expected an image with a palette, or a grey one, for palette: 'indices', received one of RGB colours. "
+                "Save the mask as a palette or grey PNG, or decode it without that option");
+  }
+  if (stored.index_bits == 16 && options.dtype == DType::kUint8) {
+    throw Error(Code::kInvalidArgument, "The mask has 16 bits a pixel. Give ops.decodeImage() dtype: 'uint16'");
+  }
 }
 
 }  // namespace
@@ -73,6 +86,7 @@ ImageFile::ImageFile(Span file, const DecodeOptions& options) : options_(options
   if (options.channels > 4 || (options.dtype != DType::kUint8 && options.dtype != DType::kUint16)) {
     throw Error(Code::kInvalidArgument, "Images decode to at most 4 channels of uint8 or uint16");
   }
+  if (options.indices) CheckIndices(codec_->stored(), options);
   if (options.auto_orient) orientation_ = codec_->stored().orientation;
   const auto too_large = [&](uint64_t limit, const char* rest) {
     return Error(Code::kResourceExhausted, "The image is " + std::to_string(height()) + " by " +
@@ -91,7 +105,9 @@ Pixels ImageFile::Decode(const Rectangle& part) {
     throw Error(Code::kInvalidArgument, "The part to decode is outside the image");
   }
   const Rectangle stored = StoredPart(part, height(), width(), orientation_);
-  return Upright(codec_->Decode(stored, channels(), options_.dtype), orientation_);
+  if (!options_.indices) return Upright(codec_->Decode(stored, channels(), options_.dtype), orientation_);
+  const Pixels indices = Upright(codec_->DecodeIndices(stored), orientation_);
+  return indices.dtype == options_.dtype ? indices : Widened(indices);
 }
 
 }  // namespace tensorfeed

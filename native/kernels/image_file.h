@@ -12,9 +12,10 @@ struct DecodeOptions {
   DType dtype = DType::kUint8;
   bool auto_orient = true;
   uint64_t max_pixels = 0;
+  bool indices = false;  // A palette's indices, or greys as they are stored. `channels` must then be 1.
 };
 
-// A JPEG or a PNG, known by its content. Sizes and places are those of the picture as it is shown.
+// A JPEG, PNG, WebP, GIF or BMP, known by its content. Sizes and places are those of the picture as it is shown.
 class ImageFile {
  public:
   // Reads the header, and throws for any other content or for too many pixels. The file must outlive this.

@@ -12,6 +12,7 @@
 
 #include "common/error.h"
 #include "kernels/image_codec.h"
+#include "kernels/repack.h"
 
 namespace tensorfeed {
 namespace {
@@ -23,25 +24,12 @@ constexpr int64_t kBorder = 16;
 constexpr std::array<char, 6> kExifPrefix = {'E', 'x', 'i', 'f', 0, 0};
 
 // In place, by the formula that TensorFlow uses. Adobe's programs store the inks inverted.
-void InksToRgbx(uint8_t* pixel, size_t count, bool inverted) {
+void InksToRgba(uint8_t* pixel, size_t count, bool inverted) {
   const int flip = inverted ? 0 : 255;
   for (; count > 0; --count, pixel += 4) {
     const int black = pixel[3] ^ flip;
     for (size_t channel = 0; channel < 3; ++channel) pixel[channel] = (pixel[channel] ^ flip) * black / 255;
-  }
-}
-
-// From grey or RGBX, for the forms that libjpeg does not give itself.
-template <typename T>
-void Repack(const uint8_t* in, size_t in_channels, size_t count, T* out, size_t channels) {
-  constexpr int kUnit = sizeof(T) == 1 ? 1 : 257;
-  for (; count > 0; --count, in += in_channels, out += channels) {
-    if (channels >= 3) {
-      for (size_t channel = 0; channel < 3; ++channel) out[channel] = in[channel] * kUnit;
-    } else {
-      out[0] = (in_channels == 1 ? in[0] : (19595 * in[0] + 38470 * in[1] + 7471 * in[2] + 32768) >> 16) * kUnit;
-    }
-    if (channels % 2 == 0) out[channels - 1] = 255 * kUnit;
+    pixel[3] = 255;
   }
 }
 
@@ -72,6 +60,7 @@ class Jpeg final : public ImageCodec {
     stored_.height = info_.image_height;
     stored_.width = info_.image_width;
     stored_.channels = info_.num_components == 1 ? 1 : 3;
+    stored_.index_bits = info_.num_components == 1 ? 8 : 0;
   }
 
   Pixels Decode(const Rectangle& part, size_t channels, DType dtype) override {
@@ -79,16 +68,16 @@ class Jpeg final : public ImageCodec {
     // It may lack only its end marker. That shows in its last row, and whether it is refused must not depend on the
     // crop. Arithmetic coding, and a scan for each channel, give no sign of missing data.
     const bool progressive = info_.progressive_mode != FALSE;
-    if (info_.arith_code != FALSE || (!progressive && info_.comps_in_scan < info_.num_components)) throw CutShort();
+    if (info_.arith_code != FALSE || (!progressive && info_.comps_in_scan < info_.num_components))
+      throw CutShort("JPEG");
     const Pixels whole = DecodePart({0, 0, stored_.height, stored_.width}, channels, dtype);
-    if (progressive && !HasAllScans()) throw CutShort();
+    if (progressive && !HasAllScans()) throw CutShort("JPEG");
     return whole.Part(part);
   }
 
  private:
   Pixels DecodePart(const Rectangle& part, size_t channels, DType dtype) {
     const bool inks = info_.num_components == 4;
-    const bool direct = !inks && dtype == DType::kUint8 && channels != 2;
     const J_COLOR_SPACE colour = channels == 3 ? JCS_RGB : JCS_EXT_RGBA;
     info_.out_color_space = inks ? JCS_CMYK : channels <= 2 ? JCS_GRAYSCALE : colour;
     // The fast transform gives other values with other vector instructions.
@@ -105,20 +94,12 @@ class Jpeg final : public ImageCodec {
     });
     const Pixels rows = Pixels::Allocate(part.height, width, info_.output_components, DType::kUint8);
     Call([&] { ReadRows(rows); });
-    Pixels decoded = rows.Part({0, part.left - left, part.height, part.width});
-    if (direct) return decoded;
-
-    Pixels packed = Pixels::Allocate(part.height, part.width, channels, dtype);
-    for (int64_t y = 0; y < part.height; ++y) {
-      if (inks) InksToRgbx(decoded.MutableRow(y), part.width, info_.saw_Adobe_marker != 0);
-      uint8_t* out = packed.MutableRow(y);
-      if (dtype == DType::kUint8) {
-        Repack(decoded.Row(y), decoded.channels, part.width, out, channels);
-      } else {
-        Repack(decoded.Row(y), decoded.channels, part.width, reinterpret_cast<uint16_t*>(out), channels);
-      }
+    const Pixels decoded = rows.Part({0, part.left - left, part.height, part.width});
+    if (inks) {
+      for (int64_t y = 0; y < part.height; ++y)
+        InksToRgba(decoded.MutableRow(y), part.width, info_.saw_Adobe_marker != 0);
     }
-    return packed;
+    return Repacked(decoded, channels, dtype);
   }
 
   bool HasAllScans() const {
@@ -128,8 +109,6 @@ class Jpeg final : public ImageCodec {
     }
     return true;
   }
-
-  static Error CutShort() { return {Code::kDataLoss, "The JPEG is cut short. Copy or download it again"}; }
 
   static bool HasEnd(Span scans) {
     for (size_t at = scans.size; at >= 2; --at) {
@@ -197,14 +176,14 @@ class Jpeg final : public ImageCodec {
     }
     const int code = errors_.msg_code;
     if (code == JERR_OUT_OF_MEMORY) throw std::bad_alloc();
-    if (code == JWRN_JPEG_EOF || lacks_end_) throw CutShort();
+    if (code == JWRN_JPEG_EOF || lacks_end_) throw CutShort("JPEG");
     std::array<char, JMSG_LENGTH_MAX> text{};
     errors_.format_message(reinterpret_cast<j_common_ptr>(&info_), text.data());
     if (code == JERR_BAD_PRECISION || code == JERR_SOF_UNSUPPORTED) {
       throw Error(Code::kInvalidArgument,
                   std::string("Expected a lossy JPEG of 8 bits. Convert this one to PNG: ") + text.data());
     }
-    throw Error(Code::kDataLoss, std::string("The JPEG is damaged: ") + text.data());
+    throw Damaged("JPEG", text.data());
   }
 
   jpeg_decompress_struct info_{};

@@ -42,13 +42,28 @@ class Png final : public ImageCodec {
     stored_.width = png_get_image_width(png_, info_);
     const bool palette = png_get_color_type(png_, info_) == PNG_COLOR_TYPE_PALETTE;
     stored_.channels = palette ? (HasTransparentColours() ? 4 : 3) : png_get_channels(png_, info_);
+    if (palette || stored_.channels <= 2) stored_.index_bits = std::max<int>(8, png_get_bit_depth(png_, info_));
   }
 
-  // Every row is read, because the checksums come last.
   Pixels Decode(const Rectangle& part, size_t channels, DType dtype) override {
+    Call([&] { AskFor(channels, dtype); });
+    return ReadRows(part, channels, dtype);
+  }
+
+  Pixels DecodeIndices(const Rectangle& part) override {
+    Call([&] {
+      png_set_packing(png_);
+      png_set_strip_alpha(png_);
+      png_set_swap(png_);
+    });
+    return ReadRows(part, 1, stored_.index_bits == 16 ? DType::kUint16 : DType::kUint8);
+  }
+
+ private:
+  // Every row is read, because the checksums come last.
+  Pixels ReadRows(const Rectangle& part, size_t channels, DType dtype) {
     int passes = 0;
     Call([&] {
-      AskFor(channels, dtype);
       passes = png_set_interlace_handling(png_);
       png_read_update_info(png_, info_);
     });
@@ -67,9 +82,6 @@ class Png final : public ImageCodec {
     });
     return rows.Part({0, part.left, part.height, part.width});
   }
-
- private:
-  static Error CutShort() { return {Code::kDataLoss, "The PNG is cut short. Copy or download it again"}; }
 
   [[noreturn]] static void Fail(png_structp png, png_const_charp message) {
     auto& self = *static_cast<Png*>(png_get_error_ptr(png));
@@ -133,8 +145,8 @@ class Png final : public ImageCodec {
   template <typename Calls>
   void Call(const Calls& calls) {
     if (Completes(failure_, calls)) return;
-    if (ran_out_) throw CutShort();
-    throw Error(Code::kDataLoss, std::string("The PNG is damaged: ") + message_.data());
+    if (ran_out_) throw CutShort("PNG");
+    throw Damaged("PNG", message_.data());
   }
 
   Span unread_;

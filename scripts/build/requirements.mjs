@@ -18,6 +18,8 @@ const LIBRARIES = {
   zlib: 'zlib1g-dev',
   libjpeg: 'libjpeg-dev',
   libpng: 'libpng-dev',
+  libwebpdemux: 'libwebp-dev',
+  libgif: 'libgif-dev',
 };
 
 export const BUILD_PACKAGES = Object.values({ ...PROGRAMS, ...LIBRARIES });

@@ -21,6 +21,8 @@ export interface DecodeOptions {
   dtype: 'uint8' | 'uint16';
   autoOrient: boolean;
   maxPixels: number;
+  /** Left out for colours, so that such a graph keeps its id. */
+  palette?: 'indices';
 }
 
 export const FILTERS = { nearest: 0, bilinear: 1, antialias: 2 } as const;

@@ -13,6 +13,8 @@ import { contentOf, headOf, packingOf } from './streams';
 export type FileFormat = ArrayArgs['format'] | RecordFormatArgs['format'] | TableArgs['format'];
 
 const HEAD_BYTES = 512;
+/** JPEG, PNG, WebP, GIF and BMP. Text may begin with BM too, so the size of the header must follow. */
+const IMAGE_START = /^(\xff\xd8\xff|\x89PNG|RIFF.{4}WEBP|GIF8[79]a|BM.{12}[\f(48@l|]\0{3})/s;
 
 const BY_CONTENT: [FileFormat, (head: Buffer) => boolean][] = [
   ['parquet', (head) => head.toString('latin1').startsWith('PAR1\x15')],
@@ -45,7 +47,7 @@ function isTfRecord(file: ByteReader): boolean {
 export function detectFormat(file: ByteReader): FileFormat {
   const name = withoutQuery(file.path).replace(/\.(gz|zst)$/i, '');
   const head = headOf(contentOf(file, packingOf(file)), HEAD_BYTES);
-  if (/^(ffd8ff|89504e47)/.test(head.toString('hex', 0, 4)))
+  if (IMAGE_START.test(head.toString('latin1')))
     throw notOfFormat(file.path, 'a dataset', 'it is one image. Name the folder that holds the images');
   // A record's length may look like the start of an IDX file, and an archive may hold records.
   const found = BY_CONTENT.find(([, matches]) => matches(head))?.[0];

@@ -69,12 +69,10 @@ t.test('bytes decode as a uint8 array does, one image for each value', async (t)
 t.test('other content is named', async (t) => {
   const cases = [
     ['', /received an empty file/],
-    ['GIF89a\x01\0\x01\0', /received a GIF\. Convert it/],
-    ['RIFF\x24\0\0\0WEBPVP8 ', /a WebP image/],
-    ['BM\x3a\0\0\0', /a BMP image/],
+    ['RIFF\x24\0\0\0WAVEfmt ', /16 bytes that begin with 52 49 46 46/],
     ['\0\0\0\x18ftypheic', /a HEIC image/],
     ['\0\0\0\x1cftypavif', /an AVIF image/],
-    ['II*\0\x08\0\0\0', /a TIFF image/],
+    ['II*\0\x08\0\0\0', /Expected a JPEG, PNG, WebP, GIF or BMP, received a TIFF image\. Convert it/],
     ['\xef\xbb\xbf\n<!DOCTYPE html>', /HTML or XML\. A download may have saved an error page/],
     ['version https://git-lfs.github.com/spec/v1', /Git LFS pointer/],
     ['\0\0\0\x01Bud1\0\0', /10 bytes that begin with 00 00 00 01 42 75 64 31/],
@@ -189,10 +187,11 @@ t.test('limits refuse from the header', async (t) => {
   await t.rejects(decode(endless), tooLarge(/more than 100 scans/));
 });
 
-t.test("libtensorflow's own libjpeg and libpng change nothing, whichever loads first", NEEDS_TFJS_NODE, async (t) => {
+t.test("libtensorflow's own image libraries change nothing, whichever loads first", NEEDS_TFJS_NODE, async (t) => {
   const program = fileURLToPath(new URL('fixtures/beside-tensorflow.mjs', import.meta.url));
   const run = (first) => spawnSync(process.execPath, [program, first], { encoding: 'utf8' });
-  const digests = ['420.jpg', 'rgb.png'].map(rgbDigestOf);
+  const gif = await decode(readFileSync(new URL('fixtures/formats/interlaced.gif', import.meta.url)));
+  const digests = [...['420.jpg', 'rgb.png'].map(rgbDigestOf), md5(gif.data)];
   for (const first of ['tensorflow', 'tensorfeed']) {
     const { status, stdout, stderr } = run(first);
     t.equal(status, 0, stderr);

@@ -192,7 +192,7 @@ t.test('fields draw apart unless they share a seed, and so do the images of a ba
 t.test('a bad image is a gap in its own place', async (t) => {
   const { target: service } = await startCluster(t);
   const jpeg = imageFile('420.jpg');
-  const bad = { 3: Buffer.from('GIF89a'), 4: Buffer.concat([jpeg.subarray(0, -500), jpeg.subarray(-2)]), 30: 7 };
+  const bad = { 3: Buffer.from('8BPS'), 4: Buffer.concat([jpeg.subarray(0, -500), jpeg.subarray(-2)]), 30: 7 };
   const rows = upTo(40).map((label) => ({ image: bad[label] ?? imageFile(FILES[label % FILES.length]), label }));
   const good = rows.filter(({ label }) => !(label in bad));
   for (const steps of [[ops.decodeImage()], [ops.decodeImage(), ops.resize([64, 64])]]) {
@@ -201,7 +201,7 @@ t.test('a bad image is a gap in its own place', async (t) => {
     const expected = await described(Dataset.fromTensorSlices(good).map({ image: steps }));
     t.strictSame(await described(decoded.ignoreErrors()), expected);
     t.strictSame(await described(decoded.ignoreErrors().distribute({ service, onNotice() {} })), expected);
-    await t.rejects(decoded.toArray(), refusal(/at position 3: Expected a JPEG or a PNG, received a GIF/));
+    await t.rejects(decoded.toArray(), refusal(/at position 3: Expected .*, received a Photoshop file/));
   }
   const batches = Dataset.fromTensorSlices(rows)
     .map({ image: [ops.decodeImage(), ops.resize([64, 64])] })

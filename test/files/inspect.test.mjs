@@ -86,3 +86,11 @@ t.test('a bad file fails the command, and the others are still shown', async (t)
   t.notMatch(stdout, '\x1b');
   t.equal(inspect(path, '--rows', '-1').status, 2);
 });
+
+t.test('one image is told from a dataset, and from text that begins like it', async (t) => {
+  const images = ['lossy.webp', 'plain.gif', 'os2.bmp', 'alpha.bmp'];
+  const paths = images.map((name) => inRoot('test/builtins/fixtures/formats', name));
+  const { stdout, stderr } = inspect(...paths, file('BMI,age,height,weight\n22,30,170,64\n', 'people.csv'));
+  t.equal(stderr.match(/it is one image/g).length, images.length);
+  t.match(stdout, 'people.csv: csv, 1 element');
+});

@@ -17,7 +17,7 @@ const GENERATED_IMAGES = 6000;
 /** What Node's own builds for Linux need. Not the bundler's list, which this checks. */
 const BASE_SYSTEM = /\/(ld-linux-[\w-]+|lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+))\.so[.\d]*$/;
 const SOURCE_PACKAGES =
-  'abseil c-ares grpc libjpeg libpng libzstd lz4 node-addon-api openssl re2 snappy sqlite3 xxhash zlib';
+  'abseil c-ares giflib grpc libjpeg libpng libwebp libzstd lz4 node-addon-api openssl re2 snappy sqlite3 xxhash zlib';
 
 let packed;
 function tarball() {
@@ -44,7 +44,11 @@ function checkUse(t, project, { origin, tfjs }) {
   const workerVersion = project.run('node', '--version').trim();
   return ['by-import.mjs', 'by-require.cjs'].flatMap((script) => {
     const { libraries, tensors, ...report } = JSON.parse(project.run('node', script));
-    t.strictSame(report, { captured: [100, 101, 104, 109], workerVersion, channels: [3, 3], jobs: ['worker'] }, script);
+    t.strictSame(
+      report,
+      { captured: [100, 101, 104, 109], workerVersion, channels: [3, 3, 3, 3], jobs: ['worker'] },
+      script,
+    );
     if (tfjs) t.strictSame(tensors, [0, 100, 200], 'mapTensors runs on the workers');
     else t.match(tensors, 'npm install @tensorflow/tfjs-node', 'mapTensors says what it needs');
     return libraries;

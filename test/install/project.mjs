@@ -6,7 +6,12 @@ import { output } from '../../scripts/lib/run.mjs';
 import { NO_CLOUD } from '../../scripts/test/no-cloud.mjs';
 import { temporaryFolder } from '../servers/helpers.mjs';
 
-const IMAGES = { 'image.jpg': '420.jpg', 'image.png': 'rgb.png' };
+const IMAGES = {
+  'image.jpg': 'images/420.jpg',
+  'image.png': 'images/rgb.png',
+  'image.webp': 'formats/lossy.webp',
+  'image.gif': 'formats/plain.gif',
+};
 
 /** A PATH with only these programs. */
 export function pathOf(...programs) {
@@ -42,7 +47,7 @@ export function emptyProject(variables) {
     addScripts() {
       cpSync(inRoot('test/install/project'), folder, { recursive: true });
       for (const [name, fixture] of Object.entries(IMAGES))
-        cpSync(inRoot('test/builtins/fixtures/images', fixture), path.join(folder, name));
+        cpSync(inRoot('test/builtins/fixtures', fixture), path.join(folder, name));
     },
     /** Stands in for tfjs-node's install script, whose download may be out of reach. */
     lendTfjsBinding() {

@@ -9,7 +9,7 @@ module.exports = async function tour({ Dataset, LocalCluster, ops }, { ClusterSp
 
   const offset = 100;
   const shift = (x) => x + offset;
-  const images = Dataset.fromTensorSlices(['image.jpg', 'image.png'].map((file) => readFileSync(file)));
+  const images = Dataset.fromTensorSlices(['jpg', 'png', 'webp', 'gif'].map((kind) => readFileSync(`image.${kind}`)));
   const [onWorker] = await read(Dataset.range(1).map(() => ({ pid: process.pid, version: process.version })));
   const report = {
     captured: await read(Dataset.range(4).map((x) => shift(x * x))),
