@@ -1,5 +1,5 @@
 // Runs every check, or those named, and goes on after one fails.
-// Usage: node scripts/lint.mjs [CHECK...]
+// Usage: node scripts/lint.mjs [--except] [CHECK...]
 import { readFileSync } from 'node:fs';
 import { inRoot } from './lib/paths.mjs';
 import { chosen, main, note, run, StepError } from './lib/run.mjs';

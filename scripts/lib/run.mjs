@@ -40,13 +40,15 @@ export function isOnPath(command) {
   });
 }
 
-/** The entries of a table that the command line names, or all of them if it names none. */
+/** The entries of a table that the command line names, or all but those after `--except`, or else all. */
 export function chosen(table, what) {
-  const known = Object.keys(table);
-  return (process.argv.length > 2 ? process.argv.slice(2) : known).map((name) => {
-    if (!known.includes(name)) throw new StepError(`expected one of ${known.join(', ')} for ${what}, received ${name}`);
-    return [name, table[name]];
-  });
+  const [known, words] = [Object.keys(table), process.argv.slice(2)];
+  const excepts = words.length === 0 || words[0] === '--except';
+  const named = words.slice(Number(excepts));
+  const unknown = named.find((name) => !known.includes(name));
+  if (unknown !== undefined)
+    throw new StepError(`expected one of ${known.join(', ')} for ${what}, received ${unknown}`);
+  return (excepts ? known.filter((name) => !named.includes(name)) : named).map((name) => [name, table[name]]);
 }
 
 /** Runs the body of a script, and turns a StepError into a message and an exit status. */

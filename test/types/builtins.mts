@@ -94,11 +94,11 @@ table.map({ xs: ops.scale(2) });
 // @ts-expect-error It is not among the fields.
 table.pack(8, { padValue: { labels: -100 } });
 
-const labelled = Dataset.imageFolder('photos')
+const augmented = Dataset.imageFolder('photos')
   .map({ image: [ops.decodeImage(), ops.randomResizedCrop(8, { dtype: 'uint8' }), ops.randAugment()] })
   .batch(2);
-elementsOf(labelled.map(ops.cutMix({ classes: 2 }))).are<{ image: NDArray<'uint8'>; label: NDArray<'float32'> }>();
-elementsOf(labelled.map([ops.mixUp({ classes: 2 }), ops.cutMix()])).are<{
+elementsOf(augmented.map(ops.cutMix({ classes: 2 }))).are<{ image: NDArray<'uint8'>; label: NDArray<'float32'> }>();
+elementsOf(augmented.map([ops.mixUp({ classes: 2 }), ops.cutMix()])).are<{
   image: NDArray<'float32'>;
   label: NDArray<'float32'>;
 }>();
