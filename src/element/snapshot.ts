@@ -22,6 +22,10 @@ function fromTensor(tensor: TensorLike): NDArray {
   const values = tensor.dataSync();
   const shape = tensor.shape.slice();
   if (tensor.dtype === 'string') return new NDArray('string', shape, (values as string[]).slice());
+  // tfjs's JavaScript and WebGPU backends widen a tensor by changing its label, and leave its values as they were.
+  const widened = tensor.dtype === 'float32' ? Float32Array : tensor.dtype === 'int32' ? Int32Array : undefined;
+  if (widened && dtypeOfTypedArray(values) !== tensor.dtype)
+    return new NDArray(tensor.dtype as FixedDType, shape, new widened(values as ArrayLike<number>));
   return fromView(values as ArrayBufferView, tensor.dtype as FixedDType, shape);
 }
 
