@@ -11,6 +11,7 @@ import {
   nodeFolder,
   pyarrowPython,
   pythonProgram,
+  softwareVulkan,
   tensorflowPython,
   weed,
 } from './setup/conda.mjs';
@@ -31,6 +32,7 @@ const PURPOSES = {
     zstd: 'required',
     stores: REQUIRED_IN_CI,
     trainer: REQUIRED_IN_CI,
+    vulkan: REQUIRED_IN_CI,
   },
   // The programs that some tests run against. Without them those tests are skipped.
   peers: { python: REQUIRED_IN_CI, kubernetes: REQUIRED_IN_CI },
@@ -66,6 +68,7 @@ await main(() => {
   provide('kube-apiserver and etcd', all('kubernetes'), kubernetesServers);
   provide('pyarrow', all('stores'), pyarrowPython);
   provide('PyTorch and JAX', all('trainer'), () => pythonProgram('python'));
+  provide('a software Vulkan driver', all('vulkan'), softwareVulkan);
   provide('SeaweedFS', all('stores'), weed);
   provide('kubectl', all('kubernetes'), kubectl);
   provide('later versions of Node', all('nodes'), () => LATER_NODES.forEach(nodeFolder));

@@ -24,8 +24,9 @@ function draw(pattern, random) {
 }
 
 /** The folder that the command line names, or else a temporary one of generated images. */
-export async function imageFolderFromCommandLine() {
-  if (process.argv[2]) return process.argv[2];
+export const imageFolderFromCommandLine = async () => process.argv[2] || generatedImageFolder();
+
+export async function generatedImageFolder() {
   const folder = mkdtempSync(join(tmpdir(), 'tensorfeed-images-'));
   process.on('exit', () => rmSync(folder, { recursive: true, force: true }));
   for (const [name, pattern] of Object.entries(PATTERNS)) {

@@ -96,6 +96,12 @@ export const pyarrowPython = () => path.join(programsOf(PYARROW, 'python=3.12', 
 export const cachedWeed = () => cachedProgram(SEAWEEDFS, 'weed');
 export const weed = () => path.join(programsOf(SEAWEEDFS, 'seaweedfs=4.18'), 'weed');
 
+const VULKAN = 'lavapipe-26';
+
+/** The prefix of a Vulkan driver that computes on the CPU, if it was installed. Debian 12's is too old for Dawn. */
+export const cachedSoftwareVulkan = () => cachedPrefix(VULKAN);
+export const softwareVulkan = () => programsOf(VULKAN, 'mesa-lavapipe=26', 'libvulkan-loader');
+
 const TRAINER = 'trainer-3';
 const CLIENT_PACKAGES = ['numpy', 'grpcio', 'python-xxhash', 'cramjam', 'ml_dtypes'];
 const TRAINER_PACKAGES = [

@@ -1,5 +1,8 @@
 /** Files and folders that `npm test` leaves to `npm run test:long`, to stay near seven minutes. */
 const LONG = [
+  'test/accelerator/choice',
+  'test/accelerator/faults',
+  'test/accelerator/memory',
   'test/capture/module-edits',
   'test/capture/toolchains',
   'test/chaos/',

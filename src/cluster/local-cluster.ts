@@ -17,7 +17,10 @@ const REPLACEMENT_TRIES = 8;
 const FIRST_PAUSE_MS = 100;
 
 export interface LocalClusterOptions
-  extends CredentialOptions, Restrictions, Pick<WorkerOptions, 'functionTimeoutMs' | 'functionMemoryMb'> {
+  extends
+    CredentialOptions,
+    Restrictions,
+    Pick<WorkerOptions, 'functionTimeoutMs' | 'functionMemoryMb' | 'device' | 'gpuMemoryMb'> {
   /** How many worker processes to start. Default: 2. */
   workers?: number;
   /** Threads for each worker. Default: the usable cores, divided among the workers. */
@@ -38,13 +41,15 @@ export class LocalCluster {
   }
 
   static async start(options?: LocalClusterOptions): Promise<LocalCluster> {
-    const { threads, functionTimeoutMs, functionMemoryMb } = WORKER_CHECKS;
+    const { threads, functionTimeoutMs, functionMemoryMb, device, gpuMemoryMb } = WORKER_CHECKS;
     const checks = {
       workers: integerIn(0, 1024),
       workDir: aName,
       threads,
       functionTimeoutMs,
       functionMemoryMb,
+      device,
+      gpuMemoryMb,
       ...CREDENTIAL_CHECKS,
       ...RESTRICTION_CHECKS,
     };

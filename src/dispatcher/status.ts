@@ -138,10 +138,11 @@ export function statusOf(state: State, now: number, startedAt: number): ServiceS
   return create(ServiceStatusSchema, {
     uptimeMs: now - startedAt,
     datasets: state.datasets.size,
-    workers: [...state.workers.values()].map(({ id, address, threads, draining }) => ({
+    workers: [...state.workers.values()].map(({ id, address, threads, draining, adapter }) => ({
       address,
       threads,
       draining,
+      adapter,
       load: state.loads.get(id) ?? {},
     })),
     jobs,

@@ -3,7 +3,7 @@ import { type MessagePort, parentPort, workerData } from 'node:worker_threads';
 import { provideModule } from '../graph/capture';
 import { NativeCall, nativeEnvironment } from '../rpc/native-network';
 import { useStorageLink } from '../storage/client';
-import { loadTfjs, TFJS_CORE } from '../tfjs/runtime';
+import { loadTfjs, TFJS_CORE, useGpuLink } from '../tfjs/runtime';
 import { confineThread } from '../util/confinement';
 import { toErrorData } from '../util/error-data';
 import { onAbort, Scope } from '../util/signals';
@@ -23,9 +23,10 @@ import {
 } from '../worker/threads/thread-messages';
 import { checkMemory, hasLeftovers, systemThreadId } from './own-thread';
 
-const { activity, livenessTimeoutMs, functionMemoryMb, trust, storage } = workerData as ThreadSetup;
+const { activity, livenessTimeoutMs, functionMemoryMb, trust, storage, gpu } = workerData as ThreadSetup;
 confineThread(trust);
 useStorageLink(storage);
+useGpuLink(gpu);
 activity[SYSTEM_ID_SLOT] = systemThreadId();
 const limitBytes = functionMemoryMb * 2 ** 20;
 const port = parentPort as MessagePort;

@@ -1,4 +1,4 @@
-// The main file of the processes in which `tensorfeed doctor` tries things. Its last line of output is its report.
+// The main file of the processes in which the doctor and workers try things. Its last line of output is its report.
 import { writeSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { messageOf } from '../errors';
@@ -26,7 +26,12 @@ const PROBES = {
     return 'a dispatcher and a worker on loopback ran a function';
   },
 
-  /** Chooses as a worker does, and gives the backend's name. */
+  async adapter(): Promise<string> {
+    const { findAdapter } = load('../tfjs/webgpu/adapter') as typeof import('../tfjs/webgpu/adapter');
+    return JSON.stringify(await findAdapter());
+  },
+
+  /** Chooses as a worker without WebGPU does, and gives the backend's name. */
   async backend(): Promise<string> {
     await (load('../tfjs/device') as typeof import('../tfjs/device')).useDevice('auto');
     const { tf, onGpu } = await (load('../tfjs/runtime') as typeof import('../tfjs/runtime')).loadRuntime();

@@ -26,7 +26,10 @@ async function start({ role, options }: ServerOrder, monitor: Monitor, signal: A
   /* eslint-enable @typescript-eslint/no-require-imports */
 }
 
-/** Runs a server on this thread until `stop` aborts. It reports once: its address, or why it did not start. */
+/**
+ * Runs a server on this thread until `stop` aborts. It reports once: its address, or why it did not start.
+ * It rejects if the server stops by itself.
+ */
 export function runServer(
   order: ServerOrder,
   stop: AbortSignal,
@@ -49,9 +52,11 @@ export function runServer(
     }
     const { port } = server;
     if (!stop.aborted) report({ address: publicAddress(order.options, port), port });
-    await new Promise<void>((resolve) => onAbort(stop, resolve));
-    await server.stop();
+    const stopped = new Promise<undefined>((resolve) => onAbort(stop, () => resolve(undefined)));
+    const failure = await Promise.race([stopped, server.failure ?? stopped]);
+    if (!failure) await server.stop();
     closeMetrics();
+    if (failure) throw failure;
   };
   return keepingAlive(run());
 }

@@ -1,5 +1,7 @@
 // The main file of a server that LocalCluster or TestCluster runs as a child process.
+import { messageOf } from '../errors';
 import type { ServerOrder, ServerReport } from '../rpc/threaded-server';
+import { notice } from '../util/notice';
 import { runServer } from './run-server';
 
 // A plain exit would wait for a thread that is inside native code.
@@ -16,7 +18,10 @@ process.once('message', (order: ServerOrder) => {
     reported = new Promise((resolve) => process.send?.(report, resolve));
   };
   void runServer(order, stop.signal, send)
-    .then(() => reported)
+    .then(
+      () => reported,
+      (error: unknown) => notice(messageOf(error), 'error'),
+    )
     .then(die);
 });
 if (!process.connected) die();

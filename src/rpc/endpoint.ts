@@ -148,4 +148,6 @@ export async function listenForScrapes(options: EndpointOptions, monitor: Monito
 export interface RunningServer {
   port: number;
   stop(): void | Promise<void>;
+  /** Resolves if it has had to stop by itself. */
+  failure?: Promise<FeedError>;
 }

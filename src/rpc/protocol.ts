@@ -24,6 +24,7 @@ export interface WorkerInfo {
   threads: number;
   draining: boolean;
   drained: boolean;
+  adapter?: string;
 }
 
 export interface Keys {
@@ -41,12 +42,13 @@ export interface Split {
   mark?: string;
 }
 
-export const plainWorker = ({ id, address, threads, draining, drained }: WorkerInfo): WorkerInfo => ({
+export const plainWorker = ({ id, address, threads, draining, drained, adapter }: WorkerInfo): WorkerInfo => ({
   id,
   address,
   threads,
   draining,
   drained,
+  ...(adapter && { adapter }),
 });
 export const plainSplit = ({ start, end, skip, mark }: Split): Split => ({ start, end, skip, ...(mark && { mark }) });
 

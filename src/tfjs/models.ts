@@ -44,7 +44,7 @@ export function findModel(location: string): { file: string; version: string } {
 /** Reads the files itself, as only tfjs-node knows file URLs. */
 async function load(tf: ModelLoaders, file: string): Promise<unknown> {
   if (file.endsWith(SAVED_MODEL)) {
-    if (!tf.node) throw new Error('a SavedModel needs @tensorflow/tfjs-node');
+    if (!tf.node) throw new Error('a SavedModel needs @tensorflow/tfjs-node, and does not run on WebGPU');
     // TensorFlow opens the files itself.
     for (const name of readdirSync(dirname(file), { recursive: true, encoding: 'utf8' }))
       notePath(confined(join(dirname(file), name)));

@@ -4,6 +4,9 @@ import { FeedError, messageOf } from '../errors';
 import { notice } from '../util/notice';
 import { chosenDevice, type Device } from './device';
 import { GPU_PACKAGE, locate, NODE_PACKAGE, PLAIN_PACKAGE, WASM_PACKAGE } from './packages';
+import { LinkedBackend } from './webgpu/linked-backend';
+import type { GpuLink } from './webgpu/messages';
+import type { TfjsCore } from './webgpu/types';
 
 export const TFJS_CORE = '@tensorflow/tfjs-core';
 
@@ -18,6 +21,7 @@ export interface Tfjs {
 }
 
 export interface Tensor {
+  dataId: object;
   /** Set by `tf.keep()`. */
   kept?: boolean;
   dispose(): void;
@@ -27,6 +31,8 @@ export interface Runtime {
   /** With layers and the converter, unless the program has loaded only the core. */
   tf: Tfjs;
   onGpu: boolean;
+  /** On a thread that shares its worker's GPU. */
+  linked?: LinkedBackend;
 }
 
 /** Packages that bring a backend, the fastest first. */
@@ -59,9 +65,27 @@ function restoreUtilChecks(): void {
 /** Set where the package that was loaded here has only the JavaScript backend. */
 let wantsWasm = false;
 
+let gpuLink: GpuLink | undefined;
+let linked: LinkedBackend | undefined;
+
+/** Makes this thread's tensors live on its worker's GPU, once it needs any. */
+export function useGpuLink(link: GpuLink | undefined): void {
+  gpuLink = link;
+}
+
+export const sharesGpu = (): boolean => gpuLink !== undefined;
+
+function loadLinked(link: GpuLink): Tfjs {
+  const tf = load(locate(PLAIN_PACKAGE) ?? PLAIN_PACKAGE) as Tfjs;
+  const core = loaded('-core') ?? tf;
+  (linked ??= new LinkedBackend(core as unknown as TfjsCore, link)).select();
+  return core;
+}
+
 /** The core of the tfjs that this thread uses, or else of the fastest that is installed. */
 export function loadTfjs(): Tfjs {
   restoreUtilChecks();
+  if (gpuLink) return loadLinked(gpuLink);
   const core = loaded('-core');
   if (core) return core;
   const device = chosenDevice();
@@ -98,7 +122,8 @@ export function loadRuntime(): Promise<Runtime> {
       }
     }
     await core.ready();
-    return { tf: loaded('-node-gpu', '-node', '') ?? core, onGpu: core.backend().isUsingGpuDevice === true };
+    const tf = (linked ? loaded('') : loaded('-node-gpu', '-node', '')) ?? core;
+    return { tf, onGpu: core.backend().isUsingGpuDevice === true, linked };
   };
   return (runtime ??= start(loadTfjs()));
 }

@@ -4,8 +4,8 @@ import { FeedError, messageOf } from '../errors';
 import { aFunction, aName, type Check } from '../util/checks';
 import { type FileRead, firstChange, noteReads, withReads } from '../util/files/trace';
 import { findModel, loadModel } from './models';
-import type { Tensor, Tfjs } from './runtime';
-import { toTensors } from './tensors';
+import type { Runtime, Tensor } from './runtime';
+import { readBack, toTensors } from './tensors';
 import { disposeAll, tracking } from './tracking';
 
 /** Naming tfjs's types would make it a required dependency. */
@@ -40,7 +40,7 @@ function discard({ value, tensors }: Kept): void {
 }
 
 async function keep(
-  tf: Tfjs,
+  { tf, linked }: Runtime,
   all: Map<string, Kept>,
   key: string,
   version: string,
@@ -50,7 +50,8 @@ async function keep(
   if (kept?.version !== version) {
     if (kept) discard(kept);
     const [tensors, reads]: [Tensor[], FileRead[]] = [[], []];
-    const value = withReads(reads, () => tracking(tf, tensors, make)).catch((cause: unknown) => {
+    const made = withReads(reads, () => tracking(tf, tensors, make)).finally(() => linked?.share(tensors));
+    const value = made.catch((cause: unknown) => {
       all.delete(key);
       disposeAll(tensors);
       // It is no fault of the element, so ignoreErrors() must not drop it.
@@ -81,18 +82,19 @@ export class TensorFunction {
 
   /** `aPath` checks what a function gives `loadModel`. */
   constructor(
-    private readonly tf: Tfjs,
+    private readonly runtime: Runtime,
     aPath: Check<string>,
   ) {
+    const { tf } = runtime;
     forgotten.register(this, this.#kept);
     this.#tools = {
       tf,
       loadModel: async (path) => {
         const { file, version } = findModel(aPath(path, 'the path of loadModel()'));
-        return keep(tf, models, file, version, () => loadModel(tf, file));
+        return keep(runtime, models, file, version, () => loadModel(tf, file));
       },
       once: async <T>(name: string, make: () => T | PromiseLike<T>) =>
-        keep(tf, this.#kept, aName(name, 'the name of once()'), '', aFunction(make, 'once()')) as Promise<T>,
+        keep(runtime, this.#kept, aName(name, 'the name of once()'), '', aFunction(make, 'once()')) as Promise<T>,
     };
   }
 
@@ -103,11 +105,15 @@ export class TensorFunction {
   }
 
   async call(fn: (tensors: unknown, context: object) => unknown, element: Element, context: object): Promise<Element> {
+    const { tf, linked } = this.runtime;
     const made: Tensor[] = [];
+    // tfjs-node selects itself when a function imports it.
+    linked?.select();
     try {
-      return await tracking(this.tf, made, async () =>
-        snapshot(await fn(toTensors(this.tf, element, true), { ...context, ...this.#tools })),
-      );
+      return await tracking(tf, made, async () => {
+        const result = await fn(toTensors(tf, element, true), { ...context, ...this.#tools });
+        return linked ? readBack(result) : snapshot(result);
+      });
     } finally {
       disposeAll(made);
     }

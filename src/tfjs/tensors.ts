@@ -2,9 +2,11 @@ import { convert } from '../element/convert';
 import { isFixed } from '../element/dtype';
 import { NDArray } from '../element/ndarray';
 import { childPath, describePath, isBranch, setKey } from '../element/nest';
+import { isTensor, MAX_DEPTH, snapshot } from '../element/snapshot';
 import { scalarOf } from '../element/stack';
 import type { Element, Leaf } from '../element/types';
 import { describe, FeedError } from '../errors';
+import { isPlainObject } from '../util/checks';
 import type { Tensor, Tfjs } from './runtime';
 
 function refuse(path: string, reason: string): never {
@@ -75,4 +77,23 @@ export function toTensors(tf: Tfjs, element: Element, numericOnly = false): unkn
     for (const tensor of made) tensor.dispose();
     throw error;
   }
+}
+
+/** As `snapshot`, but the thread is free while a GPU finishes the tensors. All else is copied before that wait. */
+export async function readBack(result: unknown): Promise<Element> {
+  const reads: Promise<unknown>[] = [];
+  const visit = (value: unknown, depth: number): unknown => {
+    if (isTensor(value)) {
+      reads.push((value as unknown as { data(): Promise<unknown> }).data());
+      return value;
+    }
+    if (depth < MAX_DEPTH && Array.isArray(value)) return Array.from(value, (item) => visit(item, depth + 1));
+    if (depth < MAX_DEPTH && isPlainObject(value))
+      return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, visit(item, depth + 1)]));
+    // What is too deep or of no use is left for the error that names its place.
+    return value instanceof NDArray || ArrayBuffer.isView(value) ? snapshot(value) : value;
+  };
+  const copy = visit(result, 0);
+  await Promise.all(reads);
+  return snapshot(copy);
 }

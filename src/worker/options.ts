@@ -22,6 +22,8 @@ export interface WorkerOptions extends EndpointOptions, Restrictions, ObjectCach
   threads?: number;
   /** Where `mapTensors` runs. 'gpu' refuses to start without one. When it is set, the worker says what it uses. Default: 'auto'. */
   device?: Device;
+  /** The most that the worker's tensors take of a GPU's memory, under WebGPU. Default: 2048. */
+  gpuMemoryMb?: number;
   /** When stopping, serve on until no new request has come for this long. Default: 0. */
   shutdownQuietPeriodMs?: number;
   /** A function that holds its thread for this long fails its job. Default: 600,000. */
@@ -39,6 +41,7 @@ export const WORKER_CHECKS = {
   ...RESTRICTION_CHECKS,
   threads: integerIn(1, 1024),
   device: oneOf(DEVICES),
+  gpuMemoryMb: integerIn(1),
   shutdownQuietPeriodMs: aCount,
   functionTimeoutMs: aDuration,
   functionMemoryMb: integerIn(64),

@@ -5,7 +5,8 @@ import { listenAt, publicAddress, type RunningServer, serverEnvironment } from '
 import type { Monitor } from '../rpc/monitor';
 import type { Environment } from '../rpc/network';
 import { StorageThread } from '../storage/storage-thread';
-import { useDevice } from '../tfjs/device';
+import { GpuThread } from '../tfjs/webgpu/gpu-thread';
+import { useWorkerDevice } from '../tfjs/worker-device';
 import { notice } from '../util/notice';
 import { usableCores } from '../util/system/cpu-quota';
 import { usableMemory } from '../util/system/memory-limit';
@@ -15,6 +16,7 @@ import { MAX_ABSENT_BYTES, WorkerService } from './service';
 import { ExecutorPool } from './threads/executor-pool';
 
 const DEFAULT_FUNCTION_TIMEOUT_MS = 600_000;
+const DEFAULT_GPU_MEMORY_MB = 2048;
 /** Shares of the memory that the process may use: for one thread's functions, all threads', absent readers, and held chunks. */
 const THREAD_SHARE = 1 / 2;
 const POOL_SHARE = 3 / 4;
@@ -48,8 +50,8 @@ export async function runWorker(
   host?: WorkerHost,
 ): Promise<RunningServer> {
   // Threads inherit the choice, so it comes before any is made.
-  const runtime = await useDevice(options.device);
-  if (options.device) notice(`mapTensors() will run on ${runtime}`, 'info');
+  const { description, adapter } = await useWorkerDevice(options.device);
+  if (options.device) notice(`mapTensors() will run on ${description}`, 'info');
   const memoryMb = usableMemory() / 2 ** 20;
   const {
     threads = usableCores(),
@@ -63,6 +65,8 @@ export async function runWorker(
   const { objectCacheDir, objectCacheBytes } = options;
   if (objectCacheDir !== undefined) makeCacheFolder(objectCacheDir);
   const storage = new StorageThread({ objectCacheDir, objectCacheBytes });
+  const { gpuMemoryMb = DEFAULT_GPU_MEMORY_MB } = options;
+  const gpu = adapter === undefined ? undefined : new GpuThread({ memoryMb: gpuMemoryMb });
   const pool = new ExecutorPool(threads, {
     functionTimeoutMs,
     functionMemoryMb,
@@ -70,12 +74,14 @@ export async function runWorker(
     livenessTimeoutMs,
     trust,
     storage,
+    gpu,
   });
   const proxies = new Proxies({ functionMemoryMb, livenessTimeoutMs, trust, storage });
   const service = new WorkerService(env, pool, {
     ...options,
     dispatcherAddress: host?.dispatcher ?? options.dispatcherAddress,
     threads,
+    adapter,
     maxAbsentBytes: Math.min(MAX_ABSENT_BYTES, memoryMb * ABSENT_SHARE * 2 ** 20),
     maxHeldBytes: options.maxHeldBytes ?? memoryMb * HELD_SHARE * 2 ** 20,
     onNotice: notice,
@@ -83,18 +89,25 @@ export async function runWorker(
     loadSource: pool,
     proxies,
   });
-  const stop = async (): Promise<void> => {
-    await service.stop();
+  const stopThreads = async (): Promise<void> => {
     pool.stop();
     proxies.stop();
     storage.stop();
+    await gpu?.stop();
   };
+  const stop = (): Promise<void> => service.stop().then(stopThreads);
+  // Every model and tensor has gone with the device, and a new process is the surest way to another.
+  const failure = gpu?.lost.then(async (reason) => {
+    await service.abandon();
+    await stopThreads();
+    return new FeedError('UNAVAILABLE', `The worker has lost its GPU, and has stopped: ${reason}`);
+  });
   try {
     const { port } = await listenAt(options, 'worker', (address) => service.listen(address));
     await pool.start();
     host?.onPrepared();
     await service.join(publicAddress(options, port), signal);
-    return { port, stop };
+    return { port, stop, failure };
   } catch (error) {
     await stop();
     throw error;

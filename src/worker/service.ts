@@ -32,6 +32,8 @@ const MAX_RECIPE_BYTES = 2 ** 30;
 export interface WorkerSettings extends Pick<ConfinementOptions, 'allowCode'> {
   dispatcherAddress: string | DispatcherLocator;
   threads: number;
+  /** The name of its GPU, for the status. */
+  adapter?: string;
   shutdownQuietPeriodMs?: number;
   connectTimeoutMs?: number;
   maxAbsentBytes?: number;
@@ -115,11 +117,11 @@ export class WorkerService {
   /** Resolves once the dispatcher has counted this worker, which readers reach at `address`. */
   async join(address: string, signal: AbortSignal): Promise<void> {
     const { env, settings } = this;
-    const { dispatcherAddress, threads, connectTimeoutMs, onNotice } = settings;
+    const { dispatcherAddress, threads, adapter, connectTimeoutMs, onNotice } = settings;
     const membership = new Membership(
       env,
       dispatcherAddress,
-      { id: this.#id, address, threads, draining: false, drained: false },
+      { id: this.#id, address, threads, draining: false, drained: false, ...(adapter && { adapter }) },
       onNotice,
       (jobIds) => this.executors.pauseTasks(jobIds),
     );
@@ -137,9 +139,20 @@ export class WorkerService {
     await this.settings.proxies?.handOver();
     if (await this.#drain()) membership?.update({ drained: true });
     await membership?.leave();
+    this.#close({ graceful: true });
+  }
+
+  /** Ends at once, so that readers and the dispatcher do what they do after a crash. */
+  async abandon(): Promise<void> {
+    this.#monitor.set(WORKER_SERVICE, { serving: false });
+    this.#close({ graceful: false });
+    await this.#membership?.leave();
+  }
+
+  #close({ graceful }: { graceful: boolean }): void {
     this.#scope.close();
     this.#load?.stop();
-    for (const call of this.#calls) call.sendFrame({ stopping: true }, 'none');
+    if (graceful) for (const call of this.#calls) call.sendFrame({ stopping: true }, 'none');
     this.#listener?.stop();
     void this.#relays.close();
     this.#graphs.dropAll();

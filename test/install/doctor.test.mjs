@@ -19,7 +19,7 @@ t.test('a whole installation', needsTfjs, async (t) => {
   const findings = bySubject(result);
   t.equal(result.status, 0);
   t.strictSame(
-    Object.values(findings).filter(({ verdict }) => verdict !== 'ok'),
+    Object.values(findings).filter(({ subject, verdict }) => verdict !== 'ok' && subject !== 'WebGPU'),
     [],
   );
   t.match(findings, {

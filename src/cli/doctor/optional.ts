@@ -2,7 +2,10 @@ import { existsSync, readFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { messageOf } from '../../errors';
 import { useDevice } from '../../tfjs/device';
-import { GPU_PACKAGE, locate, NODE_PACKAGE, PLAIN_PACKAGE, WASM_PACKAGE } from '../../tfjs/packages';
+import { GPU_PACKAGE, locate, NODE_PACKAGE, PLAIN_PACKAGE, WASM_PACKAGE, WEBGPU_PACKAGES } from '../../tfjs/packages';
+import { describeAdapter } from '../../tfjs/webgpu/adapter';
+import { detectAdapter, DRIVER_ADVICE, missingWebGpuPackages } from '../../tfjs/webgpu/detect';
+import { useWorkerDevice } from '../../tfjs/worker-device';
 import { ownManifest } from '../manifest';
 import { type Finding, probe } from './finding';
 
@@ -21,9 +24,9 @@ const RUNTIMES: Partial<Record<string, string>> = {
 /** npm 12 runs no install script that the project has not allowed. */
 const allowCommand = (name: string): string => `npm pkg set --json "allowScripts[${name}]=true"`;
 
-function installCommand(name: string): string {
-  const install = `npm install "${name}@${ownManifest().peerDependencies[name]}"`;
-  return name === NODE_PACKAGE ? `${allowCommand(name)} && ${install}` : install;
+function installCommand(...names: string[]): string {
+  const install = `npm install ${names.map((name) => `"${name}@${ownManifest().peerDependencies[name]}"`).join(' ')}`;
+  return names.includes(NODE_PACKAGE) ? `${allowCommand(NODE_PACKAGE)} && ${install}` : install;
 }
 
 /** Not every package exports its package.json. */
@@ -50,12 +53,28 @@ async function tfjsPackageFinding(subject: string, path: string): Promise<Findin
   return { subject, verdict: fix ? 'warning' : 'ok', detail: version, fix };
 }
 
+async function webGpuFinding(): Promise<Finding> {
+  const subject = 'WebGPU';
+  const missing = missingWebGpuPackages();
+  if (missing.length > 0) {
+    const fix = `For mapTensors() on a GPU: ${installCommand(...missing)}`;
+    return { subject, verdict: 'absent', detail: 'not installed', fix };
+  }
+  const found = await detectAdapter();
+  if ('obstacle' in found) return { subject, verdict: 'absent', detail: found.obstacle, fix: DRIVER_ADVICE };
+  const detail = describeAdapter(found.adapter) + (found.adapter.software ? ', which only --device gpu takes' : '');
+  return { subject, verdict: 'ok', detail };
+}
+
 async function runtimeFinding(installed: boolean): Promise<Finding> {
   const subject = 'Tensors run on';
   if (!installed) {
     const fix = `For toTfjs() and mapTensors(): ${installCommand(NODE_PACKAGE)}`;
     return { subject, verdict: 'absent', detail: 'nothing, as tfjs is not installed. All else works without it', fix };
   }
+  // It throws where the core does not load, which has a finding of its own.
+  const worker = WEBGPU_PACKAGES.every(locate) ? await useWorkerDevice().catch(() => undefined) : undefined;
+  if (worker?.adapter !== undefined) return { subject, verdict: 'ok', detail: worker.description };
   const report = await probe('backend');
   if ('failure' in report) {
     const fix = 'Mend the tfjs packages above, or uninstall them';
@@ -79,6 +98,6 @@ export async function optionalFindings(): Promise<Finding[]> {
     const path = locate(name);
     return path === undefined ? [] : [tfjsPackageFinding(name, path)];
   });
-  const tfjs = await Promise.all([...packages, runtimeFinding(packages.length > 0)]);
+  const tfjs = await Promise.all([...packages, webGpuFinding(), runtimeFinding(packages.length > 0)]);
   return [...tfjs, ...Object.entries(RESOLVER_LIBRARIES).map(libraryFinding)];
 }

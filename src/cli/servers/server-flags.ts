@@ -33,6 +33,7 @@ export function addWorkerFlags(command: Command): Command {
   command
     .option('--threads <count>', 'threads for each job (default: the cores that the CPU quota allows)', number)
     .option('--device <auto|cpu|gpu>', 'where mapTensors runs', 'auto')
+    .option('--gpu-memory-mb <mb>', "how much of a GPU's memory tensors may take, under WebGPU (default: 2048)", number)
     .option(
       '--shutdown-quiet-period-ms <ms>',
       'when stopping, serve on until no request has come for this long',

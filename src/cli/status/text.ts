@@ -34,6 +34,15 @@ function workerRow({ address, threads, draining, load }: WorkerStatus): string[]
   ];
 }
 
+/** Names each adapter once, as a fleet's are alike. */
+function adapterLines(workers: WorkerStatus[]): string[] {
+  const adapters = new Set(workers.map(({ adapter }) => adapter).filter((adapter) => adapter !== ''));
+  return [...adapters].slice(0, MAX_ROWS).map((name) => {
+    const count = workers.filter(({ adapter }) => adapter === name).length;
+    return printable(`WebGPU on ${counted(count, 'worker')}: ${shortened(name, 2 * MAX_NAME_LENGTH)}`);
+  });
+}
+
 function jobLines(job: JobStatus): string[] {
   const { name, datasetId, numConsumers, progress } = job;
   const facts = [
@@ -74,6 +83,7 @@ export function statusText(address: string, status: ServiceStatus): string {
   const parts = [
     [`Dispatcher ${address}, up ${duration(status.uptimeMs)}: ${counts.join(', ')}`],
     table(['WORKER', 'THREADS', 'BUSY', 'ELEMENTS/S', 'MB/S'], workers.map(workerRow)),
+    adapterLines(workers),
     ...[...jobs]
       .sort((a, b) => b.waitShare - a.waitShare)
       .slice(0, MAX_ROWS)

@@ -108,6 +108,7 @@ export class DataService {
         if (!signal.aborted) fail(error);
         return undefined;
       });
+      void this.#worker.then((worker) => worker?.failure?.then((error) => fail(error)));
     });
   }
 

@@ -3,11 +3,13 @@ import { aPath } from '../../graph/file-url';
 import type { Callable, UserFunction } from '../../graph/function-types';
 import type { GraphNode, NoArgs, NodeOf } from '../../graph/node';
 import { userFunction } from '../../graph/user-function';
-import { loadRuntime } from '../../tfjs/runtime';
+import { loadRuntime, sharesGpu } from '../../tfjs/runtime';
 import { TensorFunction } from '../../tfjs/tensor-function';
+import type { Block } from '../blocks/block';
 import { defineOperator } from '../plan/operator';
 import { iterationOf, type Kernel } from '../plan/stage';
 import { Invoker } from '../run/invoke';
+import { overlapped } from '../run/overlap';
 
 declare module '../../graph/node' {
   interface Operators {
@@ -25,8 +27,8 @@ function kernel(node: NodeOf<'mapTensors'>): Kernel {
   let refreshDue = false;
   const load = async (): Promise<Callable> => {
     // First, as the function may capture tensors.
-    const { tf } = await loadRuntime();
-    const [own, fn] = [(runner ??= new TensorFunction(tf, aPath)), await node.fn.load()];
+    const runtime = await loadRuntime();
+    const [own, fn] = [(runner ??= new TensorFunction(runtime, aPath)), await node.fn.load()];
     if (refreshDue) own.refresh();
     refreshDue = false;
     return (element, context) => own.call(fn, element as Element, context as object);
@@ -35,8 +37,16 @@ function kernel(node: NodeOf<'mapTensors'>): Kernel {
   return async function* ([blocks], run) {
     refreshDue ||= lastIteration !== iterationOf(run.host);
     lastIteration = iterationOf(run.host);
-    for await (const block of blocks) {
+    async function* resultsOf(block: Block): AsyncGenerator<Block> {
       for await (const [, results] of invoker.results(block, run, (result) => result as Element)) yield results;
+    }
+    if (!sharesGpu()) for await (const block of blocks) yield* resultsOf(block);
+    else {
+      yield* overlapped(blocks, async (element) => {
+        const all: Block[] = [];
+        for await (const results of resultsOf(element)) all.push(results);
+        return all;
+      });
     }
   };
 }

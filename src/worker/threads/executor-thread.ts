@@ -1,6 +1,7 @@
 import { join } from 'node:path';
 import { FeedError, messageOf } from '../../errors';
 import type { StorageThread } from '../../storage/storage-thread';
+import type { GpuThread } from '../../tfjs/webgpu/gpu-thread';
 import type { Totals } from '../load';
 import { Thread } from './thread';
 import type { MemorySample, MemoryMeter } from './thread-memory';
@@ -38,6 +39,8 @@ export interface ThreadLimits {
   trust: ThreadSetup['trust'];
   /** All threads share its connections and its cache. */
   storage?: StorageThread;
+  /** And its device. */
+  gpu?: GpuThread;
 }
 
 /** One executor's thread, as the worker's server sees it. */
@@ -70,13 +73,14 @@ export class ExecutorThread extends Thread<Command, Reply> {
   ) {
     const { livenessTimeoutMs, functionMemoryMb, trust } = limits;
     const activity = new Float64Array(new SharedArrayBuffer(SLOTS * Float64Array.BYTES_PER_ELEMENT));
-    const storage = limits.storage?.lazyLink();
-    const workerData: ThreadSetup = { activity, livenessTimeoutMs, functionMemoryMb, trust, storage };
+    const [storage, gpu] = [limits.storage?.lazyLink(), limits.gpu?.lazyLink()];
+    const workerData: ThreadSetup = { activity, livenessTimeoutMs, functionMemoryMb, trust, storage, gpu };
     const resourceLimits = {
       maxOldGenerationSizeMb: functionMemoryMb + HEAP_HEADROOM_MB,
       maxYoungGenerationSizeMb: YOUNG_GENERATION_MB,
     };
-    super(ENTRY, { workerData, resourceLimits, transferList: storage && [storage.port] }, onEnd);
+    const transferList = [storage, gpu].flatMap((link) => link?.port ?? []);
+    super(ENTRY, { workerData, resourceLimits, transferList }, onEnd);
     this.#activity = activity;
     this.ready = this.ask({ name: 'ping' });
     this.ready.catch(() => undefined);

@@ -2,6 +2,7 @@ import type { RelayProgress } from '../../interop/relay';
 import type { Wire, WorkerFrame } from '../../rpc/protocol';
 import type { Credentials } from '../../rpc/security/credentials';
 import type { Link } from '../../storage/messages';
+import type { GpuLink } from '../../tfjs/webgpu/messages';
 import type { Restrictions } from '../options';
 import type { HoldOrder, Order, TaskStatus } from '../orders';
 
@@ -31,6 +32,7 @@ export interface ThreadSetup {
   functionMemoryMb: number;
   trust: Restrictions & { credentials?: Credentials };
   storage?: Link;
+  gpu?: GpuLink;
   /** Shared memory, which the server can read while the thread is held. Its slots follow. */
   activity: Float64Array;
 }

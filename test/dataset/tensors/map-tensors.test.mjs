@@ -154,11 +154,11 @@ t.test('without tfjs-node it runs on wasm, then on JavaScript, and then says wha
 
 t.test('a worker says what it will use, and never falls back from a GPU', needsTfjs, async (t) => {
   const worker = [inRoot('dist/cli/main.js'), 'worker', '--dispatcher', '127.0.0.1:1', '--connect-timeout-ms', '1'];
-  t.match(runWithout([], worker).stderr, 'will run on the CPU, with @tensorflow/tfjs-node');
+  t.match(runWithout(['webgpu'], worker).stderr, 'will run on the CPU, with @tensorflow/tfjs-node');
   t.match(runWithout(['tfjs-node'], [...worker, '--device', 'cpu']).stderr, "with tfjs's wasm backend");
-  t.match(runWithout([], [...worker, '--device', 'gpu']), {
+  t.match(runWithout(['webgpu'], [...worker, '--device', 'gpu']), {
     status: 1,
-    stderr: /'gpu', but .*tfjs-node-gpu is not installed/,
+    stderr: /'gpu', but packages are missing. Run `npm install webgpu`/,
   });
 
   // Without CUDA, the GPU package is the CPU one.
@@ -168,7 +168,7 @@ t.test('a worker says what it will use, and never falls back from a GPU', needsT
     join(stand, 'index.js'),
     `module.exports = require(${JSON.stringify(inRoot('node_modules/@tensorflow/tfjs-node'))})`,
   );
-  t.match(runWithout([], [...worker, '--device', 'gpu'], folder), {
+  t.match(runWithout(['webgpu'], [...worker, '--device', 'gpu'], folder), {
     status: 1,
     stderr: /found no GPU that it can use/,
   });
