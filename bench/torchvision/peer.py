@@ -55,7 +55,7 @@ def kernels(photos: str, count: int) -> dict[str, float]:
         name: min(cpu_ms(lambda at, f=kernel, own=own: f(own[at % BATCH]), count) for own in layouts)
         for name, kernel in KERNELS.items()
     }
-    return times | {name: cpu_ms(lambda _, f=mix: f(batch, labels), count // 16, BATCH) for name, mix in MIXES.items()}
+    return times | {name: cpu_ms(lambda _, f=mix: f(batch, labels), count // 64, BATCH) for name, mix in MIXES.items()}
 
 
 def recipe(photos: str, count: int) -> dict[str, float]:

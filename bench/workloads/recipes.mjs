@@ -61,7 +61,19 @@ const KERNELS = {
 };
 const MIXES = { mixUp: ops.mixUp({ classes: 1000 }), cutMix: ops.cutMix({ classes: 1000 }) };
 
-/** The input is in memory. Handing it over counts, as part of each kernel's time. */
+/** The time in the last map, which leaves out the making of its input. Nothing in it waits, so that is processor time. */
+async function stepMsOf(dataset, count, each) {
+  const iterator = dataset.iterator();
+  const msAfter = async (number) => {
+    for (let left = number; left > 0; left--) release((await iterator.next()).value);
+    return iterator.stats().operators.findLast(({ name }) => name === 'map').ms;
+  };
+  const before = await msAfter(count / 4);
+  const after = await msAfter(count);
+  await iterator.return();
+  return (after - before) / count / each;
+}
+
 export async function timeKernels({ count }) {
   const crops = Dataset.imageFolder(photos)
     .take(BATCH)
@@ -69,15 +81,13 @@ export async function timeKernels({ count }) {
   const [all] = await crops.batch(BATCH).toArray();
   const [singles, batches] = [
     Dataset.fromTensorSlices(all.image),
-    Dataset.fromTensors(all)
-      .map({ image: ops.cast('float32') })
-      .cache(),
+    Dataset.fromTensors(all).map({ image: ops.cast('float32') }),
   ];
   const times = {};
   for (const [name, step] of Object.entries(KERNELS))
-    times[name] = await cpuMsOf(singles.repeat().map(step).batch(8), count / 8, 8);
+    times[name] = await stepMsOf(singles.repeat().map(step), count, 1);
   for (const [name, step] of Object.entries(MIXES))
-    times[name] = await cpuMsOf(batches.repeat().map(step), count / 16, BATCH);
+    times[name] = await stepMsOf(batches.repeat().map(step), count / 64, BATCH);
   return times;
 }
 
@@ -158,7 +168,7 @@ export const RECIPE_WORKLOADS = [
     columns: { ms: 'CPU ms an image' },
     targets: [{ what: "Speed against torchvision's", value: ratioOf('torchvision', 'tensorfeed', 'ms'), atLeast: 2 }],
   }),
-  againstTorchvision('augmentations', 'timeKernels', 512, {
+  againstTorchvision('augmentations', 'timeKernels', 2048, {
     title: 'CPU milliseconds of each augmentation for an image of 224 by 224',
     columns: Object.fromEntries(NAMES.map((name) => [name, name])),
     targets: NAMES.map((name) => ({

@@ -1,5 +1,7 @@
 #include "kernels/augment.h"
 
+#include <cstring>
+
 #include "addon/buffers.h"
 #include "addon/context.h"
 #include "addon/values.h"
@@ -35,12 +37,21 @@ Napi::Value AugmentImage(const CallbackInfo& info) {
 Napi::Value MixValues(const CallbackInfo& info) {
   const Span own = SpanOf(info[0]);
   const Span other = SpanOf(info[1]);
-  const DType dtype = DTypeOf(info[2]);
-  const Span out = SpanOf(info[4]);
-  const size_t count = out.size / sizeof(float);
-  RequireSize(own.size == other.size && own.size == count * InfoOf(dtype).width);
-  Mix(dtype, own.data, other.data, count, info[3].As<Napi::Number>().DoubleValue(),
-      reinterpret_cast<float*>(const_cast<uint8_t*>(out.data)));
+  RequireSize(own.size == other.size);
+  Mix(reinterpret_cast<float*>(const_cast<uint8_t*>(own.data)), reinterpret_cast<const float*>(other.data),
+      own.size / sizeof(float), info[2].As<Napi::Number>().DoubleValue());
+  return {};
+}
+
+Napi::Value CopyRows(const CallbackInfo& info) {
+  const Span from = SpanOf(info[0]);
+  const Span to = SpanOf(info[1]);
+  const auto stride = static_cast<size_t>(IntegerOf(info[2]));
+  const auto bytes = static_cast<size_t>(IntegerOf(info[3]));
+  const auto rows = static_cast<size_t>(IntegerOf(info[4]));
+  RequireSize(from.size == to.size && stride > 0 && bytes <= to.size && rows - 1 <= (to.size - bytes) / stride);
+  for (size_t row = 0; row < rows; ++row)
+    std::memcpy(const_cast<uint8_t*>(to.data) + row * stride, from.data + row * stride, bytes);
   return {};
 }
 
@@ -48,6 +59,7 @@ Napi::Value MixValues(const CallbackInfo& info) {
 
 void ExportAugmentations(Napi::Object exports) {
   Export(exports, "augmentImage", AugmentImage);
+  Export(exports, "copyRows", CopyRows);
   Export(exports, "mixValues", MixValues);
 }
 

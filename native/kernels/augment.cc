@@ -170,13 +170,9 @@ void Adjust(Adjustment adjustment, const Pixels& image, Numbers args, Target& ta
   spatial::Matrix matrix{};
   for (double& entry : matrix) entry = args.Take(-1e100, 1e100);
   const Buffer fill = args.TakePixel(image);
-  if (adjustment == Adjustment::kWarpBilinear) return spatial::WarpBilinear(image, matrix, fill.data(), target.Take());
+  if (adjustment == Adjustment::kWarpBilinear)
+    return spatial::WarpBilinear(image, matrix, fill.data(), target.Take(), level);
   spatial::WarpNearest(image, matrix, fill.data(), target.Take(), level);
-}
-
-template <typename T>
-void MixAs(const T* own, const T* other, size_t count, float share, float rest, float* __restrict out) {
-  for (size_t i = 0; i < count; ++i) out[i] = other[i] * rest + own[i] * share;
 }
 
 }  // namespace
@@ -200,13 +196,11 @@ void Augment(const Pixels& image, const double* program, size_t length, uint8_t*
   }
 }
 
-void Mix(DType dtype, const uint8_t* own, const uint8_t* other, size_t count, double share, float* out) {
-  Require(dtype == DType::kUint8 || dtype == DType::kFloat32);
-  const auto mine = static_cast<float>(share);
-  const auto rest = static_cast<float>(1 - share);
+void Mix(float* own, const float* other, size_t count, double share) {
   RunVectorised([=] {
-    if (dtype == DType::kUint8) return MixAs(own, other, count, mine, rest, out);
-    MixAs(reinterpret_cast<const float*>(own), reinterpret_cast<const float*>(other), count, mine, rest, out);
+    const auto mine = static_cast<float>(share);
+    const auto rest = static_cast<float>(1 - share);
+    std::transform(own, own + count, other, own, [=](float a, float b) { return b * rest + a * mine; });
   });
 }
 

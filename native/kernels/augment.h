@@ -14,7 +14,7 @@ namespace tensorfeed {
 void Augment(const Pixels& image, const double* program, size_t length, uint8_t* out, size_t out_bytes,
              VectorLevel level = BestVectorLevel());
 
-// out = share * own + (1 - share) * other, for uint8 or float32.
-void Mix(DType dtype, const uint8_t* own, const uint8_t* other, size_t count, double share, float* out);
+// own = share * own + (1 - share) * other. The two lie apart.
+void Mix(float* own, const float* other, size_t count, double share);
 
 }  // namespace tensorfeed

@@ -32,29 +32,64 @@ void NearestPlaces(double start, double step, int count, double length, int32_t*
   for (int x = 0; x < count; ++x) places[x] = static_cast<int32_t>(Near(start + step * x, length) + 1.5) - 1;
 }
 
+// For each of `count` places on a line, the pixel before it and the share of the one after.
+void LinearPlaces(double start, double step, int count, double length, int32_t* __restrict before,
+                  float* __restrict shares) {
+  for (int x = 0; x < count; ++x) {
+    const double place = Near(start + step * x, length);
+    before[x] = static_cast<int32_t>(place + 1) - 1;
+    shares[x] = static_cast<float>(place - before[x]);
+  }
+}
+
+// The channels of an RGB pixel, and one more.
+using Lanes = float __attribute__((vector_size(16)));
+using IntLanes = int32_t __attribute__((vector_size(16)));
+
+Lanes LanesOf(const uint8_t* pixel) {
+  uint16_t pair = 0;
+  std::memcpy(&pair, pixel, sizeof pair);
+  const int32_t all = pair | pixel[2] << 16;
+  const IntLanes own = IntLanes{all, all, all, all} & IntLanes{0xFF, 0xFF00, 0xFF0000, 0};
+  return __builtin_convertvector(own, Lanes) * Lanes{1, 0x1p-8F, 0x1p-16F, 0};
+}
+
+template <typename Value>
+Value Between(Value top_left, Value top_right, Value bottom_left, Value bottom_right, float rightward, float downward) {
+  const Value upper = top_left + (top_right - top_left) * rightward;
+  const Value lower = bottom_left + (bottom_right - bottom_left) * rightward;
+  return upper + (lower - upper) * downward;
+}
+
 template <typename T, typename Channels>
 void Interpolate(const Pixels& image, Channels channels, const Matrix& matrix, const T* fill, T* out) {
   const auto* values = reinterpret_cast<const T*>(image.data);
-  const auto height = static_cast<uint64_t>(image.height);
-  const auto width = static_cast<uint64_t>(image.width);
-  const auto pixel = [=](uint64_t y, uint64_t x) {
-    return y < height && x < width ? values + (y * width + x) * channels : fill;
+  const auto height = static_cast<uint32_t>(image.height);
+  const auto width = static_cast<uint32_t>(image.width);
+  const auto pixel = [=](uint32_t y, uint32_t x) {
+    return y < height && x < width ? values + (size_t{y} * width + x) * channels : fill;
   };
-  const Matrix m = matrix;
-  for (int y = 0; y < static_cast<int>(height); ++y) {
-    for (int x = 0; x < static_cast<int>(width); ++x, out += channels) {
-      const double across = Near(m[0] * x + (m[1] * y + m[2]), static_cast<double>(width));
-      const double down = Near(m[3] * x + (m[4] * y + m[5]), static_cast<double>(height));
-      const int left = static_cast<int>(across + 1) - 1;
-      const int top = static_cast<int>(down + 1) - 1;
-      const auto rightward = static_cast<float>(across - left);
-      const auto downward = static_cast<float>(down - top);
-      const std::array<const T*, 4> corners{pixel(top, left), pixel(top, left + 1), pixel(top + 1, left),
-                                            pixel(top + 1, left + 1)};
-      for (size_t channel = 0; channel < channels; ++channel) {
-        const float upper = corners[0][channel] + (corners[1][channel] - corners[0][channel]) * rightward;
-        const float lower = corners[2][channel] + (corners[3][channel] - corners[2][channel]) * rightward;
-        out[channel] = Rounded<T>(upper + (lower - upper) * downward);
+  std::vector<int32_t> places(2 * size_t{width});
+  std::vector<float> shares(places.size());
+  int32_t* const lefts = places.data();
+  int32_t* const tops = lefts + width;
+  float* const rightward = shares.data();
+  float* const downward = rightward + width;
+  for (uint32_t y = 0; y < height; ++y) {
+    LinearPlaces(matrix[1] * y + matrix[2], matrix[0], static_cast<int>(width), width, lefts, rightward);
+    LinearPlaces(matrix[4] * y + matrix[5], matrix[3], static_cast<int>(width), height, tops, downward);
+    for (size_t x = 0; x < width; ++x, out += channels) {
+      const T* a = pixel(tops[x], lefts[x]);
+      const T* b = pixel(tops[x], lefts[x] + 1);
+      const T* c = pixel(tops[x] + 1, lefts[x]);
+      const T* d = pixel(tops[x] + 1, lefts[x] + 1);
+      if constexpr (std::is_same_v<T, uint8_t> && std::is_same_v<Channels, std::integral_constant<size_t, 3>>) {
+        const Lanes mixed = Between(LanesOf(a), LanesOf(b), LanesOf(c), LanesOf(d), rightward[x], downward[x]);
+        const IntLanes rounded = __builtin_convertvector(mixed + 0.5F, IntLanes);
+        for (size_t channel = 0; channel < channels; ++channel) out[channel] = static_cast<uint8_t>(rounded[channel]);
+      } else {
+        for (size_t at = 0; at < channels; ++at)
+          out[at] = Rounded<T>(Between<float>(a[at], b[at], c[at], d[at], rightward[x], downward[x]));
       }
     }
   }
@@ -160,11 +195,12 @@ void WarpNearest(const Pixels& image, const Matrix& matrix, const uint8_t* fill,
   }
 }
 
-void WarpBilinear(const Pixels& image, const Matrix& matrix, const uint8_t* fill, uint8_t* out) {
-  WithSize(image.channels, [&](auto channels) {
+void WarpBilinear(const Pixels& image, const Matrix& matrix, const uint8_t* fill, uint8_t* out, VectorLevel level) {
+  const auto warp = [&](auto channels) {
     if (image.dtype == DType::kUint8) return Interpolate(image, channels, matrix, fill, out);
     Interpolate(image, channels, matrix, reinterpret_cast<const float*>(fill), reinterpret_cast<float*>(out));
-  });
+  };
+  RunVectorised([&] { WithSize(image.channels, warp); }, level);
 }
 
 void Blur(const Pixels& image, const std::vector<float>& down, const std::vector<float>& across, uint8_t* out,

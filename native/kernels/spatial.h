@@ -17,7 +17,7 @@ using Matrix = std::array<double, 6>;
 void WarpNearest(const Pixels& image, const Matrix& matrix, const uint8_t* fill, uint8_t* out, VectorLevel level);
 
 // These two take uint8 and float32.
-void WarpBilinear(const Pixels& image, const Matrix& matrix, const uint8_t* fill, uint8_t* out);
+void WarpBilinear(const Pixels& image, const Matrix& matrix, const uint8_t* fill, uint8_t* out, VectorLevel level);
 // Each list of weights has an odd length. The image is mirrored at its edges.
 void Blur(const Pixels& image, const std::vector<float>& down, const std::vector<float>& across, uint8_t* out,
           VectorLevel level);

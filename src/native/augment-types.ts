@@ -41,12 +41,8 @@ export interface AugmentFunctions {
     program: Float64Array,
     out: ArrayBufferView,
   ): void;
-  /** Writes `share` of each of `own`, and the rest of each of `other`. */
-  mixValues(
-    own: ArrayBufferView,
-    other: ArrayBufferView,
-    dtype: 'uint8' | 'float32',
-    share: number,
-    out: Float32Array,
-  ): void;
+  /** Leaves `share` of each of `own`, and adds the rest of each of `other`. */
+  mixValues(own: Float32Array, other: Float32Array, share: number): void;
+  /** Copies `rows` runs of `bytes`, whose starts lie `stride` apart in both. */
+  copyRows(from: Uint8Array, to: Uint8Array, stride: number, bytes: number, rows: number): void;
 }

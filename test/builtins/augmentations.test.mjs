@@ -26,6 +26,7 @@ const RECIPE = [
   ops.normalize([0.4, 0.5, 0.6], 0.2),
   ops.randomErasing({ value: 'random' }),
   ops.randomErasing({ value: [1, 2, 3] }),
+  ops.transpose([2, 0, 1]),
 ];
 const FILES = Dataset.fromTensors(imageFile('420.jpg')).repeat(40);
 
@@ -39,7 +40,7 @@ t.test('fusing changes no value and no draw', async (t) => {
 t.test('a whole recipe is the same on workers, and after a resume', async (t) => {
   const { target: service } = await startCluster(t);
   const batches = Dataset.zip({ image: FILES, label: Dataset.range(40) })
-    .map({ image: [...RECIPE, ops.transpose([2, 0, 1])] })
+    .map({ image: RECIPE })
     .batch(8)
     .map([ops.mixUp({ classes: 40, probability: 0.5 }), ops.cutMix({ probability: 0.5 })])
     .withOptions({ seed: 1 });
@@ -89,6 +90,20 @@ t.test('each image of a batch has its own draws, and the input stays as it was',
   const [before] = await summariesOf(batch);
   t.equal(new Set(await summariesOf(batch.map(ops.randomErasing({ probability: 1 })).unbatch())).size, 6);
   t.strictSame(await summariesOf(batch), [before]);
+});
+
+t.test('mixing leaves a cached batch as it was', async (t) => {
+  const batch = {
+    image: await through(noise([4, 64, 64, 3]), ops.cast('float32')),
+    label: ndarray([0, 1, 2, 3], [4], 'int32'),
+  };
+  const cached = Dataset.fromTensors(batch)
+    .map({ image: ops.scale(1) })
+    .cache();
+  const imagesOf = (dataset) => summariesOf(dataset.repeat(2).map(({ image }) => image));
+  for (const mix of [ops.mixUp, ops.cutMix])
+    t.notSame(await imagesOf(cached.map(mix({ classes: 4 }))), await imagesOf(cached));
+  t.strictSame(await imagesOf(cached), [summary(batch.image), summary(batch.image)]);
 });
 
 t.test('mixes take uint8, rows of probabilities and batches of no rows', async (t) => {

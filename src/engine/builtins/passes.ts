@@ -8,7 +8,7 @@ import {
   type StepOf,
   type ValueStep,
 } from '../../graph/builtin';
-import { augmentPass } from './augmentations/pass';
+import { augmentPass, CHANNELS_FIRST } from './augmentations/pass';
 import { examplePass } from './examples';
 import { imagePass, type ImageSteps } from './images';
 import { type Ids, lookupPass } from './lookup';
@@ -40,8 +40,13 @@ function takePass(left: BuiltinStep[], tables: () => Ids): Pass {
   };
 
   const [step] = left;
-  if (isAugmentStep(step))
-    return augmentPass({ adjustments: takeWhile(isAugmentStep), values: takeValues(), erasures: takeWhile(isErasure) });
+  if (isAugmentStep(step)) {
+    const steps = { adjustments: takeWhile(isAugmentStep), values: takeValues(), erasures: takeWhile(isErasure) };
+    const next = left.at(0);
+    const channelsFirst = next?.name === 'transpose' && next.order?.join() === CHANNELS_FIRST.join();
+    if (channelsFirst) left.shift();
+    return augmentPass({ ...steps, channelsFirst });
+  }
   if (isValueStep(step)) return valuesPass(takeValues());
   if (isGeometryStep(step)) return takeImage();
   left.shift();

@@ -1,7 +1,7 @@
 import { rowShape } from '../../element/columns';
 import { convert } from '../../element/convert';
 import { ndarray } from '../../element/create';
-import { bytesPerValue, formatShape, isFixed, sizeOf, type TypedArray } from '../../element/dtype';
+import { bytesPerValue, formatShape, isFixed, sizeOf, type DType, type FixedDType } from '../../element/dtype';
 import { allocate } from '../../element/memory';
 import { NDArray } from '../../element/ndarray';
 import { FeedError, invalid } from '../../errors';
@@ -22,20 +22,27 @@ export function reshapePass({ shape }: StepOf<'reshape'>): Pass {
   });
 }
 
+/** `shape` is that of one element. */
+export function checkedOrder(order: number[], dtype: DType, shape: readonly number[]): number[] {
+  if (order.length === shape.length && isFixed(dtype)) return order;
+  throw new FeedError(
+    'INVALID_ARGUMENT',
+    `Expected numbers of rank ${order.length} for ops.transpose(), received ${dtype} of shape ${formatShape(shape)}`,
+  );
+}
+
 export function transposePass(step: StepOf<'transpose'>): Pass {
-  return columnPass(({ dtype, shape, data }) => {
+  return columnPass((column) => {
+    const { dtype, shape, data } = column as NDArray<FixedDType>;
     const rank = shape.length - 1;
-    const order = step.order ?? Array.from({ length: rank }, (_, axis) => rank - 1 - axis);
-    if (order.length !== rank || !isFixed(dtype)) {
-      throw new FeedError(
-        'INVALID_ARGUMENT',
-        `Expected numbers of rank ${order.length} for ops.transpose(), received ${dtype} of shape ` +
-          formatShape(shape.slice(1)),
-      );
-    }
+    const order = checkedOrder(
+      step.order ?? Array.from({ length: rank }, (_, axis) => rank - 1 - axis),
+      dtype,
+      shape.slice(1),
+    );
     const axes = [0, ...order.map((axis) => axis + 1)];
     const out = allocate(dtype, sizeOf(shape));
-    native.transpose(data as TypedArray, bytesPerValue(dtype), shape, axes, out);
+    native.transpose(data, bytesPerValue(dtype), shape, axes, out);
     const lengths = axes.map((axis) => shape[axis]);
     return new NDArray(dtype, lengths, out);
   });

@@ -8,7 +8,7 @@ import {
   sizeOf,
   type TypedArray,
 } from '../../../element/dtype';
-import { allocateArray, recycle } from '../../../element/memory';
+import { copyPart, recycle } from '../../../element/memory';
 import { NDArray } from '../../../element/ndarray';
 import type { Element } from '../../../element/types';
 import { describe, invalid, refuse } from '../../../errors';
@@ -39,30 +39,26 @@ function logGammaDraw(shape: number, random: Random): number {
 const betaDraw = (alpha: number, random: Random): number =>
   1 / (1 + Math.exp(logGammaDraw(alpha, random) - logGammaDraw(alpha, random)));
 
-/** Each row, with the rest of `share` from the row before it, as float32. */
-function blended(rows: Real, share: number): NDArray {
-  const source = rows.dtype === 'uint8' || rows.dtype === 'float32' ? rows : convert(rows, 'float32');
-  const out = allocateArray('float32', rows.shape) as NDArray<'float32'>;
-  const [{ data }, size, { length }] = [source, sizeOf(rows.shape.slice(1)), out.data];
-  const mix = (start: number, end: number, other: number): void =>
-    native.mixValues(
-      data.subarray(start, end),
-      data.subarray(other, other + end - start),
-      source.dtype as 'uint8',
-      share,
-      out.data.subarray(start, end),
-    );
-  if (length > 0) {
-    mix(0, size, length - size);
-    mix(size, length, 0);
-  }
-  if (source !== rows) recycle(source);
-  return out;
+/** Calls `mix` for each row of a batch, last first, with the row before it as it was. */
+function withNeighbours(rows: Real, mix: (own: TypedArray, other: TypedArray) => void): void {
+  const [count, ...shape] = rows.shape;
+  if (rows.data.length === 0) return;
+  const size = sizeOf(shape);
+  const rowAt = (at: number): TypedArray => rows.data.subarray(at * size, (at + 1) * size);
+  const last = copyPart(rows, (count - 1) * size, shape);
+  for (let at = count - 1; at >= 0; at--) mix(rowAt(at), at > 0 ? rowAt(at - 1) : (last.data as TypedArray));
+  recycle(last);
+}
+
+/** Leaves `share` of each row, and takes the rest from the row before it. */
+function blend(rows: Real, share: number): void {
+  if (share < 1)
+    withNeighbours(rows, (own, other) => native.mixValues(own as Float32Array, other as Float32Array, share));
 }
 
 /** Pastes a box of about `1 - share` of each image from the one before it. Gives the share that is really left. */
-function pasted(images: Real, share: number, { channelsFirst }: MixStep, random: Random): [NDArray, number] {
-  const { dtype, shape } = images;
+function paste(images: Real, share: number, { channelsFirst }: MixStep, random: Random): number {
+  const { shape } = images;
   if (shape.length < 4)
     refuse(`Expected a batch of images with channels for ops.cutMix(), received shape ${formatShape(shape)}`);
   const [first, middle, last] = shape.slice(-3);
@@ -72,19 +68,15 @@ function pasted(images: Real, share: number, { channelsFirst }: MixStep, random:
     const [centre, half] = [Math.floor(random() * length), Math.floor((Math.sqrt(1 - share) / 2) * length)];
     return [Math.max(0, centre - half), Math.min(length, centre + half)];
   });
-  const out = allocateArray(dtype, shape);
-  const [from, to] = [bytesOf(images.data), bytesOf(out.data as TypedArray)];
-  to.set(from);
-  const pixel = channels * bytesPerValue(dtype);
-  const [planeBytes, imageBytes] = [height * width * pixel, from.length / shape[0]];
-  for (let plane = 0; plane < from.length; plane += planeBytes) {
-    const source = (plane + from.length - imageBytes) % from.length;
-    for (let row = top; row < bottom; row++) {
-      const start = (row * width + left) * pixel;
-      to.set(from.subarray(source + start, source + start + (right - left) * pixel), plane + start);
-    }
-  }
-  return [out, 1 - ((bottom - top) * (right - left)) / (height * width)];
+  const pixel = channels * bytesPerValue(images.dtype);
+  const line = width * pixel;
+  if (bottom === top || right === left) return 1;
+  withNeighbours(images, (own, other) => {
+    const [to, from] = [bytesOf(own), bytesOf(other)];
+    for (let start = top * line + left * pixel; start < to.length; start += height * line)
+      native.copyRows(from.subarray(start), to.subarray(start), line, (right - left) * pixel, bottom - top);
+  });
+  return 1 - ((bottom - top) * (right - left)) / (height * width);
 }
 
 function aBatch(leaf: Element, field: string, { name }: MixStep): Real {
@@ -94,14 +86,14 @@ function aBatch(leaf: Element, field: string, { name }: MixStep): Real {
   );
 }
 
-/** A row of probabilities for each image. */
+/** A new row of probabilities for each image. */
 function probabilitiesOf(labels: Real, count: number, { name, label, classes }: MixStep): Real {
   const { shape } = labels;
   if (shape[0] !== count || shape.length > 2 || (shape.length === 2 && shape[1] !== (classes ?? shape[1]))) {
     const expected = `[${count}] or [${count}, ${classes ?? 'classes'}]`;
     refuse(`Expected the shape ${expected} in the field "${label}" for ops.${name}(), received ${formatShape(shape)}`);
   }
-  if (shape.length === 2) return labels;
+  if (shape.length === 2) return convert(labels, 'float32');
   if (classes === undefined) return refuse(`ops.${name}() needs the option "classes", to make probabilities of labels`);
   const rows = new Float32Array(count * classes);
   convert(labels, 'float64').data.forEach((own, at) => {
@@ -115,20 +107,20 @@ function probabilitiesOf(labels: Real, count: number, { name, label, classes }: 
 /** The block, each of whose elements is a batch, with its images and labels mixed. */
 export function withMix(block: Block, step: MixStep, work: Work): Block {
   const paths = [step.image, step.label].map((field) => field.split('.'));
-  const [images, labels] = paths.map((path) => fieldOf(block, path, work));
+  const [given, labels] = paths.map((path) => fieldOf(block, path, work));
+  const batches = work.each(given.views(), (leaf: Element) => aBatch(leaf, step.image, step));
+  const dtypeOf = (own: Real): RealDType => (step.name === 'mixUp' ? 'float32' : own.dtype);
+  // A batch is far larger than the processor's cache, so one that is ours is mixed where it lies.
+  const inPlace = !given.shared && batches.every((own) => !own || own.dtype === dtypeOf(own));
+  const images = inPlace ? batches : work.each(batches, (own) => convert(own, dtypeOf(own)));
   const [randomOf, labelRows] = [work.random(step), labels.views()];
-  const mixed = work.each(images.views(), (leaf: Element, at) => {
-    const [own, random] = [aBatch(leaf, step.image, step), randomOf(at)];
+  const mixed = work.each(images, (own, at) => {
+    const random = randomOf(at);
     const probabilities = probabilitiesOf(aBatch(labelRows[at], step.label, step), own.shape[0], step);
     const wanted = random() < step.probability ? betaDraw(step.alpha, random) : 1;
-    const [image, share] = step.name === 'mixUp' ? [blended(own, wanted), wanted] : pasted(own, wanted, step, random);
-    return [image, blended(probabilities, share)];
+    if (step.name === 'mixUp') blend(own, wanted);
+    blend(probabilities, step.name === 'mixUp' ? wanted : paste(own, wanted, step, random));
+    return probabilities;
   });
-  const fields = [images, labels].map((field, side) =>
-    work.replace(
-      field,
-      mixed.map((pair) => pair?.[side]),
-    ),
-  );
-  return withFieldsOf(block, paths, fields, work);
+  return withFieldsOf(block, paths, [inPlace ? given : work.replace(given, images), work.replace(labels, mixed)], work);
 }

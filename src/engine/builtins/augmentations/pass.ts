@@ -1,4 +1,4 @@
-import { sizeOf, type TypedArray } from '../../../element/dtype';
+import { bytesPerValue, sizeOf, type TypedArray } from '../../../element/dtype';
 import { allocateArray, recycle } from '../../../element/memory';
 import type { NDArray } from '../../../element/ndarray';
 import type { Element } from '../../../element/types';
@@ -6,6 +6,7 @@ import { type AugmentStep, isRandomStep, type StepOf, type ValueStep } from '../
 import { native } from '../../../native/addon';
 import type { Conversion } from '../../../native/kernel-types';
 import { allocateResults, clearGaps, NO_DRAWS, pixelsIn, type Source } from '../images';
+import { checkedOrder } from '../shapes';
 import { conversionsOf } from '../values';
 import type { Pass } from '../work';
 import { addStep } from './draws';
@@ -15,9 +16,13 @@ import { Program } from './program';
 export interface AugmentSteps {
   adjustments: AugmentStep[];
   values: ValueStep[];
-  /** These write into the result itself. */
+  /** These write into the converted image itself. */
   erasures: StepOf<'randomErasing'>[];
+  /** Ends with transpose([2, 0, 1]). */
+  channelsFirst: boolean;
 }
+
+export const CHANNELS_FIRST = [2, 0, 1];
 
 interface Planned extends Source {
   programs: { adjust: Program; erase: Program }[];
@@ -36,23 +41,27 @@ function planImages(source: Source, steps: AugmentSteps, randomOf: (step: Augmen
   const dtype = conversions.at(-1)?.to ?? source.dtype;
   const programs = adjusts.map((adjust) => ({ adjust, erase: new Program(dtype, adjust.shape) }));
   for (const { erase } of programs) for (const [step, random] of erasing) addStep(erase, step, random);
-  return { ...source, programs, conversions, result: { dtype, shape } };
+  const result = steps.channelsFirst ? checkedOrder(CHANNELS_FIRST, dtype, shape).map((axis) => shape[axis]) : shape;
+  return { ...source, programs, conversions, result: { dtype, shape: result } };
 }
 
-function augment({ dtype, images, programs, conversions }: Planned, result: NDArray): void {
-  const { height, width, channels, shape } = programs[0].adjust;
+function augment({ dtype, images, programs, conversions }: Planned, channelsFirst: boolean, result: NDArray): void {
+  const { height, width, channels, shape, dtype: last } = programs[0].erase;
   const size = sizeOf(shape);
   const adjusted = conversions.length > 0 ? allocateArray(dtype, shape) : undefined;
+  const converted = channelsFirst ? allocateArray(last, shape) : undefined;
   images.forEach(({ data, shape: [rows, columns] }, at) => {
     const { adjust, erase } = programs[at];
     const out = (result.data as TypedArray).subarray(at * size, (at + 1) * size);
-    const between = adjusted?.data as TypedArray | undefined;
-    native.augmentImage(data, dtype, rows, columns, Float64Array.from(adjust.numbers), between ?? out);
-    if (between) native.convert(between, dtype, channels, conversions, out);
+    const second = (converted?.data as TypedArray | undefined) ?? out;
+    const first = (adjusted?.data as TypedArray | undefined) ?? second;
+    native.augmentImage(data, dtype, rows, columns, Float64Array.from(adjust.numbers), first);
+    if (adjusted) native.convert(first, dtype, channels, conversions, second);
     if (erase.numbers.length > 0)
-      native.augmentImage(out, erase.dtype, height, width, Float64Array.from(erase.numbers), out);
+      native.augmentImage(second, last, height, width, Float64Array.from(erase.numbers), second);
+    if (converted) native.transpose(second, bytesPerValue(last), shape, CHANNELS_FIRST, out);
   });
-  if (adjusted) recycle(adjusted);
+  for (const scratch of [adjusted, converted]) if (scratch) recycle(scratch);
 }
 
 export function augmentPass(steps: AugmentSteps): Pass {
@@ -63,7 +72,7 @@ export function augmentPass(steps: AugmentSteps): Pass {
       planImages(pixelsIn(leaf, all[0]), steps, (step) => randoms.get(step)?.(at) ?? NO_DRAWS),
     );
     const [content, results] = allocateResults(plans, work);
-    work.each(plans, (plan, at) => augment(plan, results[at] as NDArray));
+    work.each(plans, (plan, at) => augment(plan, steps.channelsFirst, results[at] as NDArray));
     clearGaps(results, work);
     return work.replace(field, content);
   };
