@@ -79,15 +79,15 @@ export async function timeKernels({ count }) {
     .take(BATCH)
     .map({ image: [ops.decodeImage(), ops.centerCrop(224)] });
   const [all] = await crops.batch(BATCH).toArray();
-  const [singles, batches] = [
-    Dataset.fromTensorSlices(all.image),
-    Dataset.fromTensors(all).map({ image: ops.cast('float32') }),
-  ];
+  const singles = Dataset.fromTensorSlices(all.image);
+  const batches = Dataset.fromTensorSlices(all)
+    .repeat()
+    .map({ image: ops.cast('float32') })
+    .batch(BATCH);
   const times = {};
   for (const [name, step] of Object.entries(KERNELS))
     times[name] = await stepMsOf(singles.repeat().map(step), count, 1);
-  for (const [name, step] of Object.entries(MIXES))
-    times[name] = await stepMsOf(batches.repeat().map(step), count / 64, BATCH);
+  for (const [name, step] of Object.entries(MIXES)) times[name] = await stepMsOf(batches.map(step), count / 64, BATCH);
   return times;
 }
 

@@ -78,5 +78,21 @@ TEST(Transpose, RefusesAShapeOrAnOrderThatDoesNotFit) {
   EXPECT_EQ(out, (Bytes{1, 4, 2, 5, 3, 6}));
 }
 
+TEST(Transpose, PutsThreeChannelsFirstInEachImageAtEveryLength) {
+  for (const size_t width : {1, 2, 4}) {
+    for (size_t pixels = 1; pixels <= 70; ++pixels) {
+      Bytes in(2 * pixels * 3 * width);
+      for (size_t i = 0; i < in.size(); ++i) in[i] = i % 251;
+      Bytes out(in.size());
+      Transpose(SpanOf(in), width, {2, pixels, 3}, {0, 2, 1}, out.data());
+      for (size_t i = 0; i < in.size(); ++i) {
+        const size_t value = i / width;
+        const size_t place = (value / (3 * pixels) * 3 + value % 3) * pixels + value / 3 % pixels;
+        ASSERT_EQ(out[place * width + i % width], in[i]);
+      }
+    }
+  }
+}
+
 }  // namespace
 }  // namespace tensorfeed::test

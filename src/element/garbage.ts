@@ -6,8 +6,8 @@ import { native } from '../native/addon';
 
 /** V8 stops the program for a step of half its heap's limit, and collects in the background for a smaller one. */
 const STEP_BYTES = Math.min(2 ** 30, Math.floor(getHeapStatistics().heap_size_limit / 4));
-/** A larger array fills the young generation alone, and so leaves it at once. */
-const MAX_ANNOUNCED_BYTES = 32 << 20;
+/** V8 starts a full collection for a larger array, whatever it was told before. */
+const MAX_ANNOUNCED_BYTES = 64 << 20;
 const BYTES_BETWEEN_REVIEWS = 24 << 20;
 /** When this much more has outlived the young collections, a full one is due. */
 const MAX_SURVIVING_BYTES = 96 << 20;

@@ -136,17 +136,21 @@ def decode_image(
     dtype: Literal["uint8", "uint16"] | None = None,
     auto_orient: bool | None = None,
     max_pixels: int | None = None,
+    palette: Literal["colors", "indices"] | None = None,
 ) -> Builtin:
-    """Decodes a JPEG or a PNG, whatever the file was named, to [height, width, channels].
+    """Decodes a JPEG, PNG, WebP, GIF or BMP, whatever the file was named, to [height, width, channels].
 
     Args:
         channels: 1 is grey, 2 grey and alpha, 3 RGB, 4 RGBA, and 0 what the file has. Default: 3.
         dtype: 'uint16' keeps all of a 16-bit PNG, and stretches other images to its range. Default: 'uint8'.
         auto_orient: Turns the picture as its EXIF data says. Default: True.
         max_pixels: A larger image is refused before memory is taken for it. Default: 2^27.
+        palette: 'indices' is for masks: one channel of a palette's indices, or of a grey image's values,
+            unscaled. Default: 'colors'.
     """
     return Builtin(
-        "decodeImage", options_of(channels=channels, dtype=dtype, autoOrient=auto_orient, maxPixels=max_pixels)
+        "decodeImage",
+        options_of(channels=channels, dtype=dtype, autoOrient=auto_orient, maxPixels=max_pixels, palette=palette),
     )
 
 

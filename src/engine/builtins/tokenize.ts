@@ -65,12 +65,14 @@ export class Tokenizer {
       characters += text?.length ?? 0;
       if (places.length === 0 || (characters < CALL_CHARACTERS && at < texts.length - 1)) continue;
       const encodings = await this.#encodings(places.map((place) => texts[place] as string));
-      encodings.forEach((encoding, own) => {
-        if (encoding instanceof Error)
-          return work.fail(places[own], new FeedError('INVALID_ARGUMENT', encoding.message));
+      for (const [own, encoding] of encodings.entries()) {
+        if (encoding instanceof Error) {
+          work.fail(places[own], new FeedError('INVALID_ARGUMENT', encoding.message));
+          continue;
+        }
         const values = Int32Array.from(encoding.getIds());
         ids[places[own]] = new NDArray('int32', [values.length], values);
-      });
+      }
       native.adjustExternalMemory(HELD_BYTES_PER_CHARACTER * characters);
       held.register(encodings[0], HELD_BYTES_PER_CHARACTER * characters);
       [places, characters] = [[], 0];
