@@ -6,6 +6,7 @@ import {
   type DType,
   DTYPES,
   dtypeOfTypedArray,
+  type FixedDType,
   formatShape,
   isFixed,
   sizeOf,
@@ -21,6 +22,7 @@ const aDType = oneOf(DTYPES);
 function flatten(values: unknown): { items: unknown[]; shape: number[] } {
   const shape: number[] = [];
   for (let first = values; Array.isArray(first) && shape.length <= MAX_RANK; first = first[0]) shape.push(first.length);
+  if (shape.length === 1 && !(values as unknown[]).some(Array.isArray)) return { items: values as unknown[], shape };
   const items: unknown[] = [];
   const visit = (value: unknown, axis: number): void => {
     if (Array.isArray(value) ? value.length !== shape[axis] : axis < shape.length) {
@@ -48,7 +50,24 @@ function refuseItem(item: unknown, at: number, dtype: DType): never {
   );
 }
 
+const NUMBER_TYPES = new Set<DType>(['int8', 'uint8', 'int16', 'uint16', 'int32', 'uint32', 'float32', 'float64']);
+
+/** The usual case in one pass: numbers that `dtype` can hold. */
+function encodeNumbers(items: ArrayLike<unknown>, dtype: FixedDType): TypedArray | undefined {
+  const data = new ARRAY_TYPES[dtype](items.length);
+  const rounds = dtype === 'float32' || dtype === 'float64';
+  for (let at = 0; at < items.length; at++) {
+    const item = items[at];
+    if (typeof item !== 'number') return undefined;
+    data[at] = item;
+    if (!rounds && data[at] !== item) return undefined;
+  }
+  return data;
+}
+
 function encode(items: ArrayLike<unknown>, dtype: DType): NDArray['data'] {
+  const numbers = isFixed(dtype) && NUMBER_TYPES.has(dtype) && encodeNumbers(items, dtype);
+  if (numbers) return numbers;
   const list = Array.from(items);
   const expect = (test: (item: unknown) => boolean): void => {
     const at = list.findIndex((item) => !test(item));

@@ -5,6 +5,8 @@ import fc from 'fast-check';
 import t from 'tap';
 import { Dataset } from 'tensorfeed';
 import { PlainRows } from '../../dist/sources/csv/plain.js';
+import { rowBoundary, Unquoted } from '../../dist/sources/csv/rows.js';
+import { inMemory } from '../../dist/sources/storage.js';
 import { cases } from '../dataset/helpers.mjs';
 import { range } from '../support/service.mjs';
 import { all, fileMaker, needsPublicFiles, PACKERS, publicFile, untilFailure } from './helpers.mjs';
@@ -256,6 +258,24 @@ t.test('splits of any size give the rows of the whole file', async (t) => {
     return JSON.stringify(found) === JSON.stringify(filled.map(([x, y]) => ({ x, y })));
   });
   await t.resolves(fc.assert(property, cases(300)));
+});
+
+t.test('a split begins at the same row, whatever is known of bytes without quotes', async (t) => {
+  const dialect = { delimiter: ',', quote: true };
+  // The stretches, and the longest row, pass the first window of 16 KiB.
+  const stretch = fc.integer({ min: 0, max: 9000 }).map((rows) => '12,345\r\n'.repeat(rows));
+  const cell = fc.integer({ min: 0, max: 4000 }).map((lines) => `1,"${'a,b\n'.repeat(lines)}"\n`);
+  const texts = fc.array(fc.oneof(stretch, stretch, cell), { minLength: 1, maxLength: 5 });
+  const property = fc.property(texts, fc.integer({ min: 3000, max: 30_000 }), fc.nat(), (parts, splitBytes, turn) => {
+    const reader = inMemory('table.csv', Buffer.from(parts.join('')));
+    const [splits, unquoted] = [Math.ceil(reader.bytes / splitBytes), new Unquoted()];
+    for (const at of range(splits)) {
+      const from = ((at + turn) % splits) * splitBytes;
+      const asked = [reader, dialect, 40_000, from, Math.min(from + splitBytes, reader.bytes)];
+      assert.equal(rowBoundary(...asked, unquoted), rowBoundary(...asked));
+    }
+  });
+  t.doesNotThrow(() => fc.assert(property, cases(100)));
 });
 
 t.test('rows that are read in place give what the parser gives', async (t) => {

@@ -89,6 +89,9 @@ t.test('JSON Lines as people save them', async (t) => {
   t.strictSame(await json('{"a": [{"b": 2}, {"b": -9007199254740993.0}], "c": 0.12345678901234567}'), [
     { a: [{ b: 2n }, { b: -9007199254740993n }], c: Number('0.12345678901234567') },
   ]);
+  t.strictSame(await json(`{"a": 1e300, "b": 9007199254740991, "c": ", NaN", "d": [[1${'0'.repeat(400)}]]}`), [
+    { a: 1e300, b: 9007199254740991, c: ', NaN', d: [[10n ** 400n]] },
+  ]);
   t.strictSame(await json('1\n"a"\nnull\n[1]\n'), [1, 'a', null, [1]]);
   for (const document of ['[{"a": 1}, {"a": 2}]', '[\n{"a": 1}\n]', '{\n  "a": 1\n}', '[{"a": 1},\n{"a": 2}]'])
     await t.rejects(async () => json(document), /is not JSON Lines/);

@@ -35,6 +35,22 @@ function quotedRowEnds(bytes: Buffer, delimiter: number): (start: number, quoted
 export const rowEndsOf = ({ delimiter, quote }: Dialect): LineEnds =>
   quote ? (bytes) => quotedRowEnds(bytes, delimiter.charCodeAt(0)) : plainLineEnds;
 
+/** Bytes of one file that are known to have no quote. Neighbouring splits ask about much the same ones. */
+export class Unquoted {
+  #from = 0;
+  #to = 0;
+
+  covers(reader: ByteReader, from: number, to: number): boolean {
+    if (from < this.#from || from > this.#to) this.#from = this.#to = from;
+    for (let length = 4 * FIRST_WINDOW_BYTES; this.#to < to; length *= 4) {
+      const wanted = Math.min(length, to - this.#to);
+      if (readBytes(reader, this.#to, wanted).includes(QUOTE)) return false;
+      this.#to += wanted;
+    }
+    return true;
+  }
+}
+
 /**
  * A line break may lie inside a quoted cell or outside. Both readings are followed until they end a row at the same
  * byte, or one needs a row that is over the limit. So the answer is certain without reading from the file's start.
@@ -45,6 +61,7 @@ export function rowBoundary(
   maxRowBytes: number,
   from: number,
   before: number,
+  unquoted?: Unquoted,
 ): number | undefined {
   const start = lineBoundary(reader, from, before);
   if (start === undefined || !quote) return start;
@@ -52,6 +69,12 @@ export function rowBoundary(
   const reach = before - start + maxRowBytes + 2;
   for (let length = FIRST_WINDOW_BYTES; ; length *= 4) {
     const window = readBytes(reader, start, Math.min(length, reach));
+    // A cell that was open could not close in time.
+    if (unquoted && length === FIRST_WINDOW_BYTES && !window.includes(QUOTE)) {
+      const end = start + maxRowBytes + 1;
+      if (unquoted.covers(reader, start + window.length, Math.min(end, reader.bytes)))
+        return end <= reader.bytes ? within(0) : start;
+    }
     const readings = [false, true].map((quoted) => {
       const endOf = quotedRowEnds(window, delimiter.charCodeAt(0));
       const end = endOf(0, quoted);

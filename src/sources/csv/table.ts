@@ -3,7 +3,7 @@ import type { CsvLayout } from '../../graph/file-args';
 import { type Framing, type Pieces, placeOf, type RecordFiles, tooLong } from '../records/format';
 import { textAt } from '../text/encoding';
 import { frameLines, isBlank, isMarkAt } from '../text/lines';
-import { cellsOf, rowBoundary, rowEndsOf, unpadded } from './rows';
+import { cellsOf, rowBoundary, rowEndsOf, unpadded, Unquoted } from './rows';
 
 // The rows of CSV files whose layouts are known, as cells of text.
 
@@ -30,6 +30,7 @@ function skipperOf({ delimiter, header = '', width }: RowLayout, quote: boolean)
 }
 
 export function csvFraming(source: RecordFiles, layouts: RowLayout[], quote: boolean): Framing {
+  let last = { file: -1, unquoted: new Unquoted() };
   return {
     start: (file) => layouts[file].start,
     frame: (cursor, file) =>
@@ -39,8 +40,11 @@ export function csvFraming(source: RecordFiles, layouts: RowLayout[], quote: boo
         tooLong: (offset) => tooLong(source, file, offset, quote ? OPEN_QUOTE : ''),
         skips: skipperOf(layouts[file], quote),
       }),
-    boundary: (reader, file, from, before) =>
-      rowBoundary(reader, { delimiter: layouts[file].delimiter, quote }, source.maxRecordBytes, from, before),
+    boundary(reader, file, from, before) {
+      if (file !== last.file) last = { file, unquoted: new Unquoted() };
+      const dialect = { delimiter: layouts[file].delimiter, quote };
+      return rowBoundary(reader, dialect, source.maxRecordBytes, from, before, last.unquoted);
+    },
   };
 }
 

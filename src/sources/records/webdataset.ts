@@ -48,7 +48,7 @@ const DECODERS = new Map<string, (bytes: Buffer) => Element>([
   ['index', integerOf],
   ['txt', textOf],
   ['text', textOf],
-  ['json', (bytes) => parseJson(textOf(bytes))],
+  ['json', (bytes) => parseJson(textOf(bytes)).value],
   ['npy', decodeNpy],
 ]);
 

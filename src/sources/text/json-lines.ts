@@ -79,7 +79,10 @@ function formatOf(source: RecordFiles, parse: (text: string) => Element): Record
 
 export function jsonLinesFormat(source: RecordFiles, { types }: JsonSettings): RecordFormat {
   const rule = ruleOf(types);
-  return formatOf(source, (text) => convert(parseJson(text), rule, [], HAS_LONG_INTEGER.test(text)));
+  return formatOf(source, (text) => {
+    const { value, mayHaveBigints } = parseJson(text);
+    return convert(value, rule, [], mayHaveBigints);
+  });
 }
 
 /** A file that is one JSON document would give one element, or an error on every line. */
@@ -116,7 +119,7 @@ export function inferJsonSettings(source: RecordFiles, declared: Record<string, 
   let lines = 0;
   const format = formatOf(source, (text) => {
     lines++;
-    if (unseen.size > 0 || HAS_LONG_INTEGER.test(text)) visit(parseJson(text), []);
+    if (unseen.size > 0 || HAS_LONG_INTEGER.test(text)) visit(parseJson(text).value, []);
     return null;
   });
   for (const pieces of sampleOf(source, format)) format.decode(pieces);

@@ -2,8 +2,8 @@ import { isBranch, setKey } from '../../element/nest';
 import { MAX_DEPTH } from '../../element/snapshot';
 import type { Element } from '../../element/types';
 
-/** Python writes NaN and Infinity, and integers that a number would round. */
-const MAY_NEED_CARE = /(?:^|[:,[])\s*-?(?:\d{16,}(?:\.0+)?(?![\d.eE])|NaN|Infinity)/;
+/** Python writes these, which JSON lacks. */
+const HAS_NON_FINITE = /(?:^|[:,[])\s*-?(?:NaN|Infinity)/;
 const TOKENS = /"[^"\\]*(?:\\.[^"\\]*)*"|-?(?:\d[\d.eE+-]*|NaN|Infinity)/g;
 /** Holds such a value as text while the rest is parsed. */
 const BOX = '\0exact';
@@ -42,24 +42,37 @@ function afterString(text: string, start: number): number {
   return text.length;
 }
 
-function settle(value: Element, depth: number, unboxes: boolean): Element {
+/** Whether a number is so large that it may have been rounded. */
+function hasHugeNumber(value: Element, depth: number): boolean {
+  if (typeof value === 'number') return Math.abs(value) > Number.MAX_SAFE_INTEGER;
+  if (!isBranch(value)) return false;
+  if (depth >= MAX_DEPTH) throw tooDeep();
+  for (const item of Array.isArray(value) ? value : Object.values(value))
+    if (hasHugeNumber(item, depth + 1)) return true;
+  return false;
+}
+
+function unbox(value: Element, depth: number): Element {
   if (!isBranch(value)) return value;
   const record = value as Record<string, Element>;
-  const token = unboxes ? record[BOX] : undefined;
+  const token = record[BOX];
   if (typeof token === 'string') return /^-?\d+$/.test(token) ? BigInt(token) : Number(token);
   if (depth >= MAX_DEPTH) throw tooDeep();
   if (Array.isArray(value)) {
-    for (let at = 0; at < value.length; at++)
-      if (isBranch(value[at])) value[at] = settle(value[at], depth + 1, unboxes);
+    for (let at = 0; at < value.length; at++) if (isBranch(value[at])) value[at] = unbox(value[at], depth + 1);
   } else {
-    for (const key in record) if (isBranch(record[key])) setKey(record, key, settle(record[key], depth + 1, unboxes));
+    for (const key in record) if (isBranch(record[key])) setKey(record, key, unbox(record[key], depth + 1));
   }
   return value;
 }
 
-/** As JSON.parse, but an integer past 2^53 becomes a bigint. */
-export function parseJson(text: string): Element {
+/** As JSON.parse, but it takes NaN and Infinity, and an integer past 2^53 becomes a bigint. */
+export function parseJson(text: string): { value: Element; mayHaveBigints: boolean } {
   checkDepth(text);
-  const needsCare = MAY_NEED_CARE.test(text);
-  return settle(JSON.parse(needsCare ? text.replace(TOKENS, boxed) : text) as Element, 0, needsCare);
+  // To search a list of numbers for long ones costs as much as to parse it.
+  if (!((text.includes('NaN') || text.includes('Infinity')) && HAS_NON_FINITE.test(text))) {
+    const value = JSON.parse(text) as Element;
+    if (!hasHugeNumber(value, 0)) return { value, mayHaveBigints: false };
+  }
+  return { value: unbox(JSON.parse(text.replace(TOKENS, boxed)) as Element, 0), mayHaveBigints: true };
 }
