@@ -1,8 +1,6 @@
 import { setImmediate as turn } from 'node:timers/promises';
 import t from 'tap';
 
-class NativeCall {}
-
 /** A pool of stand-in threads, on a clock that only the test moves. Each order lasts until its `finish` is called. */
 function startPool(t) {
   const state = { now: 0, finishes: [] };
@@ -30,13 +28,12 @@ function startPool(t) {
         sample() {}
       },
     },
-    '../../../dist/rpc/native-network.js': { NativeCall },
+    '../../../dist/rpc/native-network.js': { idOf: () => 0 },
   });
   t.capture(performance, 'now', () => state.now);
   const pool = new ExecutorPool(1, {});
   t.teardown(() => pool.stop());
-  const ask = (jobId) =>
-    pool.answer({ method: 'split', modules: '', work: { jobId, jobName: '', graphId: 'g' } }, new NativeCall());
+  const ask = (jobId) => pool.answer({ method: 'split', modules: '', work: { jobId, jobName: '', graphId: 'g' } }, {});
   return { pool, state, ask };
 }
 
