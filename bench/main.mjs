@@ -1,4 +1,4 @@
-// Measures tensorfeed beside TensorFlow's service and plain TCP. docs/performance.md gives the method.
+// Measures tensorfeed beside PyTorch's DataLoader, TensorFlow's service and plain TCP. docs/performance.md gives the method.
 import { writeFileSync } from 'node:fs';
 import { main, note, StepError } from '../scripts/lib/run.mjs';
 import { isIsolated, namespaceCommand, rerunIsolated } from './lib/isolation.mjs';
@@ -31,6 +31,7 @@ await main(async () => {
   const options = parseOptions(WORKLOADS);
   const command = isIsolated() ? undefined : namespaceCommand();
 
+  if (!isIsolated()) for (const { install } of options.workloads) install?.();
   let python;
   if (options.tensorflow && options.workloads.some(({ peer, usesPython }) => peer ?? usesPython)) {
     // Before entering the namespace, from which no package can be fetched.

@@ -6,10 +6,12 @@
 //   usesPython   Optional: it has no peer, and needs the Python all the same.
 //   targets      Each has `what`, `value({ median, worst })`, and optionally `unit` and `atLeast` or `atMost`.
 //   runs, once   Optional: fewer runs by default, or only ever one.
+//   install      Optional: fetches its programs, before the benchmark leaves the network.
 //   prepare      Optional: makes its input files, once, before any case runs.
 //   skip         Optional: gives the reason why it cannot run with these options.
 import { backpressure } from './backpressure.mjs';
 import { compression } from './compression.mjs';
+import { DATALOADER_WORKLOADS } from './dataloader.mjs';
 import { FILE_WORKLOADS } from './files.mjs';
 import { fit } from './fit.mjs';
 import { growth } from './growth.mjs';
@@ -41,6 +43,7 @@ export const WORKLOADS = [
   large,
   huge,
   conditions,
+  ...DATALOADER_WORKLOADS,
   ...KERNEL_WORKLOADS,
   ...RECIPE_WORKLOADS,
   register,

@@ -114,6 +114,13 @@ const TRAINER_PACKAGES = [
 export const cachedPythonProgram = (program) => cachedProgram(TRAINER, program);
 export const pythonProgram = (program) => path.join(programsOf(TRAINER, ...TRAINER_PACKAGES), program);
 
+const DATALOADER = 'dataloader-1';
+
+/** The benchmark's Python with PyTorch's DataLoader and its usual readers. */
+export const cachedDataLoaderPython = () => cachedProgram(DATALOADER, 'python');
+export const installDataLoaderPython = () =>
+  condaPrefix(DATALOADER, ['python=3.12', 'pytorch-cpu=2', 'torchvision', 'webdataset', 'pyarrow=25']);
+
 /** The oldest Python that python/ supports, with only what that needs, and what builds it. */
 export const plainPython = () =>
   path.join(programsOf('plain-python-1', 'python=3.11', ...CLIENT_PACKAGES, 'hatchling', 'pip'), 'python');
