@@ -2,8 +2,9 @@ import { isBranch, setKey } from '../../element/nest';
 import { MAX_DEPTH } from '../../element/snapshot';
 import type { Element } from '../../element/types';
 
-/** Python writes these, which JSON lacks. */
-const HAS_NON_FINITE = /(?:^|[:,[])\s*-?(?:NaN|Infinity)/;
+/** Python writes these, which JSON lacks. The plain searches are far quicker than the pattern. */
+const mayHaveNonFinite = (text: string): boolean =>
+  (text.includes('NaN') || text.includes('Infinity')) && /(?:^|[:,[])\s*-?(?:NaN|Infinity)/.test(text);
 const TOKENS = /"[^"\\]*(?:\\.[^"\\]*)*"|-?(?:\d[\d.eE+-]*|NaN|Infinity)/g;
 /** Holds such a value as text while the rest is parsed. */
 const BOX = '\0exact';
@@ -70,7 +71,7 @@ function unbox(value: Element, depth: number): Element {
 export function parseJson(text: string): { value: Element; mayHaveBigints: boolean } {
   checkDepth(text);
   // To search a list of numbers for long ones costs as much as to parse it.
-  if (!((text.includes('NaN') || text.includes('Infinity')) && HAS_NON_FINITE.test(text))) {
+  if (!mayHaveNonFinite(text)) {
     const value = JSON.parse(text) as Element;
     if (!hasHugeNumber(value, 0)) return { value, mayHaveBigints: false };
   }
