@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 #include <new>
 #include <string>
@@ -16,17 +17,17 @@ namespace {
 
 constexpr size_t kPageBytes = 4096;
 constexpr size_t kHugePageBytes = size_t{2} << 20;
-// Buffers below this size come in so many sizes that the idle ones of each would add up to more than all in use.
-constexpr size_t kAssortedBytes = size_t{8} << 20;
-constexpr size_t kAssortedIdleBytes = size_t{16} << 20;
+// Smaller buffers are cut from regions. They are kept apart from the large ones, whose places they would break up.
+constexpr size_t kLargeBytes = size_t{8} << 20;
+constexpr size_t kRegionBytes = 2 * kLargeBytes;
 constexpr size_t kMaxBufferBytes = size_t{1} << 46;
 
 size_t RoundUp(size_t size, size_t step) { return (size + step - 1) / step * step; }
 
-// Eight sizes to each doubling, so that buffers of similar sizes are interchangeable and waste little.
+// Eight sizes to each doubling, so that large buffers of similar sizes are interchangeable and waste little.
 size_t CapacityFor(size_t size) {
   size_t step = kPageBytes;
-  while (step * 16 <= size) step *= 2;
+  while (size >= kLargeBytes && step * 16 <= size) step *= 2;
   return RoundUp(size, step);
 }
 
@@ -35,32 +36,32 @@ size_t CapacityFor(size_t size) {
 }
 
 uint8_t* MapPages(size_t capacity) {
-  const size_t slack = capacity >= kHugePageBytes ? kHugePageBytes : 0;
-  void* mapped = mmap(nullptr, capacity + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  void* mapped = mmap(nullptr, capacity + kHugePageBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (mapped == MAP_FAILED) ThrowOutOfMemory(capacity);
   auto* start = static_cast<uint8_t*>(mapped);
-  if (slack == 0) return start;
-
   const auto address = reinterpret_cast<uintptr_t>(start);
   const size_t lead = RoundUp(address, kHugePageBytes) - address;
   if (lead > 0) munmap(start, lead);
-  munmap(start + lead + capacity, slack - lead);
+  munmap(start + lead + capacity, kHugePageBytes - lead);
 #ifdef MADV_HUGEPAGE
   madvise(start + lead, capacity, MADV_HUGEPAGE);
 #endif
   return start + lead;
 }
 
+void Unmap(const std::vector<PageRun>& runs) {
+  for (const auto [data, size] : runs) munmap(data, size);
+}
+
 }  // namespace
 
 BufferPool::BufferPool(size_t max_idle_bytes, std::chrono::milliseconds max_idle_time)
-    : max_idle_bytes_(max_idle_bytes),
-      max_idle_time_(max_idle_time),
-      trimmer_(std::in_place, max_idle_time / 2, [this] { return Trim(); }) {}
+    : max_idle_bytes_(max_idle_bytes), trimmer_(std::in_place, max_idle_time / 2, [this] { return Trim(); }) {}
 
 BufferPool::~BufferPool() {
   trimmer_.reset();
-  for (const auto& [capacity, idle] : idle_by_capacity_) munmap(idle.data, capacity);
+  Unmap(small_.TakeAll());
+  Unmap(large_.TakeAll());
 }
 
 BufferPool& BufferPool::Global() {
@@ -77,15 +78,8 @@ Buffer BufferPool::Allocate(size_t size) {
     return {{data, [](uint8_t* freed) { ::operator delete(freed, kAligned); }}, size};
   }
   if (size > kMaxBufferBytes) ThrowOutOfMemory(size);
-  size_t capacity = CapacityFor(size);
-  uint8_t* data = TakeIdle(capacity);
-  if (data == nullptr) {
-    if (capacity < kAssortedBytes) MakeRoom(capacity);
-    data = MapPages(capacity);
-    const std::lock_guard lock(mutex_);
-    stats_.live_bytes += capacity;
-  }
-  return {{data, [this, capacity](uint8_t* freed) { Recycle(freed, capacity); }}, size};
+  const size_t capacity = CapacityFor(size);
+  return {{Take(capacity), [this, capacity](uint8_t* freed) { Recycle({freed, capacity}); }}, size};
 }
 
 Buffer BufferPool::Copy(Span bytes) {
@@ -96,73 +90,45 @@ Buffer BufferPool::Copy(Span bytes) {
 
 BufferPool::Stats BufferPool::stats() const {
   const std::lock_guard lock(mutex_);
-  return stats_;
+  return {live_bytes_, IdleBytes()};
 }
 
-uint8_t* BufferPool::TakeIdle(size_t& capacity) {
-  const std::lock_guard lock(mutex_);
-  const auto fit = idle_by_capacity_.lower_bound(capacity);
-  const size_t most = capacity < kAssortedBytes ? capacity + (capacity / 4) : capacity;
-  if (fit == idle_by_capacity_.end() || fit->first > most) return nullptr;
-  capacity = fit->first;
-  auto last = idle_by_capacity_.upper_bound(capacity);
-  // The newest is the likeliest to be in cache, and lets the others age out.
-  uint8_t* data = (--last)->second.data;
-  idle_by_capacity_.erase(last);
-  stats_.idle_bytes -= capacity;
-  stats_.live_bytes += capacity;
+IdlePages& BufferPool::IdleFor(size_t capacity) { return capacity < kLargeBytes ? small_ : large_; }
+
+uint8_t* BufferPool::Take(size_t capacity) {
+  std::unique_lock lock(mutex_);
+  uint8_t* data = IdleFor(capacity).Take(capacity);
+  if (data == nullptr) {
+    const size_t mapped = capacity < kLargeBytes ? kRegionBytes : capacity;
+    lock.unlock();
+    data = MapPages(mapped);
+    lock.lock();
+    if (mapped > capacity) Keep(small_, {data + capacity, mapped - capacity});
+  }
+  live_bytes_ += capacity;
   return data;
 }
 
-void BufferPool::MakeRoom(size_t bytes) {
-  for (size_t freed = 0; freed < bytes;) {
-    std::unique_lock lock(mutex_);
-    const auto end = idle_by_capacity_.lower_bound(kAssortedBytes);
-    if (stats_.idle_bytes <= kAssortedIdleBytes || end == idle_by_capacity_.begin()) return;
-    // The first of each size is its oldest.
-    auto oldest = idle_by_capacity_.begin();
-    for (auto entry = oldest; entry != end; entry = idle_by_capacity_.upper_bound(entry->first)) {
-      if (entry->second.since < oldest->second.since) oldest = entry;
-    }
-    const auto [capacity, idle] = *oldest;
-    idle_by_capacity_.erase(oldest);
-    stats_.idle_bytes -= capacity;
-    lock.unlock();
-    munmap(idle.data, capacity);
-    freed += capacity;
-  }
+void BufferPool::Keep(IdlePages& idle, PageRun run) {
+  if (trimmer_ && !std::exchange(trimming_, true)) trimmer_->Request();
+  idle.Add(run);
 }
 
-void BufferPool::Recycle(uint8_t* data, size_t capacity) {
+void BufferPool::Recycle(PageRun run) {
   {
     const std::lock_guard lock(mutex_);
-    stats_.live_bytes -= capacity;
-    if (stats_.idle_bytes + capacity <= max_idle_bytes_) {
-      idle_by_capacity_.emplace(capacity, Idle{data, Clock::now()});
-      stats_.idle_bytes += capacity;
-      if (trimmer_ && idle_by_capacity_.size() == 1) trimmer_->Request();
-      return;
-    }
+    live_bytes_ -= run.size;
+    if (IdleBytes() + run.size <= max_idle_bytes_) return Keep(IdleFor(run.size), run);
   }
-  munmap(data, capacity);
+  Unmap({run});
 }
 
 bool BufferPool::Trim() {
-  std::vector<std::pair<uint8_t*, size_t>> stale;
   std::unique_lock lock(mutex_);
-  const auto oldest_kept = Clock::now() - max_idle_time_;
-  for (auto entry = idle_by_capacity_.begin(); entry != idle_by_capacity_.end();) {
-    if (entry->second.since > oldest_kept) {
-      ++entry;
-      continue;
-    }
-    stale.emplace_back(entry->second.data, entry->first);
-    stats_.idle_bytes -= entry->first;
-    entry = idle_by_capacity_.erase(entry);
-  }
-  const bool any_idle = !idle_by_capacity_.empty();
+  const std::array stale = {small_.TakeStale(), large_.TakeStale()};
+  const bool any_idle = trimming_ = IdleBytes() > 0;
   lock.unlock();
-  for (const auto& [data, capacity] : stale) munmap(data, capacity);
+  for (const auto& runs : stale) Unmap(runs);
   return any_idle;
 }
 

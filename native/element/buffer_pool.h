@@ -3,13 +3,13 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
-#include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
 
 #include "common/idle_task.h"
 #include "common/span.h"
+#include "element/idle_pages.h"
 
 namespace tensorfeed {
 
@@ -49,25 +49,21 @@ class BufferPool {
   Stats stats() const;
 
  private:
-  using Clock = std::chrono::steady_clock;
-  struct Idle {
-    uint8_t* data;
-    Clock::time_point since;
-  };
-
-  // It may raise `capacity` to that of the buffer.
-  uint8_t* TakeIdle(size_t& capacity);
-  // Gives back about so much of the idle memory that has not fitted.
-  void MakeRoom(size_t bytes);
-  void Recycle(uint8_t* data, size_t capacity);
-  // Gives whether any buffer is still idle.
+  uint8_t* Take(size_t capacity);
+  void Recycle(PageRun run);
+  // Gives whether any memory is still idle.
   bool Trim();
+  // These need the mutex.
+  IdlePages& IdleFor(size_t capacity);
+  size_t IdleBytes() const { return small_.bytes() + large_.bytes(); }
+  void Keep(IdlePages& idle, PageRun run);
 
   const size_t max_idle_bytes_;
-  const std::chrono::milliseconds max_idle_time_;
   mutable std::mutex mutex_;
-  std::multimap<size_t, Idle> idle_by_capacity_;
-  Stats stats_;
+  IdlePages small_;
+  IdlePages large_;
+  size_t live_bytes_ = 0;
+  bool trimming_ = false;
   std::optional<IdleTask> trimmer_;
 };
 

@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include <cstring>
+#include <random>
 #include <thread>
 
 #include "test/support.h"
@@ -28,30 +29,48 @@ TEST(BufferPool, GivesAlignedWritableMemoryOfAnySize) {
 
 TEST(BufferPool, ReusesMemoryForASimilarSize) {
   BufferPool pool(64 * kMiB, kNever);
-  pool.Allocate(kMiB).data()[0] = 42;
-  EXPECT_EQ(pool.stats().live_bytes, 0U);
-  EXPECT_EQ(pool.stats().idle_bytes, kMiB);
-  const Buffer again = pool.Allocate(kMiB - 100);
-  EXPECT_EQ(again.data()[0], 42);
-  EXPECT_EQ(pool.stats().idle_bytes, 0U);
+  for (const size_t size : {kMiB, 9 * kMiB}) {
+    pool.Allocate(size).data()[0] = 42;
+    EXPECT_EQ(pool.stats().live_bytes, 0U);
+    EXPECT_EQ(pool.Allocate(size - 100).data()[0], 42);
+  }
 }
 
-TEST(BufferPool, TakesASlightlyLargerBufferButNoMuchLargerOne) {
-  BufferPool pool(64 * kMiB, kNever);
-  pool.Allocate(5 * kMiB / 4);
-  EXPECT_EQ(pool.Allocate(kMiB).size, kMiB);
-  EXPECT_EQ(pool.stats().idle_bytes, 5 * kMiB / 4);
-  pool.Allocate(kMiB / 2);
-  EXPECT_EQ(pool.stats().idle_bytes, 7 * kMiB / 4);
-}
-
-TEST(BufferPool, GivesBackIdleBuffersOfOneSizeAsItNeedsAnother) {
+TEST(BufferPool, ServesAnySizeFromWhatOthersHaveLeft) {
   BufferPool pool(256 * kMiB, kNever);
-  std::vector<Buffer> buffers(64);
-  for (Buffer& buffer : buffers) buffer = pool.Allocate(kMiB);
-  buffers.assign(16, {});
-  for (Buffer& buffer : buffers) buffer = pool.Allocate(2 * kMiB);
-  EXPECT_EQ(pool.stats().idle_bytes + pool.stats().live_bytes, 64 * kMiB);
+  std::vector<Buffer> buffers;
+  for (const size_t size : {kMiB / 16, 4 * kMiB, kMiB / 2, 2 * kMiB}) {
+    buffers.assign(64 * kMiB / size, {});
+    for (Buffer& buffer : buffers) buffer = pool.Allocate(size);
+    EXPECT_EQ(pool.stats().idle_bytes + pool.stats().live_bytes, 64 * kMiB) << size;
+  }
+}
+
+TEST(BufferPool, KeepsBuffersOfRandomSizesApart) {
+  BufferPool pool(64 * kMiB, std::chrono::milliseconds(2));
+  std::mt19937 random(1);
+  std::vector<Buffer> buffers(40);
+  for (int round = 0; round < 2000; ++round) {
+    const size_t at = random() % buffers.size();
+    Buffer& buffer = buffers[at];
+    for (size_t byte = 0; byte < buffer.size; byte += 4096) ASSERT_EQ(buffer.data()[byte], at);
+    buffer = pool.Allocate(BufferPool::kMinPooledBytes + (random() % (kMiB << (random() % 5))));
+    for (size_t byte = 0; byte < buffer.size; byte += 4096) buffer.data()[byte] = static_cast<uint8_t>(at);
+  }
+  buffers.clear();
+  EXPECT_TRUE(Eventually([&] { return pool.stats().idle_bytes + pool.stats().live_bytes == 0; }));
+}
+
+TEST(IdlePages, GivesUpOnlyWhatTwoRoundsHaveNotNeeded) {
+  std::array<uint8_t, 100> memory{};
+  IdlePages idle;
+  idle.Add({memory.data(), 100});
+  const auto use = [&](size_t size) { idle.Add({idle.Take(size), size}); };
+  for (const auto [used, left] : {std::pair<size_t, size_t>{1, 100}, {70, 100}, {20, 70}, {10, 20}, {10, 10}}) {
+    use(used);
+    idle.TakeStale();
+    EXPECT_EQ(idle.bytes(), left) << used;
+  }
 }
 
 TEST(BufferPool, DoesNotRecycleMemoryUnderASlice) {
@@ -63,11 +82,11 @@ TEST(BufferPool, DoesNotRecycleMemoryUnderASlice) {
 }
 
 TEST(BufferPool, KeepsNoMoreIdleMemoryThanItsLimit) {
-  BufferPool pool(2 * kMiB, kNever);
+  BufferPool pool(16 * kMiB, kNever);
   std::vector<Buffer> buffers(5);
-  for (Buffer& buffer : buffers) buffer = pool.Allocate(kMiB);
+  for (Buffer& buffer : buffers) buffer = pool.Allocate(8 * kMiB);
   buffers.clear();
-  EXPECT_EQ(pool.stats().idle_bytes, 2 * kMiB);
+  EXPECT_EQ(pool.stats().idle_bytes, 16 * kMiB);
   EXPECT_EQ(pool.stats().live_bytes, 0U);
 }
 

@@ -149,7 +149,7 @@ t.test('a damaged frame gives DATA_LOSS, and takes little memory', async (t) => 
     fc.pre(Buffer.compare(frame, damaged) !== 0);
     const before = held();
     assert.throws(() => native.decodeFrame(damaged), { name: 'FeedError', code: 'DATA_LOSS' });
-    assert.ok(held() - before < 16 << 20, `the pool grew by ${held() - before} bytes`);
+    assert.ok(held() - before <= 16 << 20, `the pool grew by ${held() - before} bytes`);
   });
   t.doesNotThrow(() => fc.assert(property, cases(1500)));
 });
