@@ -24,7 +24,8 @@ find_package(PkgConfig REQUIRED)
 pkg_check_modules(GRPC REQUIRED grpc++)
 # Only the shared xxHash has the entry points that choose vector instructions at run time.
 # Debian's static libjpeg and libpng are not position-independent. The shared ones have versioned symbols.
-pkg_check_modules(SHARED REQUIRED re2 protobuf libzstd sqlite3 libxxhash libjpeg libpng libwebp libwebpdemux libgif)
+pkg_check_modules(SHARED REQUIRED re2 protobuf libzstd sqlite3 libxxhash libjpeg libpng libwebp libwebpdemux libgif
+  simdjson)
 
 # A shared gRPC crashes when libtensorflow loads first, and binds to Node's OpenSSL. So these are linked in and hidden.
 foreach(name grpc++ grpc gpr upb address_sorting cares z ssl crypto lz4 snappy)

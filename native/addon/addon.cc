@@ -9,6 +9,7 @@ Napi::Object Init(Napi::Env env, Napi::Object exports) {
   ExportAugmentations(exports);
   ExportElements(exports);
   ExportFormats(exports);
+  ExportJson(exports);
   ExportKernels(exports);
   ExportProcess(exports);
   ExportRpc(exports);

@@ -7,6 +7,7 @@
 #include <memory>
 #include <unordered_map>
 #include <unordered_set>
+#include <vector>
 
 #include "common/error.h"
 #include "rpc/server.h"
@@ -43,6 +44,16 @@ inline Napi::Number ToNumber(Napi::Env env, int64_t number) {
   return Napi::Number::New(env, static_cast<double>(number));
 }
 
+template <typename Read>
+auto VectorOf(Napi::Value value, const Read& read) {
+  const auto list = value.As<Napi::Array>();
+  const uint32_t length = list.Length();
+  std::vector<decltype(read(value))> items;
+  items.reserve(length);
+  for (uint32_t i = 0; i < length; ++i) items.push_back(read(list.Get(i)));
+  return items;
+}
+
 template <typename T>
 T& Lookup(const std::unordered_map<int64_t, std::unique_ptr<T>>& table, Napi::Value id) {
   const auto entry = table.find(IntegerOf(id));
@@ -54,6 +65,7 @@ void ExportAugmentations(Napi::Object exports);
 void ExportContext(Napi::Object exports);
 void ExportElements(Napi::Object exports);
 void ExportFormats(Napi::Object exports);
+void ExportJson(Napi::Object exports);
 void ExportKernels(Napi::Object exports);
 void ExportProcess(Napi::Object exports);
 void ExportRpc(Napi::Object exports);

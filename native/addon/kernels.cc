@@ -29,16 +29,6 @@ uint8_t* OutputOf(Napi::Value typed_array, size_t bytes) {
 size_t SizeOf(Napi::Value value) { return static_cast<size_t>(IntegerOf(value)); }
 double DoubleOf(Napi::Value value) { return value.As<Napi::Number>().DoubleValue(); }
 
-template <typename Read>
-auto VectorOf(Napi::Value value, const Read& read) {
-  const auto list = value.As<Napi::Array>();
-  const uint32_t length = list.Length();
-  std::vector<decltype(read(value))> items;
-  items.reserve(length);
-  for (uint32_t i = 0; i < length; ++i) items.push_back(read(list.Get(i)));
-  return items;
-}
-
 template <typename T>
 Napi::Float64Array ToFloat64Array(Napi::Env env, const std::vector<T>& numbers) {
   auto array = Napi::Float64Array::New(env, numbers.size());

@@ -99,9 +99,31 @@ Record SelectPacked(const Record& packed, const std::vector<RowRange>& ranges) {
   return {packed.keys, {{std::move(content)}, {std::move(start_array)}, {std::move(end_array)}}};
 }
 
+Record SelectLists(const Record& lists, const std::vector<RowRange>& ranges) {
+  const auto* values = std::get_if<Array>(&lists.items[0].content);
+  const Array& length_array = ArrayIn(lists, 1, DType::kFloat64);
+  Array selected_lengths = SelectArray(length_array, ranges);
+  Require(values != nullptr && !values->shape.empty() && values->shape[0] <= UINT32_MAX);
+
+  const auto* lengths = reinterpret_cast<const double*>(length_array.buffers[0].data());
+  std::vector<uint32_t> offsets(length_array.shape[0] + 1);
+  for (size_t row = 0; row + 1 < offsets.size(); ++row) {
+    Require(lengths[row] >= 0 && lengths[row] <= static_cast<double>(values->shape[0] - offsets[row]));
+    offsets[row + 1] = offsets[row] + static_cast<uint32_t>(lengths[row]);
+  }
+  std::vector<RowRange> parts;
+  parts.reserve(ranges.size());
+  for (const auto [start, length] : ranges) parts.push_back({offsets[start], offsets[start + length] - offsets[start]});
+  // Lists that are all empty have no row to measure.
+  Array selected = values->shape[0] == 0 ? *values : SelectArray(*values, parts, parts.size() == 1);
+  return {lists.keys, {{std::move(selected)}, {std::move(selected_lengths)}}};
+}
+
 Value SelectField(const Value& field, const std::vector<RowRange>& ranges) {
   if (const auto* array = std::get_if<Array>(&field.content)) return {SelectArray(*array, ranges, ranges.size() == 1)};
-  if (const auto* packed = std::get_if<Record>(&field.content)) return {SelectPacked(*packed, ranges)};
+  if (const auto* record = std::get_if<Record>(&field.content)) {
+    return {record->items.size() == 2 ? SelectLists(*record, ranges) : SelectPacked(*record, ranges)};
+  }
   const auto* list = std::get_if<List>(&field.content);
   if (list == nullptr) return field;
   CountWithin(ranges, list->items.size());

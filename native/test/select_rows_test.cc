@@ -22,6 +22,12 @@ Value Packed(const Bytes& bytes, const std::vector<double>& starts, const std::v
                   Numbers(DType::kFloat64, {ends.size()}, ends)}}};
 }
 
+Value Lists(const std::vector<int16_t>& values, const std::vector<double>& lengths) {
+  return {Record{
+      {{"values"}, {"lengths"}},
+      {Numbers(DType::kInt16, {values.size() / 2, 2}, values), Numbers(DType::kFloat64, {lengths.size()}, lengths)}}};
+}
+
 Value ListOf(std::vector<Value> items) { return {List{std::move(items)}}; }
 
 TEST(SelectRows, GivesTheRowsOfEachKindOfFieldInTheOrderAskedFor) {
@@ -29,11 +35,15 @@ TEST(SelectRows, GivesTheRowsOfEachKindOfFieldInTheOrderAskedFor) {
                               {Array{DType::kString, {4}, {}, {{"a"}, {"b"}, {"c"}, {"d"}}}},
                               ListOf({{0.0}, {1.0}, {2.0}, {3.0}}),
                               Packed({1, 9, 2, 2, 4, 4, 4}, {0, 2, 4, 4}, {1, 4, 4, 7}),
+                              Lists({1, 2, 3, 4, 5, 6, 7, 8}, {1, 1, 0, 2}),
+                              Lists({}, {0, 0, 0, 0}),
                               {Null{}}});
   const Value expected = ListOf({Numbers<int32_t>(DType::kInt32, {3, 2}, {20, 21, 30, 31, 0, 1}),
                                  {Array{DType::kString, {3}, {}, {{"c"}, {"d"}, {"a"}}}},
                                  ListOf({{2.0}, {3.0}, {0.0}}),
                                  Packed({4, 4, 4, 1}, {0, 0, 3}, {0, 3, 4}),
+                                 Lists({5, 6, 7, 8, 1, 2}, {0, 2, 1}),
+                                 Lists({}, {0, 0, 0}),
                                  {Null{}}});
   EXPECT_TRUE(Same(SelectRows(table, {{2, 2}, {1, 0}, {0, 1}}), expected));
 }
@@ -51,13 +61,14 @@ TEST(SelectRows, SharesALongRunOfRecords) {
 }
 
 TEST(SelectRows, RefusesRowsThatAreNotThere) {
-  for (const Value& field :
-       {Numbers<int32_t>(DType::kInt32, {2}, {0, 1}), ListOf({{0.0}, {1.0}}), Packed({1, 2}, {0, 1}, {1, 2})}) {
+  for (const Value& field : {Numbers<int32_t>(DType::kInt32, {2}, {0, 1}), ListOf({{0.0}, {1.0}}),
+                             Packed({1, 2}, {0, 1}, {1, 2}), Lists({1, 2}, {1, 0})}) {
     for (const auto& ranges : std::vector<std::vector<RowRange>>{{{1, 2}}, {{UINT32_MAX, 2}}, {{0, 2}, {0, 2}}}) {
       EXPECT_EQ(CodeThrownBy([&] { SelectRows(ListOf({field}), ranges); }), Code::kInvalidArgument);
     }
   }
   EXPECT_EQ(CodeThrownBy([] { SelectRows(ListOf({Packed({1}, {0}, {2})}), {{0, 1}}); }), Code::kInvalidArgument);
+  EXPECT_EQ(CodeThrownBy([] { SelectRows(ListOf({Lists({1, 2}, {1, 1})}), {{0, 1}}); }), Code::kInvalidArgument);
 }
 
 }  // namespace

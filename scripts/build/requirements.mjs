@@ -20,6 +20,7 @@ const LIBRARIES = {
   libpng: 'libpng-dev',
   libwebpdemux: 'libwebp-dev',
   libgif: 'libgif-dev',
+  simdjson: 'libsimdjson-dev',
 };
 
 export const BUILD_PACKAGES = Object.values({ ...PROGRAMS, ...LIBRARIES });

@@ -21,15 +21,18 @@ export function singleColumn(array: NDArray, primitive = false): Columns {
 
 export const rowShape = (column: NDArray): number[] => column.shape.slice(1);
 
+export function leafOf({ arrays, primitive }: Columns, column: number, at: number, part: typeof copyPart): Leaf {
+  const array = arrays[column];
+  if (primitive[column]) return array.dtype === 'bool' ? array.data[at] !== 0 : (array.data[at] as Leaf);
+  const shape = rowShape(array);
+  return part(array, at * sizeOf(shape), shape);
+}
+
 /** One element, whose arrays are made by `part`: as copies, or as views of the columns. */
-export function rowOf({ layout, arrays, primitive }: Columns, at: number, part: typeof copyPart): Element {
-  const leafOf = (column: number): Leaf => {
-    const array = arrays[column];
-    if (primitive[column]) return array.dtype === 'bool' ? array.data[at] !== 0 : (array.data[at] as Leaf);
-    const shape = rowShape(array);
-    return part(array, at * sizeOf(shape), shape);
-  };
-  return typeof layout === 'number' ? leafOf(layout) : mapLeaves(layout, leafOf);
+export function rowOf(columns: Columns, at: number, part: typeof copyPart): Element {
+  const { layout } = columns;
+  if (typeof layout === 'number') return leafOf(columns, layout, at, part);
+  return mapLeaves(layout, (column) => leafOf(columns, column, at, part));
 }
 
 function withArrays(columns: Columns, make: (array: NDArray, row: number[], column: number) => NDArray): Columns {

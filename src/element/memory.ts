@@ -16,6 +16,8 @@ import { NDArray } from './ndarray';
 
 /** Arrays of this size or more live in the native pool, aligned so that tfjs adopts them without a copy. */
 export const MIN_POOLED_BYTES = 32 << 10;
+/** From this size on, an element travels in buffers of its own, which the reader hands out without a copy. */
+export const OWN_BUFFER_BYTES = 16 << 10;
 
 /** Room for `count` values, which the caller must fill: pooled memory is not cleared. */
 export function allocate<D extends FixedDType>(dtype: D, count: number): DataByDType[D] {

@@ -19,7 +19,7 @@ function mismatch(path: string, first: Element, other: Element, fix: string): Fe
   return new FeedError('INVALID_ARGUMENT', `The elements differ: ${describePath(path)} is ${difference}. ${fix}`);
 }
 
-const stackEqualShapes: ArrayStacker = (arrays, path) => {
+export const stackEqualShapes: ArrayStacker = (arrays, path) => {
   const [{ dtype, shape }] = arrays;
   const other = arrays.find((array) => !sameShape(array.shape, shape));
   if (other) throw mismatch(path, arrays[0], other, 'Use paddedBatch() to pad them to one shape');
@@ -132,9 +132,9 @@ export function stack(rows: Element[], stackArrays = stackEqualShapes): Columns 
 }
 
 /** Columns that give back exactly these elements, if there are such. */
-export function tryStack(rows: Element[]): Columns | undefined {
+export function tryStack(rows: Element[], stackArrays = stackEqualShapes): Columns | undefined {
   try {
-    return run(new Stacker(stackEqualShapes, true), rows);
+    return run(new Stacker(stackArrays, true), rows);
   } catch (error) {
     if (error instanceof FeedError) return undefined;
     throw error;

@@ -1,5 +1,6 @@
 import type { AugmentFunctions } from './augment-types';
 import type { FormatFunctions } from './format-types';
+import type { JsonFunctions } from './json-types';
 import type { KernelFunctions } from './kernel-types';
 
 export type Codec = 'none' | 'lz4' | 'zstd' | 'snappy';
@@ -35,7 +36,7 @@ export interface GateSettings {
 }
 
 /** What native/addon exports. A "value" is a nest of arrays, objects, primitives and NDArrays. */
-export interface Addon extends AugmentFunctions, FormatFunctions, KernelFunctions {
+export interface Addon extends AugmentFunctions, FormatFunctions, JsonFunctions, KernelFunctions {
   initialize(makeError: (status: number, message: string) => Error, deliver: (tokens: number[]) => void): void;
   setArrayClass(arrayClass: unknown): void;
   /** Sets a variable of the whole process, as native libraries see it, unless it is set. */

@@ -1,4 +1,5 @@
 import type { Columns } from '../element/columns';
+import type { RaggedColumns } from '../element/ragged';
 import type { Element } from '../element/types';
 import type { FeedError } from '../errors';
 import type { PackedRecords } from '../native/kernel-types';
@@ -13,7 +14,7 @@ export interface PackedRows {
 }
 
 export interface Rows {
-  content: Columns | Element[] | PackedRows;
+  content: Columns | RaggedColumns | Element[] | PackedRows;
   /** The content is the source's own memory, which the caller must not change or hand out. */
   shared?: boolean;
   /** In the places of the elements that could not be made. */

@@ -17,7 +17,7 @@ const GENERATED_IMAGES = 6000;
 /** What Node's own builds for Linux need. Not the bundler's list, which this checks. */
 const BASE_SYSTEM = /\/(ld-linux-[\w-]+|lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+))\.so[.\d]*$/;
 const SOURCE_PACKAGES =
-  'abseil c-ares giflib grpc libjpeg libpng libwebp libzstd lz4 node-addon-api openssl re2 snappy sqlite3 xxhash zlib';
+  'abseil c-ares giflib grpc libjpeg libpng libwebp libzstd lz4 node-addon-api openssl re2 simdjson snappy sqlite3 xxhash zlib';
 
 let packed;
 function tarball() {

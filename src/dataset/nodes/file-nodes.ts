@@ -1,4 +1,6 @@
 import { type DType, DTYPES } from '../../element/dtype';
+import type { Columns } from '../../element/columns';
+import type { RaggedColumns } from '../../element/ragged';
 import type { Element } from '../../element/types';
 import { fieldOf, whereNode } from '../../engine/operators/where';
 import { invalid, refuse } from '../../errors';
@@ -175,7 +177,10 @@ function checkedInSample({ args, files }: NodeOf<'records'>, conditions: Conditi
   const format = formatOf(source, args);
   let [unseen, hasRows] = [conditions.map(({ column }) => column), false];
   for (const pieces of unseen.length > 0 ? sampleOf(source, format) : []) {
-    const rows = format.decode(pieces).content as Element[];
+    const { content } = format.decode(pieces) as { content: Columns | RaggedColumns | Element[] };
+    const rows: Element[] = Array.isArray(content)
+      ? content
+      : [('ragged' in content ? content.columns : content).layout];
     [unseen, hasRows] = [unseen.filter((column) => rows.every((row) => fieldOf(row, column) === undefined)), true];
     if (unseen.length === 0) break;
   }

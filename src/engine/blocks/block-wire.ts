@@ -1,13 +1,11 @@
 import type { Columns } from '../../element/columns';
+import { OWN_BUFFER_BYTES } from '../../element/memory';
 import { NDArray } from '../../element/ndarray';
 import { tryStack } from '../../element/stack';
 import type { Element } from '../../element/types';
 import { type ErrorData, fromErrorData, toErrorData } from '../../util/error-data';
 import { Block, countFrom, type Gaps, joinGaps, joinPositions } from './block';
 import type { Gap } from './gap';
-
-/** From this size on, an element travels in buffers of its own, which the reader hands out without a copy. */
-export const OWN_BUFFER_BYTES = 16 << 10;
 
 type Numbers = NDArray<'float64'> | { first: number; step: number };
 

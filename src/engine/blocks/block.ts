@@ -64,6 +64,11 @@ export class Block implements Positions {
     return Array.isArray(this.content) ? undefined : this.content;
   }
 
+  /** Such a block can join others that have columns, and not the other way round. */
+  get isRagged(): boolean {
+    return false;
+  }
+
   /** Whether what `select` gives is free of this block's memory. */
   get selectsCopies(): boolean {
     return this.columns !== undefined && !this.columns.arrays.some(({ dtype }) => dtype === 'bytes');
@@ -101,6 +106,10 @@ export class Block implements Positions {
     return new Block(content, this, gaps, shared).withCheckpoint(this.checkpoint);
   }
 
+  withGaps(gaps: Gaps | undefined): Block {
+    return this.withContent(this.content, gaps);
+  }
+
   withPositions(positions: Positions): Block {
     return new Block(this.content, positions, this.gaps, this.shared).withCheckpoint(this.checkpoint);
   }
@@ -118,12 +127,12 @@ export class Block implements Positions {
 
   /** The elements at `places`, each of which appears once. */
   select(places: Float64Array): Block {
-    const { content, gaps } = this;
+    const { content } = this;
     const rows = Array.isArray(content);
     return new Block(
       rows ? Array.from(places, (at) => content[at]) : gatherColumns(content, places),
-      { index: places.map((at) => this.index[at]), pass: places.map((at) => this.pass[at]) },
-      gaps && someGaps(Array.from(places, (at) => gaps[at])),
+      selectPositions(this, places),
+      selectGaps(this.gaps, places),
       rows && this.shared,
     );
   }
@@ -156,10 +165,11 @@ export class Block implements Positions {
   /** Joins one or more blocks. */
   static concat(parts: Block[]): Block {
     const [first] = parts;
-    return parts.length === 1 ? first : first.join(parts).withCheckpoint(first.checkpoint);
+    if (parts.length === 1) return first;
+    return (parts.find((part) => part.isRagged) ?? first).join(parts).withCheckpoint(first.checkpoint);
   }
 
-  /** `parts` begin with this block. */
+  /** This block is one of `parts`. */
   protected join(parts: Block[]): Block {
     const [positions, gaps, { columns }] = [joinPositions(parts), joinGaps(parts), this];
     if (columns && parts.every((part) => part.columns && canJoin(columns, part.columns))) {
@@ -182,6 +192,25 @@ export function bytesOfContent(content: Content, length: number): number {
     ? content.reduce<number>((sum, row) => sum + bytesOfElement(row), 0)
     : bytesOfColumns(content);
   return 16 * length + bytes;
+}
+
+export function selectNumbers(numbers: Float64Array, places: Float64Array): Float64Array {
+  const chosen = new Float64Array(places.length);
+  for (let at = 0; at < chosen.length; at++) chosen[at] = numbers[places[at]];
+  return chosen;
+}
+
+export function selectPositions({ index, pass }: Positions, places: Float64Array): Positions {
+  return { index: selectNumbers(index, places), pass: selectNumbers(pass, places) };
+}
+
+export function selectGaps(gaps: Gaps | undefined, places: Float64Array): Gaps | undefined {
+  let chosen: (Gap | undefined)[] | undefined;
+  for (let at = 0; gaps && at < places.length; at++) {
+    const gap = gaps[places[at]];
+    if (gap) (chosen ??= new Array<undefined>(places.length).fill(undefined))[at] = gap;
+  }
+  return chosen;
 }
 
 export function joinPositions(parts: Block[]): Positions {

@@ -5,7 +5,7 @@ import { bytesOfElement } from '../../element/nest';
 import type { Element } from '../../element/types';
 import { native } from '../../native/addon';
 import type { PackedRecords } from '../../native/kernel-types';
-import { Block, type Content, joinPositions, type Positions } from './block';
+import { Block, type Content, joinPositions, type Positions, selectNumbers, selectPositions } from './block';
 
 const EMPTY_ROW_BYTES = 16 + bytesOfElement(new NDArray('uint8', [0], new Uint8Array(0)));
 /** Records this near each other are copied at one go, with what lies between. */
@@ -90,13 +90,8 @@ export class PackedBlock extends Block {
   }
 
   override select(places: Float64Array): Block {
-    const choose = (numbers: Float64Array): Float64Array => {
-      const chosen = new Float64Array(places.length);
-      for (let at = 0; at < chosen.length; at++) chosen[at] = numbers[places[at]];
-      return chosen;
-    };
     const { bytes, starts, ends } = this.records;
-    const chosen = { starts: choose(starts), ends: choose(ends) };
+    const chosen = { starts: selectNumbers(starts, places), ends: selectNumbers(ends, places) };
     let length = 0;
     for (let at = 0; at < places.length; at++) length += chosen.ends[at] - chosen.starts[at];
     const records = { bytes: allocate('uint8', length), ...chosen };
@@ -106,7 +101,7 @@ export class PackedBlock extends Block {
       chosen.starts[at] = filled;
       chosen.ends[at] = filled += size;
     }
-    return new PackedBlock(records, { index: choose(this.index), pass: choose(this.pass) }, true);
+    return new PackedBlock(records, selectPositions(this, places), true);
   }
 
   /** Left to the garbage collector, the buffers would make it run in full for every 64 MB. */

@@ -152,7 +152,7 @@ function labeller(node: Node): Labeller {
     const found = await classify(block, run);
     const gaps = found.map((bucket) => (typeof bucket === 'number' ? undefined : bucket));
     return {
-      block: gaps.some(Boolean) ? block.withContent(block.content, gaps) : block,
+      block: gaps.some(Boolean) ? block.withGaps(gaps) : block,
       labels: Uint32Array.from(found, (bucket) => (typeof bucket === 'number' ? bucket : sizes.length)),
     };
   };

@@ -34,7 +34,7 @@ defineOperator('filter', {
       for await (const block of blocks) {
         for await (const [inputs, verdicts] of invoker.results(block, run, toVerdict)) {
           const gaps = verdicts.views().map((keep, at) => verdicts.gaps?.[at] ?? (keep ? undefined : FILTERED));
-          yield gaps.some(Boolean) ? inputs.withContent(inputs.content, gaps) : inputs;
+          yield gaps.some(Boolean) ? inputs.withGaps(gaps) : inputs;
         }
       }
     };

@@ -15,8 +15,7 @@ export const ignoreErrorsNode = (input: GraphNode): GraphNode => ({ op: 'ignoreE
 const forgive = (gap: Gap | undefined): Gap | undefined =>
   gap?.kind === 'failed' ? { kind: 'hole', error: gap.error } : gap;
 
-const forgiven = (block: Block): Block =>
-  block.gaps ? block.withContent(block.content, block.gaps.map(forgive)) : block;
+const forgiven = (block: Block): Block => (block.gaps ? block.withGaps(block.gaps.map(forgive)) : block);
 
 defineOperator('ignoreErrors', {
   elements: 'filters',

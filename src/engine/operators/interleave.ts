@@ -98,7 +98,7 @@ async function* readInTurn(node: Node, input: Stage, expand: Kernel, run: Run, s
 
 function withVacancies(block: Block): Block {
   const gaps = block.gaps?.map((gap): Gap | undefined => (isHole(gap) ? { kind: 'vacant', error: gap?.error } : gap));
-  return gaps ? block.withContent(block.content, gaps) : block;
+  return gaps ? block.withGaps(gaps) : block;
 }
 
 defineOperator('interleave', {

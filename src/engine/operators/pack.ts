@@ -95,7 +95,7 @@ function labeller(node: Node): Labeller {
       }
       return FAILED;
     });
-    return Promise.resolve({ block: gaps.some(Boolean) ? block.withContent(block.content, gaps) : block, labels });
+    return Promise.resolve({ block: gaps.some(Boolean) ? block.withGaps(gaps) : block, labels });
   };
 }
 

@@ -23,6 +23,7 @@ import { surveyTable } from '../../sources/tables/survey';
 import { Block, type Blocks, type Positions, rowsPerBlock } from '../blocks/block';
 import { asPacked, PackedBlock } from '../blocks/packed-block';
 import { namePlaces } from '../blocks/places';
+import { RaggedBlock } from '../blocks/ragged-block';
 import { stampSources } from '../cache/source-stamps';
 import { freshPartOf, oncePerIteration, spaceOf } from '../cache/spaces';
 import { defineOperator } from '../plan/operator';
@@ -37,6 +38,7 @@ const SPLITS_AHEAD = 2;
 function blockOf({ content, shared, errors }: Rows, positions: Positions): Block {
   if ('records' in content) return new PackedBlock(content.records, positions, content.owned);
   const gaps = errors?.map((error) => error && ({ kind: 'failed', error } as const));
+  if ('ragged' in content) return new RaggedBlock(content, positions, gaps, !shared);
   return new Block(content, positions, gaps, shared);
 }
 

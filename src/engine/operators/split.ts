@@ -67,7 +67,7 @@ function kernel(node: NodeOf<'split'>): Kernel {
   return async function* ([blocks]) {
     for await (const block of blocks) {
       const gaps = await gapsOf(block);
-      yield gaps.some(Boolean) ? block.withContent(block.content, gaps) : block;
+      yield gaps.some(Boolean) ? block.withGaps(gaps) : block;
     }
   };
 }

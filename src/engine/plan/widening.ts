@@ -1,7 +1,7 @@
+import { OWN_BUFFER_BYTES } from '../../element/memory';
 import { isValueStep, stepsOf } from '../../graph/builtin';
 import type { NodeOf } from '../../graph/node';
 import type { Block } from '../blocks/block';
-import { OWN_BUFFER_BYTES } from '../blocks/block-wire';
 import { Builtins } from '../operators/builtin';
 import { plan } from './plan';
 import type { Run, Stage } from './stage';

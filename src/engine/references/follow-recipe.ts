@@ -1,11 +1,11 @@
 import { singleColumn } from '../../element/columns';
+import { OWN_BUFFER_BYTES } from '../../element/memory';
 import { NDArray } from '../../element/ndarray';
 import { invalid } from '../../errors';
 import type { GraphNode } from '../../graph/node';
 import { plainKeys } from '../../rpc/protocol';
 import { Block, BLOCK_BYTES, BLOCK_ROWS, type Blocks } from '../blocks/block';
 import { BlockReader, reading } from '../blocks/block-reader';
-import { OWN_BUFFER_BYTES } from '../blocks/block-wire';
 import { streamOf } from '../blocks/streams';
 import { weave } from '../blocks/weave';
 import { plan } from '../plan/plan';

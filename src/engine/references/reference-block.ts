@@ -2,7 +2,7 @@ import { FeedError } from '../../errors';
 import type { GraphNode } from '../../graph/node';
 import type { Keys } from '../../rpc/protocol';
 import { lastAtMost } from '../../sources/source';
-import { Block, type Blocks, type Content, type Gaps, joinGaps, someGaps } from '../blocks/block';
+import { Block, type Blocks, type Content, type Gaps, joinGaps, selectGaps, someGaps } from '../blocks/block';
 import { changeBlocks } from '../blocks/streams';
 import type { Detail, Kernel, Run } from '../plan/stage';
 
@@ -158,14 +158,14 @@ export class ReferenceBlock extends Block {
   }
 
   override select(places: Float64Array): ReferenceBlock {
-    const [{ origins, starts, offsets }, { gaps }] = [this.runs, this];
+    const { origins, starts, offsets } = this.runs;
     const chosen = new Runs();
     for (let at = 0, run = 0; at < places.length; at++) {
       const place = places[at];
       if (place < offsets[run] || place >= offsets[run + 1]) run = lastAtMost(offsets, place);
       chosen.add(origins[run], starts[run] + place - offsets[run], 1);
     }
-    return new ReferenceBlock(chosen, gaps && someGaps(Array.from(places, (at) => gaps[at])));
+    return new ReferenceBlock(chosen, selectGaps(this.gaps, places));
   }
 
   override only(places: Float64Array): ReferenceBlock {

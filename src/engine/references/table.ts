@@ -1,16 +1,22 @@
 import type { Columns } from '../../element/columns';
+import { OWN_BUFFER_BYTES } from '../../element/memory';
 import { NDArray } from '../../element/ndarray';
-import { tryStack } from '../../element/stack';
+import { isRagged, RaggedArray, type RaggedColumns, tryStackRagged } from '../../element/ragged';
 import type { Element } from '../../element/types';
 import { Block } from '../blocks/block';
-import { fromGapData, type GapData, OWN_BUFFER_BYTES, toGapData } from '../blocks/block-wire';
+import { fromGapData, type GapData, toGapData } from '../blocks/block-wire';
 import { PackedBlock, packTogether } from '../blocks/packed-block';
+import { RaggedBlock } from '../blocks/ragged-block';
 
 type Numbers = NDArray<'float64'>;
 interface Packed {
   bytes: NDArray<'uint8'>;
   starts: Numbers;
   ends: Numbers;
+}
+interface Lists {
+  values: NDArray;
+  lengths: Numbers;
 }
 
 /**
@@ -22,7 +28,7 @@ export type Table = [
   index: Numbers,
   pass: Numbers,
   gaps: (GapData | undefined)[] | undefined,
-  ...content: (NDArray | Element[] | Packed)[],
+  ...content: (NDArray | Element[] | Packed | Lists)[],
 ];
 
 const asArray = (numbers: Float64Array): Numbers => new NDArray('float64', [numbers.length], numbers);
@@ -34,11 +40,13 @@ function packedOf({ records, bytes: wanted }: PackedBlock): Packed {
 }
 
 /** Columns for the elements, if they are alike. A gap's place is filled by another element. */
-function columnsOf(block: Block): Columns | undefined {
-  if (block.columns ?? block.bytes >= OWN_BUFFER_BYTES * block.length) return block.columns;
+function columnsOf(block: Block): RaggedColumns | undefined {
+  if (block instanceof RaggedBlock) return block.table;
+  if (block.columns) return { columns: block.columns, ragged: [] };
+  if (block.bytes >= OWN_BUFFER_BYTES * block.length) return undefined;
   const [rows, { gaps }] = [block.views(), block];
   const standIn = rows.find((_, at) => !gaps?.[at]);
-  return tryStack(gaps ? rows.map((row, at) => (gaps[at] ? standIn : row)) : rows);
+  return tryStackRagged(gaps ? rows.map((row, at) => (gaps[at] ? standIn : row)) : rows);
 }
 
 /** The result may share the block's memory. */
@@ -47,9 +55,14 @@ export function toTable(block: Block): Table {
   for (const gap of toGapData(block.gaps)) (gaps ??= new Array<undefined>(block.length).fill(undefined))[gap.at] = gap;
   const places = [asArray(block.index), asArray(block.pass), gaps] as const;
   if (block instanceof PackedBlock) return ['records', ...places, packedOf(block)];
-  const columns = columnsOf(block);
-  if (!columns) return ['rows', ...places, block.views()];
-  return [JSON.stringify([columns.layout, columns.primitive]), ...places, ...columns.arrays];
+  const table = columnsOf(block);
+  if (!table) return ['rows', ...places, block.views()];
+  const { layout, primitive, arrays } = table.columns;
+  const fields = arrays.map((array, at) => {
+    const values = table.ragged.at(at)?.values;
+    return values ? { values, lengths: array as Numbers } : array;
+  });
+  return [JSON.stringify([layout, primitive]), ...places, ...fields];
 }
 
 /** Takes over rows that the core has chosen. `inOneRange` says that it has not copied them. */
@@ -63,7 +76,14 @@ export function fromTable([form, index, pass, gapData, ...content]: Table, inOne
   // The core copies values of a fixed width, and shares all else with the chunk.
   if (form === 'rows') return new Block(content[0] as Element[], positions, gaps, true);
   const [layout, primitive] = JSON.parse(form) as [Columns['layout'], boolean[]];
-  const arrays = content as NDArray[];
+  const fields = content as (NDArray | Lists)[];
+  const arrays = fields.map((field) => (field instanceof NDArray ? field : field.lengths));
+  const ragged = fields.map((field) =>
+    field instanceof NDArray ? undefined : RaggedArray.of(field.values, field.lengths.data),
+  );
   const shared = inOneRange || arrays.some(({ dtype }) => dtype === 'bytes');
-  return new Block({ layout, arrays, primitive }, positions, gaps, shared);
+  const table = { columns: { layout, arrays, primitive }, ragged };
+  return isRagged(table)
+    ? new RaggedBlock(table, positions, gaps, !shared)
+    : new Block(table.columns, positions, gaps, shared);
 }

@@ -63,7 +63,7 @@ export function shuffleSplits(input: Streamed, bufferSize: number, keyOf: KeyOf)
       overlapping(ranges, ([start, end]) => input.read(start, end, run), 0),
       (block) => {
         const gaps = block.gaps?.map((gap) => (gap?.kind === 'vacant' ? ({ ...gap, kind: 'hole' } as const) : gap));
-        return gaps ? withoutSilentHoles(block.withContent(block.content, gaps)) : block;
+        return gaps ? withoutSilentHoles(block.withGaps(gaps)) : block;
       },
     );
   return {

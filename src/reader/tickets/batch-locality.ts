@@ -1,4 +1,4 @@
-import { OWN_BUFFER_BYTES } from '../../engine/blocks/block-wire';
+import { OWN_BUFFER_BYTES } from '../../element/memory';
 import type { Peer, Roster } from '../roster';
 import type { Pace } from '../splits/pace';
 import { byLoad } from '../splits/placement';

@@ -1,17 +1,20 @@
 // A column's values for some rows, and how they become elements. Parquet and Arrow share this.
 import { isUtf8 } from 'node:buffer';
-import type { Columns } from '../../element/columns';
 import { isFixed, type TypedArray } from '../../element/dtype';
-import { allocate, viewPart } from '../../element/memory';
+import { allocate, bytesOfArray, OWN_BUFFER_BYTES, viewPart } from '../../element/memory';
 import { NDArray } from '../../element/ndarray';
 import { setKey } from '../../element/nest';
+import { isRagged, RaggedArray, raggedColumns } from '../../element/ragged';
 import type { Element, Nest } from '../../element/types';
 import type { Rows } from '../source';
 import { primitiveOf, type ScalarType } from './column-type';
 
 /** `valid` has 0 for each null, and is left out where there is none. */
 export type Vector = { length: number; valid?: Uint8Array } & (
-  { array: NDArray; primitive: boolean } | { fields: [name: string, vector: Vector][] } | { items: Element[] }
+  | { array: NDArray; primitive: boolean }
+  | { fields: [name: string, vector: Vector][] }
+  | { lists: RaggedArray }
+  | { items: Element[] }
 );
 
 /** Scalars: numbers in a typed array, or strings, or arrays of bytes. */
@@ -51,6 +54,8 @@ export const nullVector = (length: number): Vector => ({ length, items: new Arra
 
 function itemsIgnoringNulls(vector: Vector): ArrayLike<Element> {
   if ('items' in vector) return vector.items;
+  if ('lists' in vector)
+    return Array.from({ length: vector.length }, (_, at) => vector.lists.part(at, at + 1, viewPart));
   if ('fields' in vector) {
     const rows = Array.from({ length: vector.length }, (): Record<string, Element> => ({}));
     for (const [name, field] of vector.fields) {
@@ -80,15 +85,18 @@ export function listVector(offsets: Float64Array, child: Vector, valid?: Uint8Ar
   const length = offsets.length - 1;
   if (offsets[length] !== child.length) throw new Error('its lists and their items disagree');
   const numbers = 'array' in child && child.primitive && isFixed(child.array.dtype) ? child.array : undefined;
-  const width = offsets[length] / length;
-  if (numbers && !child.valid && !valid && width > 0 && offsets.every((offset, at) => offset === at * width))
-    return { length, array: new NDArray(numbers.dtype, [length, width], numbers.data), primitive: false };
+  if (offsets.some((offset, at) => at > 0 && !(offsets[at - 1] <= offset)))
+    throw new Error('a list ends before it begins');
+  if (numbers && !child.valid && !valid && offsets[0] === 0) {
+    const lists = new RaggedArray(numbers, offsets).compact();
+    if (lists instanceof NDArray) return { length, array: lists, primitive: false };
+    if (bytesOfArray(numbers) < OWN_BUFFER_BYTES * length) return { length, lists };
+  }
 
   let all: ArrayLike<Element> | undefined;
   const items = new Array<Element>(length);
   for (let at = 0; at < length; at++) {
     const [start, end] = [offsets[at], offsets[at + 1]];
-    if (!(start <= end)) throw new Error('a list ends before it begins');
     const isArray = numbers && !child.valid?.subarray(start, end).includes(0);
     items[at] = isArray ? viewPart(numbers, start, [end - start]) : partOf((all ??= itemsOf(child)), start, end);
   }
@@ -111,26 +119,26 @@ export function structVector(length: number, fields: [string, Vector][], valid?:
   return { length, valid, fields };
 }
 
-function layoutOf(vector: Vector, columns: Columns): Nest<number> | undefined {
+function layoutOf(vector: Vector, leaves: (NDArray | RaggedArray)[], primitive: boolean[]): Nest<number> | undefined {
   if (vector.valid ?? 'items' in vector) return undefined;
-  if ('array' in vector) {
-    columns.primitive.push(vector.primitive);
-    return columns.arrays.push(vector.array) - 1;
+  if ('array' in vector || 'lists' in vector) {
+    primitive.push('array' in vector && vector.primitive);
+    return leaves.push('array' in vector ? vector.array : vector.lists) - 1;
   }
   const layout: Record<string, Nest<number>> = {};
   for (const [name, field] of 'fields' in vector ? vector.fields : []) {
-    const inner = layoutOf(field, columns);
+    const inner = layoutOf(field, leaves, primitive);
     if (inner === undefined) return undefined;
     setKey(layout, name, inner);
   }
   return layout;
 }
 
-/** Columns stay columns, unless these rows have a null, bytes, or lists of several lengths. */
+/** Columns stay columns, unless these rows have a null, bytes, or lists that are nested or long. */
 export function toRows(vector: Vector): Rows {
-  const columns: Columns = { layout: 0, arrays: [], primitive: [] };
-  const layout = layoutOf(vector, columns);
-  return layout === undefined
-    ? { content: itemsOf(vector) as Element[], shared: true }
-    : { content: { ...columns, layout } };
+  const [leaves, primitive] = [[] as (NDArray | RaggedArray)[], [] as boolean[]];
+  const layout = layoutOf(vector, leaves, primitive);
+  if (layout === undefined) return { content: itemsOf(vector) as Element[], shared: true };
+  const table = raggedColumns({ layout, primitive }, leaves);
+  return { content: isRagged(table) ? table : table.columns };
 }

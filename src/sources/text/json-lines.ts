@@ -8,6 +8,7 @@ import { piecesOf } from '../records/read';
 import { firstOf, sampleOf } from '../records/sample';
 import { notOfFormat } from '../storage';
 import { parseJson } from './json';
+import { columnParser } from './json-columns';
 import { isBlank, linesFormat } from './lines';
 
 export type JsonType = JsonSettings['types'][number][1];
@@ -79,10 +80,12 @@ function formatOf(source: RecordFiles, parse: (text: string) => Element): Record
 
 export function jsonLinesFormat(source: RecordFiles, { types }: JsonSettings): RecordFormat {
   const rule = ruleOf(types);
-  return formatOf(source, (text) => {
+  const format = formatOf(source, (text) => {
     const { value, mayHaveBigints } = parseJson(text);
     return convert(value, rule, [], mayHaveBigints);
   });
+  const parseColumns = columnParser(types);
+  return { ...format, decode: (pieces) => parseColumns(pieces) ?? format.decode(pieces) };
 }
 
 /** A file that is one JSON document would give one element, or an error on every line. */

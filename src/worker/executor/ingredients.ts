@@ -1,5 +1,6 @@
 import type { Block, Blocks } from '../../engine/blocks/block';
 import { PackedBlock } from '../../engine/blocks/packed-block';
+import { RaggedBlock } from '../../engine/blocks/ragged-block';
 import type { Run } from '../../engine/plan/stage';
 import { followRecipe } from '../../engine/references/follow-recipe';
 import { type HeldPart, heldPartsOf, type Recipe } from '../../engine/references/recipe';
@@ -112,7 +113,11 @@ export async function* blocksOfRecipe(
   // What is made of them may be views, until it has been sent. The collector would let hundreds of megabytes pile up.
   const spent: Block[] = [];
   onAbort(run.signal, () =>
-    spent.forEach((block) => (block instanceof PackedBlock ? block.free() : block.columns?.arrays.forEach(recycle))),
+    spent.forEach((block) =>
+      block instanceof PackedBlock || block instanceof RaggedBlock
+        ? block.free()
+        : block.columns?.arrays.forEach(recycle),
+    ),
   );
   const open = (part: HeldPart): Block => {
     throwIfCancelled(run.signal);
