@@ -1,7 +1,5 @@
-import type * as TarHeader from 'tar/header';
-import type * as TarPax from 'tar/pax';
+import { type Extended, headerOf, TAR_BLOCK_BYTES, withPax } from './tar-header';
 
-export const TAR_BLOCK_BYTES = 512;
 const MAX_NAME_BYTES = 1 << 20;
 /** Where GNU's header of a sparse file, and each block that continues it, says that another follows. */
 const [HEADER_CONTINUES, BLOCK_CONTINUES] = [482, 504];
@@ -21,24 +19,9 @@ export interface Member {
 /** `short` says that the bytes end too soon, and `end` that the block is one of zeros. */
 export type NoMember = 'end' | 'short' | 'damaged';
 
-let library: (typeof TarHeader & typeof TarPax) | undefined;
-
-function tar(): NonNullable<typeof library> {
-  // eslint-disable-next-line @typescript-eslint/no-require-imports -- Most threads never read an archive.
-  return (library ??= { ...(require('tar/header') as typeof TarHeader), ...(require('tar/pax') as typeof TarPax) });
-}
-
-function headerOf(block: Buffer, extended: TarHeader.HeaderData): TarHeader.Header | undefined {
-  try {
-    return new (tar().Header)(block, 0, extended);
-  } catch {
-    return undefined;
-  }
-}
-
 /** The member whose headers begin at `start`. `read` gives fewer bytes than asked only at the end. */
 export function memberAt(read: (offset: number, length: number) => Buffer, start: number): Member | NoMember {
-  let extended: TarHeader.HeaderData = {};
+  let extended: Extended;
   let sparse: { name?: string } | undefined;
   for (let at = start; ;) {
     const block = read(at, TAR_BLOCK_BYTES);
@@ -61,12 +44,12 @@ export function memberAt(read: (offset: number, length: number) => Buffer, start
       if (size > MAX_NAME_BYTES || at - start > 2 * MAX_NAME_BYTES) return 'damaged';
       const text = read(dataStart, size).toString();
       if (isPax && /^\d+ GNU\.sparse\./m.test(text)) sparse = { name: /^\d+ GNU\.sparse\.name=(.*)/m.exec(text)?.[1] };
-      extended = isPax ? tar().Pax.parse(text, extended) : { ...extended, path: text.replace(/\0+$/, '') };
+      extended = isPax ? withPax(extended, text) : { ...extended, path: text.replace(/\0+$/, '') };
     } else {
       const isLink = type === 'Link' || type === 'SymbolicLink';
       const isSparse = sparse !== undefined;
       const named = isLink || isSparse || type === 'File' || type === 'OldFile' || type === 'ContiguousFile';
-      const path = named ? String(sparse?.name ?? extended.path ?? header.path) : undefined;
+      const path = named ? String(sparse?.name ?? extended?.path ?? header.path) : undefined;
       return { path, isLink, isSparse, dataStart, dataEnd: dataStart + size, end: at };
     }
   }

@@ -6,7 +6,8 @@ import type { ByteStream } from '../streams';
 import { Cursor } from './cursor';
 import type { RecordFiles } from './format';
 import { isSeekable, openContent } from './read';
-import { type Member, memberAt, TAR_BLOCK_BYTES } from './tar';
+import { type Member, memberAt } from './tar';
+import { TAR_BLOCK_BYTES } from './tar-header';
 
 // Which sample each member of an archive belongs to, and the checks that none is lost or parted from its sample.
 

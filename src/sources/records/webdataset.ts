@@ -11,7 +11,8 @@ import { parseJson } from '../text/json';
 import { decodeEach, falseBoundary, placeOf, type RecordFiles, type RecordFormat, tooLong, viewOf } from './format';
 import { isSeekable, piecesOf } from './read';
 import { firstOf } from './sample';
-import { memberAt, TAR_BLOCK_BYTES } from './tar';
+import { memberAt } from './tar';
+import { TAR_BLOCK_BYTES } from './tar-header';
 import { hasOnlyHidden, LeftOut, orderCheck, partsOf } from './webdataset-members';
 
 const SEARCH_BYTES = 64 << 10;
