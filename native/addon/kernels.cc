@@ -153,7 +153,7 @@ Napi::Value TransformImages(const CallbackInfo& info) {
   const std::optional<DecodeOptions> decode = from.IsString() ? std::nullopt : std::optional(DecodeOptionsOf(from));
   const DType dtype = decode ? decode->dtype : DTypeOf(from);
   const size_t filter = SizeOf(recipe.Get("filter"));
-  if (filter > static_cast<size_t>(Filter::kAntialias)) throw Error(Code::kInvalidArgument, "Unknown filter");
+  if (filter > static_cast<size_t>(Filter::kAntialiasBytes)) throw Error(Code::kInvalidArgument, "Unknown filter");
   ImageTransform transform(static_cast<Filter>(filter), VectorOf(recipe.Get("steps"), ValueStepOf));
 
   const std::vector<Span> inputs = VectorOf(info[1], SpanOf);

@@ -50,7 +50,7 @@ AxisPlan AnyPlan(int64_t size, test::Random& random) {
 void ComparePartWithWhole(Span file, const DecodeOptions& options, const Pixels& whole, test::Random& random) {
   const ImagePlan plan{AnyPlan(whole.height, random), AnyPlan(whole.width, random)};
   const std::vector<double> by_channel(whole.channels, 3);
-  ImageTransform transform(static_cast<Filter>(random() % 3),
+  ImageTransform transform(static_cast<Filter>(random() % (whole.dtype == DType::kUint8 ? 4 : 3)),
                            {{DType::kFloat32, Affine{0.5, 1}, {}, {}}, {DType::kFloat32, {}, by_channel, by_channel}});
   Bytes expected(plan.rows.after.length * plan.columns.after.length * whole.channels * sizeof(float));
   Bytes found(expected.size());

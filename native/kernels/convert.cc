@@ -8,6 +8,7 @@
 
 #include "common/error.h"
 #include "kernels/half.h"
+#include "kernels/vectorised.h"
 
 namespace tensorfeed {
 namespace {
@@ -48,8 +49,7 @@ struct Loop {
   size_t count;
   std::optional<Affine> affine;
 
-  // Inlined into each function below, which the compiler then vectorises for its own instruction set.
-  [[gnu::always_inline]] inline void Run() const {
+  void operator()() const {
     const From* __restrict source = in;
     To* __restrict target = out;
     const size_t size = count;
@@ -63,19 +63,6 @@ struct Loop {
       }
     }
     for (size_t i = 0; i < size; ++i) target[i] = Cast<To>(source[i]);
-  }
-
-#ifdef __x86_64__
-  [[gnu::target("avx2")]] void RunAvx2() const { Run(); }
-  [[gnu::target("avx512f,avx512bw,avx512dq,avx512vl")]] void RunAvx512() const { Run(); }
-#endif
-
-  void RunAt([[maybe_unused]] VectorLevel level) const {
-#ifdef __x86_64__
-    if (level == VectorLevel::kAvx512) return RunAvx512();
-    if (level == VectorLevel::kAvx2) return RunAvx2();
-#endif
-    Run();
   }
 };
 
@@ -135,7 +122,7 @@ void Convert(const Conversion& conversion, const void* in, void* out, size_t cou
     WithType(conversion.to, [&](auto to) {
       using From = decltype(from);
       using To = decltype(to);
-      Loop<From, To>{static_cast<const From*>(in), static_cast<To*>(out), count, conversion.affine}.RunAt(level);
+      RunWidest(Loop<From, To>{static_cast<const From*>(in), static_cast<To*>(out), count, conversion.affine}, level);
     });
   });
 }

@@ -33,7 +33,10 @@ Pixels ReadPadded(const Pixels& whole, const ReadPart& read_part, const Rectangl
 template <typename ReadPart>
 void ImageTransform::Run(const Pixels& whole, const ReadPart& read_part, const ImagePlan& plan, uint8_t* out,
                          size_t out_bytes) {
-  const DType dtype = filter_ == Filter::kNearest ? whole.dtype : DType::kFloat32;
+  if (filter_ == Filter::kAntialiasBytes && whole.dtype != DType::kUint8) {
+    throw Error(Code::kInvalidArgument, "Only uint8 is resized in fixed point");
+  }
+  const DType dtype = filter_ == Filter::kNearest || filter_ == Filter::kAntialiasBytes ? whole.dtype : DType::kFloat32;
   if (!chain_ || chain_->from() != dtype || chain_channels_ != whole.channels) {
     chain_.emplace(dtype, steps_, whole.channels);
     chain_channels_ = whole.channels;

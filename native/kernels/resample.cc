@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "kernels/antialias_bytes.h"
 #include "kernels/bilinear_rgb.h"
 #include "kernels/vectorised.h"
 
@@ -15,6 +16,8 @@ namespace {
 // Up to four channels of a pixel. Rows of floats have room after them for the lanes that a last pixel leaves unused.
 using Lanes = float __attribute__((vector_size(16)));
 constexpr size_t kLanes = 4;
+constexpr size_t kTapsAtOnce = 4;
+constexpr size_t kRowsAtOnce = 4;
 
 Lanes Load(const float* from) {
   Lanes lanes;
@@ -54,7 +57,7 @@ struct ByteRows {
 
 struct FloatRows {
   const Pixels& source;
-  std::array<std::vector<float>, 2> places = {};
+  std::array<std::vector<float>, kTapsAtOnce> places = {};
 
   const float* Get(int64_t y, size_t place) {
     if (source.dtype == DType::kFloat32) return reinterpret_cast<const float*>(source.Row(y));
@@ -153,40 +156,107 @@ void BilinearOfRgb(const BilinearRgb& plan, const Pixels& source, const Sampling
   }
 }
 
-template <typename T>
-void AddWeighted(const T* row, float weight, size_t count, float* __restrict sum) {
-  for (size_t i = 0; i < count; ++i) sum[i] += weight * row[i];
+// Adds kTaps weighted rows to `sum`, or to zero if they are the first.
+template <size_t kTaps, bool kFirst, typename T>
+void AddWeighted(std::array<const T*, kTapsAtOnce> rows, std::array<float, kTapsAtOnce> weights, size_t count,
+                 float* __restrict sum) {
+  for (size_t i = 0; i < count; ++i) {
+    float value = kFirst ? 0 : sum[i];
+    for (size_t tap = 0; tap < kTaps; ++tap) value += weights[tap] * rows[tap][i];
+    sum[i] = value;
+  }
 }
 
-void SumAcross(const float* row, const Sampling& columns, size_t channels, float* __restrict out) {
-  const size_t taps = columns.taps;
-  for (size_t first = 0; first < columns.sources.size(); first += taps, out += channels) {
-    for (size_t channel = 0; channel < channels; channel += kLanes) {
-      Lanes sum = {};
-      for (size_t tap = first; tap < first + taps; ++tap) {
-        sum += Load(row + columns.sources[tap] * channels + channel) * columns.weights[tap];
-      }
-      Store(sum, out + channel);
+template <bool kFirst, typename T>
+void AddWeighted(size_t taps, const std::array<const T*, kTapsAtOnce>& rows,
+                 const std::array<float, kTapsAtOnce>& weights, size_t count, float* sum) {
+  RunWidest([&] {
+    if (taps == 1) AddWeighted<1, kFirst>(rows, weights, count, sum);
+    if (taps == 2) AddWeighted<2, kFirst>(rows, weights, count, sum);
+    if (taps == 3) AddWeighted<3, kFirst>(rows, weights, count, sum);
+    if (taps == 4) AddWeighted<4, kFirst>(rows, weights, count, sum);
+  });
+}
+
+template <typename Rows>
+void SumDown(Rows& input, const Sampling& rows, size_t y, float* sum) {
+  const size_t count = input.source.width * input.source.channels;
+  const size_t end = (y + 1) * rows.taps;
+  for (size_t tap = y * rows.taps, added = 0; tap < end;) {
+    std::array<decltype(input.Get(0, 0)), kTapsAtOnce> sources{};
+    std::array<float, kTapsAtOnce> weights{};
+    size_t taps = 0;
+    for (; tap < end && taps < kTapsAtOnce; ++tap) {
+      if (rows.weights[tap] == 0) continue;
+      sources[taps] = input.Get(rows.sources[tap], taps);
+      weights[taps++] = rows.weights[tap];
     }
+    if (added == 0) {
+      AddWeighted<true>(taps, sources, weights, count, sum);
+    } else {
+      AddWeighted<false>(taps, sources, weights, count, sum);
+    }
+    added += taps;
+  }
+}
+
+// The rows share each tap's place and weight, and their sums do not wait for each other. Zero stands for any number.
+template <size_t kTaps, size_t kChannels>
+void SumAcross(const float* rows, size_t stride, const Sampling& columns, size_t any_channels, float* __restrict out,
+               size_t out_stride) {
+  const size_t taps = kTaps == 0 ? columns.taps : kTaps;
+  const size_t channels = kChannels == 0 ? any_channels : kChannels;
+  const int32_t* source = columns.sources.data();
+  const float* weight = columns.weights.data();
+  for (const float* end = weight + columns.weights.size(); weight < end; source += taps, weight += taps) {
+    for (size_t channel = 0; channel < channels; channel += kLanes) {
+      std::array<Lanes, kRowsAtOnce> sums{};
+      for (size_t tap = 0; tap < taps; ++tap) {
+        const float* pixel = rows + source[tap] * channels + channel;
+        for (size_t row = 0; row < kRowsAtOnce; ++row) sums[row] += Load(pixel + row * stride) * weight[tap];
+      }
+      for (size_t row = 0; row < kRowsAtOnce; ++row) Store(sums[row], out + row * out_stride + channel);
+    }
+    out += channels;
   }
 }
 
 template <typename Rows>
 void Antialias(Rows input, const Sampling& rows, const Sampling& columns, Output& output) {
   const size_t channels = input.source.channels;
-  const size_t count = input.source.width * channels;
-  std::vector<float> sum = FloatRow(count);
-  std::vector<float> result = FloatRow(output.count());
-  for (size_t first = 0; first < rows.sources.size(); first += rows.taps) {
-    std::fill(sum.begin(), sum.end(), 0.0F);
-    for (size_t tap = first; tap < first + rows.taps; ++tap) {
-      if (rows.weights[tap] == 0) continue;
-      const auto* row = input.Get(rows.sources[tap], 0);
-      RunVectorised([&] { AddWeighted(row, rows.weights[tap], count, sum.data()); });
-    }
-    RunVectorised([&] { SumAcross(sum.data(), columns, channels, result.data()); });
-    output.Add(result.data());
+  const size_t stride = input.source.width * channels + kLanes;
+  const size_t out_stride = output.count() + kLanes;
+  std::vector<float> sums(kRowsAtOnce * stride);
+  std::vector<float> results(kRowsAtOnce * out_stride);
+  const size_t height = rows.sources.size() / rows.taps;
+  for (size_t first = 0; first < height; first += kRowsAtOnce) {
+    const size_t count = std::min(kRowsAtOnce, height - first);
+    for (size_t row = 0; row < count; ++row) SumDown(input, rows, first + row, &sums[row * stride]);
+    RunVectorised([&] {
+      const size_t taps = channels == 3 ? columns.taps : 0;
+      if (taps == 3) return SumAcross<3, 3>(sums.data(), stride, columns, channels, results.data(), out_stride);
+      if (taps == 4) return SumAcross<4, 3>(sums.data(), stride, columns, channels, results.data(), out_stride);
+      SumAcross<0, 0>(sums.data(), stride, columns, channels, results.data(), out_stride);
+    });
+    for (size_t row = 0; row < count; ++row) output.Add(&results[row * out_stride]);
   }
+}
+
+void AntialiasToBytes(const Pixels& source, const Sampling& rows, const Sampling& columns, Output& output) {
+  const size_t height = rows.sources.size() / rows.taps;
+  const auto add = [&](const Pixels& done) {
+    for (int64_t y = 0; y < done.height; ++y) output.Add(done.Row(y));
+  };
+  if (std::max(rows.taps, columns.taps) <= AntialiasBytes::kMaxTaps) {
+    AntialiasBytes resize(source, rows, columns);
+    for (size_t first = 0; first < height; first += AntialiasBytes::kStripRows) add(resize.Strip(first));
+    return;
+  }
+  ValueChain rounding(DType::kFloat32, {{DType::kFloat32, Affine{1, 0.5}, {}, {}}, {DType::kUint8, {}, {}, {}}}, 1);
+  const Pixels rounded = Pixels::Allocate(height, output.count() / source.channels, source.channels, DType::kUint8);
+  Output into(columns, source.channels, rounding, rounded.MutableRow(0));
+  Antialias(ByteRows{source}, rows, columns, into);
+  add(rounded);
 }
 
 }  // namespace
@@ -199,6 +269,7 @@ void Resample(const Pixels& source, const Sampling& rows, const Sampling& column
     Antialias(input, rows, columns, output);
   };
   if (filter == Filter::kNearest) return Nearest(source, rows, columns, output);
+  if (filter == Filter::kAntialiasBytes) return AntialiasToBytes(source, rows, columns, output);
   if (const auto plan = filter == Filter::kBilinear ? BilinearRgb::For(source, columns) : std::nullopt) {
     return BilinearOfRgb(*plan, source, rows, chain, output);
   }

@@ -42,21 +42,26 @@ void SampleTriangle(const AxisPlan& plan, Sampling& sampling) {
   const float scale = 1 / (static_cast<float>(plan.resized) / static_cast<float>(size));
   const float radius = std::max(scale, 1.0F);
   sampling.taps = std::min<int64_t>(static_cast<int64_t>(2 * radius) + 1, size);
-  for (int64_t i = 0; i < plan.after.length; ++i) {
+  sampling.sources.resize(plan.after.length * sampling.taps);
+  sampling.weights.resize(sampling.sources.size());
+  int32_t* sources = sampling.sources.data();
+  float* weights = sampling.weights.data();
+  const auto taps = static_cast<int64_t>(sampling.taps);
+  for (int64_t i = 0; i < plan.after.length; ++i, sources += taps, weights += taps) {
     const float centre = (static_cast<float>(plan.after.At(i)) + 0.5F) * scale;
     const int64_t first = std::clamp<int64_t>(static_cast<int64_t>(std::ceil(centre - radius - 0.5F)), 0, size - 1);
     const int64_t last = std::clamp<int64_t>(static_cast<int64_t>(centre + radius - 0.5F), first, size - 1);
     float total = 0;
-    for (int64_t source = first; source < first + static_cast<int64_t>(sampling.taps); ++source) {
+    for (int64_t tap = 0; tap < taps; ++tap) {
+      const int64_t source = first + tap;
       const float distance = std::abs((static_cast<float>(source) + 0.5F - centre) * (1 / radius));
-      sampling.sources.push_back(std::min(source, last));
-      sampling.weights.push_back(source > last ? 0 : std::max(0.0F, 1 - distance));
-      total += sampling.weights.back();
+      sources[tap] = static_cast<int32_t>(std::min(source, last));
+      weights[tap] = source > last ? 0 : std::max(0.0F, 1 - distance);
+      total += weights[tap];
     }
-    const auto weights = sampling.weights.end() - sampling.taps;
     // Only on an axis so long that float32 cannot tell its positions apart.
     if (total == 0) *weights = total = 1;
-    std::for_each(weights, sampling.weights.end(), [total](float& weight) { weight *= 1 / total; });
+    std::for_each(weights, weights + taps, [total](float& weight) { weight *= 1 / total; });
   }
 }
 
@@ -73,7 +78,7 @@ Sampling SamplingOf(const AxisPlan& plan, Filter filter) {
   sampling.sources.reserve(2 * after.length);
   if (filter == Filter::kNearest) SampleNearest(plan, sampling);
   if (filter == Filter::kBilinear) SampleBilinear(plan, sampling);
-  if (filter == Filter::kAntialias) SampleTriangle(plan, sampling);
+  if (filter >= Filter::kAntialias) SampleTriangle(plan, sampling);
 
   const auto [least, most] = std::minmax_element(sampling.sources.begin(), sampling.sources.end());
   sampling.first = std::min(before.At(*least), before.At(*most));

@@ -6,8 +6,8 @@
 
 namespace tensorfeed {
 
-// The numbers are those of src/native/kernel-types.ts.
-enum class Filter : uint8_t { kNearest, kBilinear, kAntialias };
+// The numbers are those of src/native/kernel-types.ts. The last is kAntialias from uint8 to uint8.
+enum class Filter : uint8_t { kNearest, kBilinear, kAntialias, kAntialiasBytes };
 
 // Some consecutive positions, perhaps from last to first.
 struct Window {

@@ -5,11 +5,13 @@
 #include <utility>
 
 #include "common/error.h"
+#include "kernels/vectorised.h"
 
 namespace tensorfeed {
 namespace {
 
 constexpr size_t kPieceValues = 1024;
+constexpr size_t kLineValues = 64;
 
 std::vector<uint8_t> Repeated(const std::vector<double>& pattern, DType dtype, size_t count) {
   std::vector<double> values(count);
@@ -19,12 +21,23 @@ std::vector<uint8_t> Repeated(const std::vector<double>& pattern, DType dtype, s
   return bytes;
 }
 
-template <typename T>
-void Normalize(const void* mean, const void* deviation, void* values, size_t count) {
-  const T* __restrict means = static_cast<const T*>(mean);
-  const T* __restrict deviations = static_cast<const T*>(deviation);
-  T* __restrict target = static_cast<T*>(values);
-  for (size_t i = 0; i < count; ++i) target[i] = (target[i] - means[i]) / deviations[i];
+// `in` may be `out`.
+template <typename From, typename To>
+void Normalize(const void* in, const void* mean, const void* deviation, void* out, size_t count) {
+  RunWidest([=] {
+    const auto* source = static_cast<const From*>(in);
+    const To* __restrict means = static_cast<const To*>(mean);
+    const To* __restrict deviations = static_cast<const To*>(deviation);
+    auto* target = static_cast<To*>(out);
+    for (size_t i = 0; i < count; ++i) target[i] = (static_cast<To>(source[i]) - means[i]) / deviations[i];
+  });
+}
+
+// Null for the rarer dtypes, which are cast first.
+auto NormalizerFor(DType from, DType to) -> decltype(&Normalize<float, float>) {
+  if (to == DType::kFloat64) return from == to ? Normalize<double, double> : nullptr;
+  if (from == DType::kUint8) return Normalize<uint8_t, float>;
+  return from == to ? Normalize<float, float> : nullptr;
 }
 
 }  // namespace
@@ -34,7 +47,11 @@ ValueChain::ValueChain(DType from, const std::vector<ValueStep>& steps, size_t c
   if (InfoOf(from).width == 0) throw Error(Code::kInvalidArgument, "Expected numbers to convert");
   const bool by_channel =
       std::any_of(steps.begin(), steps.end(), [](const auto& step) { return step.mean.size() > 1; });
-  if (by_channel && channels > 0) piece_ = std::max<size_t>(1, kPieceValues / channels) * channels;
+  if (by_channel && channels > 0) {
+    // Whole cache lines too, where that is short enough.
+    const size_t step = channels <= kPieceValues / kLineValues ? channels * kLineValues : channels;
+    piece_ = std::max<size_t>(1, kPieceValues / step) * step;
+  }
   for (const ValueStep& step : steps) {
     Stage stage{{to(), step.to, step.affine}, {}, {}};
     if (!step.mean.empty()) {
@@ -74,10 +91,12 @@ void ValueChain::RunPiece(const uint8_t* in, uint8_t* out, size_t count) {
   for (size_t at = 0; at < stages_.size(); ++at) {
     const Stage& stage = stages_[at];
     uint8_t* target = at + 1 == stages_.size() ? out : scratch_[at % 2].data();
-    Convert(stage.conversion, in, target, count);
-    if (!stage.mean.empty()) {
-      const auto normalize = stage.conversion.to == DType::kFloat32 ? Normalize<float> : Normalize<double>;
-      normalize(stage.mean.data(), stage.deviation.data(), target, count);
+    const auto& [from, to, affine] = stage.conversion;
+    if (const auto normalize = stage.mean.empty() || affine ? nullptr : NormalizerFor(from, to)) {
+      normalize(in, stage.mean.data(), stage.deviation.data(), target, count);
+    } else {
+      Convert(stage.conversion, in, target, count);
+      if (!stage.mean.empty()) NormalizerFor(to, to)(target, stage.mean.data(), stage.deviation.data(), target, count);
     }
     in = target;
   }

@@ -1,5 +1,8 @@
 #include <gtest/gtest.h>
 
+#include <algorithm>
+
+#include "kernels/antialias_bytes.h"
 #include "kernels/image_transform.h"
 #include "kernels/transpose.h"
 #include "test/support.h"
@@ -49,6 +52,54 @@ TEST(ImageTransform, ResizesBytesOfThreeChannelsToTheSameBitsAsTheirFloats) {
         ImageTransform(Filter::kBilinear, steps).Run(ImageOf(image, 5, from, 3), plan, actual.data(), actual.size());
         ImageTransform(Filter::kBilinear, steps).Run(general, plan, expected.data(), expected.size());
         ASSERT_EQ(actual, expected) << from << " to " << to;
+      }
+    }
+  }
+}
+
+Bytes Resized(Filter filter, const std::vector<ValueStep>& steps, const Pixels& image, const ImagePlan& plan) {
+  Bytes out(plan.rows.after.length * plan.columns.after.length * image.channels);
+  ImageTransform(filter, steps).Run(image, plan, out.data(), out.size());
+  return out;
+}
+
+TEST(AntialiasBytes, IsWithinOneOfFloatsAndKeepsFlatImagesFlat) {
+  const std::vector<ValueStep> rounding = {{DType::kFloat32, Affine{1, 0.5}, {}, {}}, {DType::kUint8, {}, {}, {}}};
+  for (const int64_t from : {1, 5, 11, 33, 70, 94, 120}) {
+    for (const int64_t to : {1, 4, 17, 40}) {
+      const size_t channels = 1 + (from + to) % 4;
+      const ImagePlan plan{WholeAxis(from, to), WholeAxis(from, to, true)};
+      const Bytes noise = Noise(from * from * channels, from);
+      const Bytes actual = Resized(Filter::kAntialiasBytes, {}, ImageOf(noise, from, from, channels), plan);
+      const Bytes expected = Resized(Filter::kAntialias, rounding, ImageOf(noise, from, from, channels), plan);
+      for (size_t i = 0; i < actual.size(); ++i) ASSERT_NEAR(actual[i], expected[i], 1) << from << " to " << to;
+      for (const uint8_t value : {1, 77, 255}) {
+        const Bytes flat(noise.size(), value);
+        ASSERT_EQ(Resized(Filter::kAntialiasBytes, {}, ImageOf(flat, from, from, channels), plan),
+                  Bytes(actual.size(), value));
+      }
+    }
+  }
+}
+
+TEST(AntialiasBytes, GivesTheSameBitsWithAnyInstructions) {
+  for (int64_t from = 7; from <= 90; from += 3) {
+    for (const int64_t to : {5, 21, 50}) {
+      for (const size_t channels : {1, 3, 4}) {
+        const Sampling rows = SamplingOf(WholeAxis(97 - from, to), Filter::kAntialias);
+        const Sampling columns = SamplingOf(WholeAxis(from, to, from % 2 == 0), Filter::kAntialias);
+        const Bytes noise = Noise(rows.length * columns.length * channels, from);
+        const Pixels image = ImageOf(noise, rows.length, columns.length, channels);
+        AntialiasBytes best(image, rows, columns);
+        AntialiasBytes plain(image, rows, columns, VectorLevel::kBaseline);
+        for (int64_t first = 0; first < to; first += AntialiasBytes::kStripRows) {
+          const Pixels actual = best.Strip(first);
+          const Pixels expected = plain.Strip(first);
+          for (int64_t y = 0; y < actual.height; ++y) {
+            ASSERT_TRUE(std::equal(actual.Row(y), actual.Row(y) + to * channels, expected.Row(y)))
+                << from << " to " << to;
+          }
+        }
       }
     }
   }

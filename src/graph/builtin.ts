@@ -8,7 +8,7 @@ export type Range = [least: number, most: number];
 export interface Resampling {
   method: 'bilinear' | 'nearest';
   antialias: boolean;
-  /** No graph has it: map() makes steps of it. */
+  /** Left out otherwise, so that such a graph keeps its id. */
   dtype?: 'uint8';
 }
 
@@ -140,6 +140,8 @@ export const isAugmentStep = (step: BuiltinStep): step is AugmentStep =>
 
 export const isGeometryStep = (step: BuiltinStep): step is GeometryStep =>
   step.name === 'resize' || step.name === 'centerCrop' || RANDOM_GEOMETRY.includes(step.name);
+
+export const isResize = (step: BuiltinStep): step is Extract<GeometryStep, Resampling> => 'antialias' in step;
 
 export const isImageStep = (step: BuiltinStep): boolean =>
   step.name === 'decodeImage' || isGeometryStep(step) || isAugmentStep(step);

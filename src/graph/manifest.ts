@@ -2,7 +2,7 @@ import { FeedError, messageOf } from '../errors';
 import { native } from '../native/addon';
 import type { Credentials } from '../rpc/security/credentials';
 import { checkCode, type ConfinementOptions } from '../util/confinement';
-import { stepsOf } from './builtin';
+import { isResize, stepsOf } from './builtin';
 import { Constant } from './constant';
 import type { Needs, PortableFunction } from './function-types';
 import { attachmentsOf, type FrozenFile, type GraphNode, type Op } from './node';
@@ -55,7 +55,9 @@ function hasVersion2Args(node: GraphNode): boolean {
   if (node.op === 'sample') return (node.args.earlier ?? node.args.traced) !== undefined;
   if (node.op === 'shard') return node.args.pad === true;
   if (node.op === 'builtin')
-    return stepsOf(node.args.tree).some((step) => step.name === 'decodeImage' && step.palette !== undefined);
+    return stepsOf(node.args.tree).some(
+      (step) => (step.name === 'decodeImage' ? step.palette : isResize(step) ? step.dtype : undefined) !== undefined,
+    );
   if (node.op !== 'records') return false;
   const { args } = node;
   return (args.format === 'csv' && Boolean(args.footer)) || (args.format === 'webDataset' && args.hidden === true);

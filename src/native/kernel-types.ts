@@ -25,7 +25,8 @@ export interface DecodeOptions {
   palette?: 'indices';
 }
 
-export const FILTERS = { nearest: 0, bilinear: 1, antialias: 2 } as const;
+/** `nearest` keeps the dtype, `antialiasBytes` takes and gives uint8, and the others give float32. */
+export const FILTERS = { nearest: 0, bilinear: 1, antialias: 2, antialiasBytes: 3 } as const;
 
 export interface ImageRecipe {
   /** How to decode the inputs, or the dtype of their pixels. */

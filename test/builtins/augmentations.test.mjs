@@ -60,6 +60,32 @@ t.test('a resize to uint8 rounds', async (t) => {
   t.strictSame(rounded.data, Uint8Array.from(exact.data, Math.round));
 });
 
+t.test('an antialiased resize of bytes to bytes is in fixed point, and that of other dtypes rounds', async (t) => {
+  // Disk caches hold these values, so they never change.
+  const large = noise([150, 130, 3]);
+  const summaries = [];
+  for (const size of [
+    [200, 170],
+    [97, 83],
+    [20, 130],
+    [2, 3],
+  ]) {
+    const resize = (dtype) => ops.resize(size, { antialias: true, dtype });
+    const rounded = Uint8Array.from((await through(large, resize())).data, Math.round);
+    const fixed = await through(large, resize('uint8'));
+    const errors = Array.from(fixed.data, (value, at) => Math.abs(value - rounded[at]));
+    t.ok(errors.every((error) => error <= 1) && errors.filter(Boolean).length < errors.length / 10, `${size}`);
+    t.strictSame((await through(large, [ops.cast('int16'), resize('uint8')])).data, rounded);
+    summaries.push(summary(fixed));
+  }
+  t.strictSame(summaries, [
+    'uint8 [200,170,3] a484f6c0999f62f3a0d4efcee3051e6b',
+    'uint8 [97,83,3] a4aa3ecc61e67d18e5290ff98a8e69c5',
+    'uint8 [20,130,3] e79e51b3d4f9cf01f6b7cda08ed18361',
+    'uint8 [2,3,3] 0cf563bb7f9eeff536bf076c503d1fec',
+  ]);
+});
+
 t.test('one seed keeps an image and its mask together', async (t) => {
   const mask = ndarray([...IMAGE.data.filter((_, at) => at % 3 === 0)], [20, 26, 1], 'int64');
   const steps = () => [

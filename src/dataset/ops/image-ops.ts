@@ -1,5 +1,5 @@
 import { FeedError, invalid } from '../../errors';
-import { type BuiltinStep, isGeometryStep, type Range, type Resampling, type Size } from '../../graph/builtin';
+import type { Range, Resampling, Size } from '../../graph/builtin';
 import { aBoolean, anInteger, type Check, checkOptions, integerIn, oneOf, satisfying } from '../../util/checks';
 import { type Builtin, builtinOf } from './builtin-types';
 
@@ -12,7 +12,7 @@ type Resized<M extends Method, D> = Builtin<
 >;
 
 export interface ResamplingOptions<M extends Method, D> {
-  /** 'uint8' rounds the result to that, as the colour augmentations need. Default: what `method` gives. */
+  /** 'uint8' rounds the result to that, which is faster, and which the colour augmentations need. Default: what `method` gives. */
   dtype?: D;
   /** 'bilinear' gives float32. 'nearest' keeps the dtype, as a mask of labels needs. Default: 'bilinear'. */
   method?: M;
@@ -113,18 +113,3 @@ export const imageOps = {
     return builtinOf({ name: 'randomFlip', direction: 'horizontal', probability: 0.5, ...given });
   },
 };
-
-/** A resize to uint8 is a resize and a rounding. Crops and flips come between the two, where they join the resize's pass. */
-export function withRounding(steps: BuiltinStep[]): BuiltinStep[] {
-  const first = steps.findIndex((step) => 'antialias' in step && step.dtype);
-  if (first < 0) return steps;
-  const onlyMoves = (step: BuiltinStep): boolean => isGeometryStep(step) && !('antialias' in step);
-  const found = steps.findIndex((step, at) => at > first && !onlyMoves(step));
-  const end = found < 0 ? steps.length : found;
-  return [
-    ...steps.slice(0, end).with(first, { ...steps[first], dtype: undefined } as BuiltinStep),
-    { name: 'scale', factor: 1, offset: 0.5 },
-    { name: 'cast', dtype: 'uint8' },
-    ...withRounding(steps.slice(end)),
-  ];
-}

@@ -18,7 +18,7 @@ import { augmentOps } from './augment-ops';
 import { type Builtin, builtinOf } from './builtin-types';
 import { decodeOps } from './decode-ops';
 import { type Features, featuresOf, type Parsed } from './features';
-import { imageOps, withRounding } from './image-ops';
+import { imageOps } from './image-ops';
 import { mixOps } from './mix-ops';
 import { tableOps } from './table-ops';
 import { textOps } from './text-ops';
@@ -148,8 +148,7 @@ export function toBuiltinTree(given: unknown, subject = 'map()'): BuiltinTree {
       'ops.mixUp() and ops.cutMix() take a whole batch, so give them a map() of their own, as in map(ops.mixUp({ classes: 10 }))',
     );
   }
-  if (steps.length > 0 && steps.every(isBuiltin))
-    return { steps: withRounding(steps.map((step) => ({ ...step.tensorfeedOp }))) };
+  if (steps.length > 0 && steps.every(isBuiltin)) return { steps: steps.map((step) => ({ ...step.tensorfeedOp })) };
   if (isPlainObject(given) && Object.keys(given).length > 0) {
     return {
       fields: Object.entries(given).map(([name, inner]) => [name, toBuiltinTree(inner, `field "${name}" of map()`)]),

@@ -4,9 +4,9 @@ import { allocateArray, viewPart } from '../../element/memory';
 import type { NDArray } from '../../element/ndarray';
 import type { Element } from '../../element/types';
 import { FeedError } from '../../errors';
-import { type GeometryStep, isRandomStep, type StepOf, type ValueStep } from '../../graph/builtin';
+import { type GeometryStep, isRandomStep, isResize, type StepOf, type ValueStep } from '../../graph/builtin';
 import { native } from '../../native/addon';
-import { type Conversion, FILTERS, IMAGE_JOB_LENGTH, type ImageRecipe } from '../../native/kernel-types';
+import { FILTERS, IMAGE_JOB_LENGTH, type ImageRecipe } from '../../native/kernel-types';
 import type { Content } from '../blocks/block';
 import { encodedIn } from './encoded';
 import { Geometry } from './geometry';
@@ -28,9 +28,11 @@ export interface Source {
   images: { data: TypedArray; shape: readonly number[] }[];
 }
 
+type Recipe = Omit<ImageRecipe, 'from'> & { to: RealDType };
+
 interface Planned extends Source {
   jobs: number[][];
-  conversions: Conversion[];
+  recipe: Recipe;
   result: { dtype: RealDType; shape: number[] };
 }
 
@@ -72,16 +74,26 @@ function measureFiles(leaves: Element[], decode: StepOf<'decodeImage'>, work: Wo
   }));
 }
 
-function filterOf(geometry: GeometryStep[]): ImageRecipe['filter'] {
-  const resize = geometry.find((step) => 'method' in step);
-  return FILTERS[resize?.antialias ? 'antialias' : (resize?.method ?? 'nearest')];
+const ROUNDING: ValueStep[] = [
+  { name: 'scale', factor: 1, offset: 0.5 },
+  { name: 'cast', dtype: 'uint8' },
+];
+
+/** How the core samples pixels of a dtype, and converts them to a result of `shape`. */
+function recipeOf({ geometry, values }: ImageSteps, dtype: RealDType, shape: number[]): Recipe {
+  const resize = geometry.find(isResize);
+  const inBytes = dtype === 'uint8' && resize?.dtype === 'uint8';
+  const filter = resize?.antialias ? (inBytes ? 'antialiasBytes' : 'antialias') : (resize?.method ?? 'nearest');
+  const sampled = filter === 'nearest' || filter === 'antialiasBytes' ? dtype : 'float32';
+  const steps = conversionsOf(resize?.dtype && sampled !== 'uint8' ? [...ROUNDING, ...values] : values, sampled, shape);
+  return { filter: FILTERS[filter], steps, to: steps.at(-1)?.to ?? sampled };
 }
 
-function planImages(source: Source, { geometry, values }: ImageSteps, draws: (() => number)[]): Planned {
+function planImages(source: Source, steps: ImageSteps, draws: (() => number)[]): Planned {
   let shape: number[] | undefined;
   const jobs = source.images.map(({ shape: [height, width, channels] }) => {
     const plan = new Geometry(height, width);
-    geometry.forEach((step, at) => plan.add(step, draws[at]));
+    steps.geometry.forEach((step, at) => plan.add(step, draws[at]));
     const own = [plan.rows.length, plan.columns.length, channels];
     if (!sameShape((shape ??= own), own)) {
       throw refusal(
@@ -92,9 +104,8 @@ function planImages(source: Source, { geometry, values }: ImageSteps, draws: (()
     return [height, width, channels].concat(plan.rows.numbers(), plan.columns.numbers());
   });
   const resultShape = source.outer.concat(shape as number[]);
-  const sampled = filterOf(geometry) === FILTERS.nearest ? source.dtype : 'float32';
-  const conversions = conversionsOf(values, sampled, resultShape);
-  return { ...source, jobs, conversions, result: { dtype: conversions.at(-1)?.to ?? sampled, shape: resultShape } };
+  const recipe = recipeOf(steps, source.dtype, resultShape);
+  return { ...source, jobs, recipe, result: { dtype: recipe.to, shape: resultShape } };
 }
 
 /** Room for the results: one column if they are alike, which can then be a batch as it is. */
@@ -128,8 +139,8 @@ function transform(steps: ImageSteps, plans: Planned[], places: number[], result
       outputs.push(out.subarray(image * size, (image + 1) * size));
     });
   }
-  const { dtype, conversions } = plans[places[0]];
-  const recipe = { from: steps.decode ?? dtype, filter: filterOf(steps.geometry), steps: conversions };
+  const first = plans[places[0]];
+  const recipe = { ...first.recipe, from: steps.decode ?? first.dtype };
   work.failAll(native.transformImages(recipe, inputs, allJobs, outputs), (item) => owners[item]);
 }
 

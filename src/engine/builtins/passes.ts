@@ -4,6 +4,7 @@ import {
   type GeometryStep,
   isAugmentStep,
   isGeometryStep,
+  isResize,
   isValueStep,
   type StepOf,
   type ValueStep,
@@ -17,12 +18,11 @@ import { valuesPass } from './values';
 import type { Pass } from './work';
 
 const isErasure = (step: BuiltinStep): step is StepOf<'randomErasing'> => step.name === 'randomErasing';
-const resizes = (step: GeometryStep): boolean => 'method' in step;
 
 /** Padding is zero, and not what an earlier crop left out. */
 function canFollow(before: GeometryStep[], step: GeometryStep): boolean {
   if (step.name === 'randomCrop' && step.padding > 0) return before.length === 0;
-  return !resizes(step) || !before.some(resizes);
+  return !isResize(step) || !before.some(isResize);
 }
 
 /** Takes the steps of one pass from the front of `left`. */
