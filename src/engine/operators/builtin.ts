@@ -12,6 +12,7 @@ import { keyOf } from '../../graph/condition';
 import { Constant } from '../../graph/constant';
 import type { GraphNode, NodeOf } from '../../graph/node';
 import { type Block, BLOCK_ROWS, type Blocks, rowsPerBlock } from '../blocks/block';
+import { BlockReader, reading } from '../blocks/block-reader';
 import { fieldOf, type Path, withFieldsOf } from '../builtins/fields';
 import type { Ids } from '../builtins/lookup';
 import { withMix } from '../builtins/augmentations/mix';
@@ -145,6 +146,17 @@ export class Builtins {
   }
 }
 
+/** Given all of a batch's members at once, built-ins write straight into the batch. */
+function inWholeBatches(builtins: Builtins, blocks: Blocks, run: Run, size: number): Blocks {
+  const reader = new BlockReader(blocks);
+  return reading([reader], async function* () {
+    while (await reader.fill()) {
+      const members = await reader.take(size * Math.max(1, Math.floor(reader.run / size)));
+      yield* builtins.results(members as Block, run, size);
+    }
+  });
+}
+
 defineOperator('builtin', {
   elements: 'one-to-one',
   name: () => 'map',
@@ -152,7 +164,8 @@ defineOperator('builtin', {
   kernel(node) {
     const builtins = new Builtins(node);
     return async function* ([blocks], run) {
-      for await (const block of blocks) yield* builtins.results(block, run);
+      if (builtins.grows && run.batched?.node === node) yield* inWholeBatches(builtins, blocks, run, run.batched.size);
+      else for await (const block of blocks) yield* builtins.results(block, run);
     };
   },
 });

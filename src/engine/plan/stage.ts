@@ -233,6 +233,8 @@ export interface Run {
   readonly selective?: boolean;
   /** How many consecutive elements a later operator joins, so that they had best lie on one worker. */
   readonly together?: number;
+  /** In a ticket, the node whose elements go straight into batches of `size`. */
+  readonly batched?: { node: GraphNode; size: number };
   /** The part of the iteration's memory budget that this input may fill. Default: all. */
   readonly share?: () => number;
   /** Under coordinated reads, how many consecutive elements make one round. */

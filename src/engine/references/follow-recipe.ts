@@ -59,7 +59,9 @@ function followPart(part: Part, ingredients: Ingredients, run: Run): Blocks {
   const node = ingredients.nodes.at(part.kernel);
   const kernel = node && plan(node).kernel;
   if (!kernel) throw badNode(part.kernel);
-  return timed(node, { ...run, keys: plainKeys(part.keys) }, (inner) =>
+  const size = node.op === 'batch' && typeof part.detail === 'number' ? part.detail : undefined;
+  const batched = size === undefined ? run.batched : { node: node.inputs[0], size };
+  return timed(node, { ...run, keys: plainKeys(part.keys), batched }, (inner) =>
     kernel(
       part.inputs.map((input) => followRecipe(ingredients, inner, input)),
       inner,
