@@ -1,5 +1,6 @@
 import { checkAgainstSpec, type ElementSpec } from '../element/spec';
 import type { Blocks, Checkpoint } from '../engine/blocks/block';
+import { sentBy } from '../engine/plan/late-widening';
 import { plan } from '../engine/plan/plan';
 import type { Run } from '../engine/plan/stage';
 import { checkDistributable } from '../engine/plan/validate';
@@ -162,7 +163,7 @@ export class ServiceReader {
     const { args, link } = node;
     if (link.signal) throwIfCancelled(link.signal);
     if (node.op === 'distribute') checkDistributable(node.inputs[0], args);
-    const dataset = node.op === 'distribute' ? await serializeGraph(node.inputs[0]) : node.args.datasetId;
+    const dataset = node.op === 'distribute' ? await serializeGraph(sentBy(node)) : node.args.datasetId;
     const graph = typeof dataset === 'string' ? undefined : dataset;
     const address = await link.resolve(signal);
 

@@ -1,5 +1,6 @@
 import { type GraphNode, nameOf } from '../../graph/node';
 import { isService } from '../../graph/walk';
+import { sentBy } from './late-widening';
 import { plan } from './plan';
 import { Widening } from './widening';
 
@@ -22,10 +23,11 @@ function argumentsOf(node: GraphNode): string {
 function linesOf(node: GraphNode, place: string, depth: number, widened?: GraphNode): string[][] {
   const sends = isService(node) && place === READER;
   const splits = sends && node.op === 'distribute' && node.args.processingMode === 'distributed_epoch';
-  const last = splits ? Widening.of(plan(node.inputs[0]))?.node : widened;
+  const inputs = splits ? [sentBy(node)] : node.inputs;
+  const last = splits ? Widening.of(plan(inputs[0]))?.node : widened;
   const { cardinality } = plan(node);
   return [
-    ...node.inputs.flatMap((input) =>
+    ...inputs.flatMap((input) =>
       linesOf(input, sends ? 'workers' : place, depth + (node.inputs.length > 1 ? 1 : 0), last),
     ),
     [

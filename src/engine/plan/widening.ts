@@ -1,15 +1,18 @@
 import { OWN_BUFFER_BYTES } from '../../element/memory';
-import { isValueStep, stepsOf } from '../../graph/builtin';
+import { type BuiltinStep, isValueStep, stepsOf } from '../../graph/builtin';
 import type { NodeOf } from '../../graph/node';
 import type { Block } from '../blocks/block';
 import { Builtins } from '../operators/builtin';
 import { plan } from './plan';
 import type { Run, Stage } from './stage';
 
+const isLight = (step: BuiltinStep): boolean =>
+  isValueStep(step) || step.name === 'transpose' || step.name === 'reshape';
+
 const wideningsByStage = new WeakMap<Stage, Widening>();
 
 /**
- * A stage's last map, where it only casts, scales and normalizes. If it makes elements much larger, as from uint8 to
+ * A stage's last map, where it only casts, scales, normalizes and changes shapes. If it makes elements much larger, as from uint8 to
  * float32, the reader runs it: that costs the reader less than receiving the result would.
  */
 export class Widening {
@@ -29,7 +32,7 @@ export class Widening {
     if (known) return known;
     let { node } = stage;
     while (node.op === 'prefetch') [node] = node.inputs;
-    if (node.op !== 'builtin' || !stepsOf(node.args.tree).every(isValueStep)) return undefined;
+    if (node.op !== 'builtin' || !stepsOf(node.args.tree).every(isLight)) return undefined;
     const widening = new Widening(node);
     wideningsByStage.set(stage, widening);
     return widening;

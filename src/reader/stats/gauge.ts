@@ -1,3 +1,4 @@
+import { originalOf } from '../../engine/plan/late-widening';
 import { type Meter, Profile } from '../../engine/run/profile';
 import type { NumberedGraph } from '../../graph/manifest';
 import { type GraphNode, nameOf } from '../../graph/node';
@@ -133,7 +134,7 @@ export class Gauge {
     const steps = this.#stepsByGraph.get(graph.id) ?? [];
     this.#stepsByGraph.set(graph.id, steps);
     for (const [node, place] of graph.placeOf) {
-      const known = this.#stepsByNode.get(node) ?? steps.at(place);
+      const known = this.#stepsByNode.get(originalOf(node)) ?? steps.at(place);
       const step = this.#adopt(node, known ?? stepOf(node));
       if (!known) this.#steps.splice(this.#steps.indexOf(this.#stepsByNode.get(service) as Step), 0, step);
       steps[place] ??= step;
