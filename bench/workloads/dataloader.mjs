@@ -17,7 +17,7 @@ const COLUMNS = [...FEATURES, 'region'];
 const WHERE = [['region', '!=', 'west']];
 const AUGMENT = [
   ops.decodeImage(),
-  ops.randomResizedCrop(224, { antialias: true }),
+  ops.randomResizedCrop(224, { antialias: true, dtype: 'uint8' }),
   ops.randomFlip(),
   ops.normalize([123.675, 116.28, 103.53], [58.395, 57.12, 57.375]),
 ];
