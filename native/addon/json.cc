@@ -24,7 +24,7 @@ Napi::Value ParseJsonLines(const Napi::CallbackInfo& info) {
     if (column.lengths) fields.items.push_back({std::move(*column.lengths)});
     listed.items.push_back({std::move(fields)});
   }
-  return ToJs(info.Env(), {std::move(listed)});
+  return SizedHandleOf(info.Env(), {std::move(listed)});
 }
 
 }  // namespace

@@ -35,7 +35,7 @@ Napi::Value SelectShared(const CallbackInfo& info) {
   const Span pairs = SpanOf(info[2]);
   std::vector<RowRange> ranges(pairs.size / sizeof(RowRange));
   if (!ranges.empty()) std::memcpy(ranges.data(), pairs.data, ranges.size() * sizeof(RowRange));
-  return HandleOf(info.Env(), SelectRows(*table, ranges));
+  return SizedHandleOf(info.Env(), SelectRows(*table, ranges));
 }
 
 Napi::Value DropShared(const CallbackInfo& info) {

@@ -147,7 +147,7 @@ class Builder {
       : env_(env), sealed_(sealed), lends_all_(lends_all) {}
 
   Napi::Value operator()(const Value& value) const {
-    return &value == sealed_ ? NativeBlockHandle() : std::visit(*this, value.content);
+    return &value == sealed_ ? SizedHandleOf(env_, std::move(*sealed_)) : std::visit(*this, value.content);
   }
   Napi::Value operator()(Undefined /*unused*/) const { return env_.Undefined(); }
   Napi::Value operator()(Null /*unused*/) const { return env_.Null(); }
@@ -187,13 +187,6 @@ class Builder {
   }
 
  private:
-  Napi::Value NativeBlockHandle() const {
-    auto result = Napi::Object::New(env_);
-    result.Set("bytes", BytesOf(*sealed_));
-    result.Set("handle", HandleOf(env_, std::move(*sealed_)));
-    return result;
-  }
-
   template <typename T>
   Napi::Value ListOf(const std::vector<T>& items) const {
     auto list = Napi::Array::New(env_);
@@ -239,6 +232,13 @@ Napi::Value HandleOf(Napi::Env env, Value value) {
   const auto handle = Napi::External<Value>::New(env, std::make_unique<Value>(std::move(value)).release(), free);
   handle.TypeTag(&kHandleTag);
   return handle;
+}
+
+Napi::Value SizedHandleOf(Napi::Env env, Value value) {
+  auto result = Napi::Object::New(env);
+  result.Set("bytes", BytesOf(value));
+  result.Set("handle", HandleOf(env, std::move(value)));
+  return result;
 }
 
 Napi::Value OpenBlockHandle(Napi::Value handle) {

@@ -17,6 +17,8 @@ Napi::Value ToJs(Napi::Env env, const Value& value);
 Napi::Value ToJsWithHandle(Napi::Env env, Value value, const Napi::Array& path);
 // Keeps a value native. FromJs takes the handle in its place, and empties it.
 Napi::Value HandleOf(Napi::Env env, Value value);
+// The same with its size, as a NativeBlockHandle.
+Napi::Value SizedHandleOf(Napi::Env env, Value value);
 // These empty a handle.
 Napi::Value OpenBlockHandle(Napi::Value handle);
 Value TakeBlockHandle(Napi::Value handle);

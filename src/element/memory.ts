@@ -1,4 +1,5 @@
 import { native } from '../native/addon';
+import type { NativeBlockHandle } from '../native/types';
 import {
   ARRAY_TYPES,
   bytesOf,
@@ -25,6 +26,16 @@ export function allocate<D extends FixedDType>(dtype: D, count: number): DataByD
   const Type = ARRAY_TYPES[dtype];
   if (bytes < MIN_POOLED_BYTES) return new Type(count * slotsPerValue(dtype)) as DataByDType[D];
   return new Type(borrowing(bytes, () => native.allocate(bytes))) as DataByDType[D];
+}
+
+/** As `allocate`, for bytes that are read from a file. It is the only view of its buffer. */
+export function allocateBuffer(bytes: number): Buffer {
+  return bytes < MIN_POOLED_BYTES ? Buffer.allocUnsafeSlow(bytes) : Buffer.from(allocate('uint8', bytes).buffer);
+}
+
+/** What a handle has kept in the core. */
+export function openHandle({ handle, bytes }: NativeBlockHandle): unknown {
+  return borrowing(bytes, () => native.openBlockHandle(handle));
 }
 
 /** An array whose values the caller must fill. */

@@ -1,9 +1,11 @@
 import { FeedError, messageOf } from '../errors';
+import { leafOf } from './columns';
 import { ndarray } from './create';
 import { type DType, formatShape, sizeOf } from './dtype';
-import { allocateArray, copyValues } from './memory';
+import { allocateArray, copyPart, copyValues, viewPart } from './memory';
 import type { NDArray } from './ndarray';
-import { describePath, leavesByPath } from './nest';
+import { describePath, leavesByPath, mapLeaves } from './nest';
+import type { RaggedColumns } from './ragged';
 import type { ArrayStacker } from './stack';
 import type { Element } from './types';
 
@@ -86,6 +88,10 @@ function paddedShape(arrays: NDArray[], padTo: PadShape | undefined, path: strin
 
 function fill(column: NDArray, value: NDArray): void {
   const count = sizeOf(column.shape);
+  if (!Array.isArray(value.data) && value.data.length === 1) {
+    (column.data as Float64Array).fill(value.data[0] as number);
+    return;
+  }
   if (count > 0) copyValues(value, 0, 1, column, 0);
   for (let filled = 1; filled < count; filled *= 2)
     copyValues(column, 0, Math.min(filled, count - filled), column, filled);
@@ -111,5 +117,24 @@ export function paddingStacker(padding: Padding): ArrayStacker {
     if (!scalar) fill(column, filler(dtype, settingFor(padding.padValue, path) as PadValue | undefined, path));
     arrays.forEach((array, at) => place(array, column, 0, 0, at * sizeOf(shape)));
     return column;
+  };
+}
+
+/** Makes padded batches of rows [start, end) as `paddingStacker` does, with no element for each row. */
+export function columnPadder(
+  { columns, ragged }: RaggedColumns,
+  padding: Padding,
+): (start: number, end: number) => Element {
+  const { layout, arrays, primitive } = columns;
+  const [stackArrays, paths] = [paddingStacker(padding), new Map(leavesByPath(layout).map(([path, at]) => [at, path]))];
+  return (start, end) => {
+    checkPaddedFields(layout, padding);
+    return mapLeaves(layout, (column) => {
+      if (primitive[column]) return copyPart(arrays[column], start, [end - start]);
+      const rows: NDArray[] = [];
+      for (let at = start; at < end; at++)
+        rows.push(ragged.at(column)?.part(at, at + 1, viewPart) ?? (leafOf(columns, column, at, viewPart) as NDArray));
+      return stackArrays(rows, paths.get(column) as string);
+    });
   };
 }

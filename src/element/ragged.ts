@@ -110,11 +110,21 @@ function concatenate(arrays: readonly NDArray[]): NDArray {
 }
 
 /** One element, whose arrays are made by `part`: as copies, or as views. */
-export function raggedRowOf({ columns, ragged }: RaggedColumns, at: number, part: typeof copyPart): Element {
+export function raggedRowOf(
+  { columns, ragged }: RaggedColumns,
+  at: number,
+  part: typeof copyPart,
+  raggedPart = part,
+): Element {
   return mapLeaves(
     columns.layout,
-    (column): Leaf => ragged[column]?.part(at, at + 1, part) ?? leafOf(columns, column, at, part),
+    (column): Leaf => ragged[column]?.part(at, at + 1, raggedPart) ?? leafOf(columns, column, at, part),
   );
+}
+
+/** The same rows, with a copy of the ragged values. */
+export function withOwnValues({ columns, ragged }: RaggedColumns): RaggedColumns {
+  return { columns, ragged: ragged.map((old) => old && new RaggedArray(concatenate([old.values]), old.offsets)) };
 }
 
 /** A view of some consecutive rows. */

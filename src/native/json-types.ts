@@ -9,5 +9,10 @@ export interface JsonFieldType {
 
 /** What native/addon exports of native/formats/json_columns.h. */
 export interface JsonFunctions {
-  parseJsonLines(bytes: Uint8Array, starts: Float64Array, ends: Float64Array, types: JsonFieldType[]): unknown;
+  parseJsonLines(
+    bytes: Uint8Array,
+    starts: Float64Array,
+    ends: Float64Array,
+    types: JsonFieldType[],
+  ): { handle: unknown; bytes: number } | undefined;
 }

@@ -99,7 +99,7 @@ export interface Addon extends AugmentFunctions, FormatFunctions, JsonFunctions,
    * Some rows of a shared table, by pairs of a start and a length; see native/store/select_rows.h. They stay in
    * the core, behind a handle that a frame can take too.
    */
-  selectShared(space: string, key: string, ranges: Uint32Array): unknown;
+  selectShared(space: string, key: string, ranges: Uint32Array): NativeBlockHandle | undefined;
   dropShared(spacePrefix: string): void;
 
   saveFrame(path: string, value: unknown, codec: Codec): void;

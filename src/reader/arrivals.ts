@@ -1,4 +1,4 @@
-import { borrowing } from '../element/garbage';
+import { openHandle } from '../element/memory';
 import type { Block, Content } from '../engine/blocks/block';
 import { BlockQueue } from '../engine/blocks/block-queue';
 import { type BlockData, fromBlockData } from '../engine/blocks/block-wire';
@@ -27,16 +27,12 @@ export const opened = (block: Block): Arrival => ({
 });
 
 /** `shell` lacks only its content: an array that was allocated after the handle's could set off a collection. */
-export function sealed(
-  { handle, bytes }: NativeBlockHandle,
-  shell: Block,
-  contentOf: (held: unknown) => Content,
-): Arrival {
+export function sealed(held: NativeBlockHandle, shell: Block, contentOf: (held: unknown) => Content): Arrival {
   return {
     length: shell.length,
-    bytes,
-    open: () => shell.withContent(contentOf(borrowing(bytes, () => native.openBlockHandle(handle)))),
-    discard: () => native.dropBlockHandle(handle),
+    bytes: held.bytes,
+    open: () => shell.withContent(contentOf(openHandle(held))),
+    discard: () => native.dropBlockHandle(held.handle),
   };
 }
 

@@ -117,6 +117,18 @@ t.test('a function that changes its list changes no other', async (t) => {
   t.doesNotThrow(() => assert.deepStrictEqual(rows, documents.map(asRow)));
 });
 
+t.test('a list that a function keeps stays whole, and is like any other array', async (t) => {
+  const kept = [];
+  await fromLines
+    .filter(({ tokens }) => kept.push(tokens))
+    .paddedBatch(8)
+    .toArray();
+  const expected = documents.map((document) => asRow(document).tokens);
+  t.doesNotThrow(() => assert.deepStrictEqual({ ...kept[500] }, { ...expected[500] }));
+  t.doesNotThrow(() => assert.deepStrictEqual(structuredClone(kept[501]), structuredClone(expected[501])));
+  t.doesNotThrow(() => assert.deepStrictEqual(kept, expected));
+});
+
 t.test('lists whose other axes differ are not joined', async (t) => {
   const boxes = Dataset.range(200).map((id) =>
     ndarray(range(1 + (id % 3)).map(() => range(id < 150 ? 2 : 3).fill(id))),

@@ -1,3 +1,4 @@
+import { copyPartLazily } from '../../element/lazy-array';
 import { copyPart, viewPart } from '../../element/memory';
 import {
   bytesOfRagged,
@@ -7,6 +8,7 @@ import {
   recycleRagged,
   sliceRagged,
   tryJoinRagged,
+  withOwnValues,
 } from '../../element/ragged';
 import type { Element } from '../../element/types';
 import {
@@ -27,6 +29,7 @@ import {
  */
 export class RaggedBlock extends Block {
   #rows: Element[] | undefined;
+  #lasting: RaggedColumns | undefined;
 
   /** Only one that `owns` its memory recycles it. */
   constructor(
@@ -61,7 +64,9 @@ export class RaggedBlock extends Block {
     return 16 * this.length + bytesOfRagged(this.table);
   }
 
-  override row(at: number): Element {
+  override row(at: number, copy = false): Element {
+    // A function that gets a copy only looks at it, and may keep it longer than the block lasts.
+    if (copy) return raggedRowOf((this.#lasting ??= withOwnValues(this.table)), at, copyPart, copyPartLazily);
     return raggedRowOf(this.table, at, copyPart);
   }
 
@@ -107,11 +112,14 @@ export class RaggedBlock extends Block {
   }
 
   protected override join(parts: Block[]): Block {
-    const tables = parts.flatMap((part) =>
-      part instanceof RaggedBlock ? [part.table] : part.columns ? [{ columns: part.columns, ragged: [] }] : [],
-    );
+    const tables = parts.flatMap((part) => tableOf(part) ?? []);
     const positions = joinPositions(parts);
     const joined = tables.length === parts.length && tryJoinRagged(tables, positions.index.length);
     return joined ? new RaggedBlock(joined, positions, joinGaps(parts), true) : super.join(parts);
   }
+}
+
+/** Undefined unless the block is stored by column. */
+export function tableOf(block: Block): RaggedColumns | undefined {
+  return block instanceof RaggedBlock ? block.table : block.columns && { columns: block.columns, ragged: [] };
 }

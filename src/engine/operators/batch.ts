@@ -1,6 +1,6 @@
-import { groupColumns, joinColumns } from '../../element/columns';
+import { type Columns, groupColumns, joinColumns } from '../../element/columns';
 import { mapLeaves } from '../../element/nest';
-import { checkPaddedFields, type Padding, paddingStacker } from '../../element/pad';
+import { checkPaddedFields, columnPadder, type Padding, paddingStacker } from '../../element/pad';
 import { stack } from '../../element/stack';
 import type { Element } from '../../element/types';
 import type { GraphNode, NodeOf } from '../../graph/node';
@@ -8,6 +8,7 @@ import { aBoolean, aSize, checkOptions } from '../../util/checks';
 import { Block, BLOCK_ROWS, type Blocks, type Checkpoint, type Positions, START } from '../blocks/block';
 import { BlockReader, reading } from '../blocks/block-reader';
 import { failureOf, type Gap } from '../blocks/gap';
+import { tableOf } from '../blocks/ragged-block';
 import { SpentBlocks } from '../blocks/spent-blocks';
 import { changeBlocks } from '../blocks/streams';
 import { gathered } from '../plan/compose';
@@ -43,6 +44,21 @@ export function paddedBatchNode(input: GraphNode, size: unknown, options: unknow
   return { op: 'batch', inputs: [input], args };
 }
 
+/** Whether bigints need uint64 is for each batch to say. */
+const stacksAsItIs = ({ arrays, primitive }: Columns): boolean =>
+  !arrays.some(({ dtype }, at) => dtype === 'uint64' && primitive[at]);
+
+function batchMaker(block: Block, padding?: Padding): (start: number, end: number) => Element {
+  const table = tableOf(block);
+  if (padding && table && stacksAsItIs(table.columns)) return columnPadder(table, padding);
+  const rows = block.views();
+  return (start, end) => {
+    if (padding) checkPaddedFields(rows[start], padding);
+    const { layout, arrays } = stack(rows.slice(start, end), padding && paddingStacker(padding));
+    return mapLeaves(layout, (column) => arrays[column]);
+  };
+}
+
 /** Makes a batch of every `size` elements, which must divide the block. A failed element fails its batch. */
 export function toBatches(node: GraphNode, block: Block, size: number, padding?: Padding): Block {
   const count = block.length / size;
@@ -50,28 +66,17 @@ export function toBatches(node: GraphNode, block: Block, size: number, padding?:
     Float64Array.from({ length: count }, (_, at) => numbers[at * size]);
   const positions = { index: firsts(block.index), pass: firsts(block.pass) };
   const { columns } = block;
-  // Whether bigints need uint64 is for each batch to say.
-  if (
-    columns &&
-    !block.gaps &&
-    !padding &&
-    !columns.arrays.some(({ dtype }, at) => dtype === 'uint64' && columns.primitive[at])
-  ) {
+  if (columns && !block.gaps && !padding && stacksAsItIs(columns))
     return new Block(groupColumns(columns, count, size), positions, undefined, block.shared);
-  }
 
-  const rows = block.views();
+  const batchOf = batchMaker(block, padding);
   const gaps: Gap[] = [];
   const batches = Array.from(positions.index, (index, at): Element => {
     const [start, end] = [at * size, (at + 1) * size];
     const inside = block.gaps?.slice(start, end);
     const gap = inside?.find((found) => found?.kind === 'fatal') ?? inside?.find(Boolean);
     try {
-      if (!gap) {
-        if (padding) checkPaddedFields(rows[start], padding);
-        const { layout, arrays } = stack(rows.slice(start, end), padding && paddingStacker(padding));
-        return mapLeaves(layout, (column) => arrays[column]);
-      }
+      if (!gap) return batchOf(start, end);
       gaps[at] = gap;
     } catch (error) {
       gaps[at] = failureOf(node, index, error);

@@ -6,7 +6,7 @@ import type { Element } from '../../element/types';
 import { Block } from '../blocks/block';
 import { fromGapData, type GapData, toGapData } from '../blocks/block-wire';
 import { PackedBlock, packTogether } from '../blocks/packed-block';
-import { RaggedBlock } from '../blocks/ragged-block';
+import { RaggedBlock, tableOf } from '../blocks/ragged-block';
 
 type Numbers = NDArray<'float64'>;
 interface Packed {
@@ -41,9 +41,8 @@ function packedOf({ records, bytes: wanted }: PackedBlock): Packed {
 
 /** Columns for the elements, if they are alike. A gap's place is filled by another element. */
 function columnsOf(block: Block): RaggedColumns | undefined {
-  if (block instanceof RaggedBlock) return block.table;
-  if (block.columns) return { columns: block.columns, ragged: [] };
-  if (block.bytes >= OWN_BUFFER_BYTES * block.length) return undefined;
+  const table = tableOf(block);
+  if (table ?? block.bytes >= OWN_BUFFER_BYTES * block.length) return table;
   const [rows, { gaps }] = [block.views(), block];
   const standIn = rows.find((_, at) => !gaps?.[at]);
   return tryStackRagged(gaps ? rows.map((row, at) => (gaps[at] ? standIn : row)) : rows);

@@ -1,3 +1,4 @@
+import { allocateBuffer } from '../../element/memory';
 import { hasCode } from '../../errors';
 import type { ByteStream } from '../streams';
 
@@ -8,7 +9,7 @@ const LARGE_READ_BYTES = 1 << 20;
 /** A window that moves over a stream. What it has shown is never overwritten, so records may be views of it. */
 export class Cursor {
   /** What has been read and not yet passed. */
-  bytes = Buffer.alloc(0);
+  bytes: Buffer = Buffer.alloc(0);
   /** Where the stream ends, if that is known. */
   readonly end: number | undefined;
   #ended = false;
@@ -40,7 +41,7 @@ export class Cursor {
     const room = Math.min(Math.max(this.#readBytes, kept), (this.end ?? Infinity) - this.offset - kept);
     if (this.#ended || room === 0) return false;
     if (this.#readBytes < READ_BYTES) this.#readBytes = Math.min(READ_BYTES, 4 * this.#readBytes);
-    const grown = Buffer.allocUnsafeSlow(kept + room);
+    const grown = allocateBuffer(kept + room);
     let filled = this.bytes.copy(grown);
     try {
       while (filled < grown.length && !this.#ended) {

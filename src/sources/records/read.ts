@@ -1,3 +1,4 @@
+import { allocateBuffer } from '../../element/memory';
 import { FeedError } from '../../errors';
 import type { RecordIndex } from '../../graph/file-args';
 import { isRemote, mapAhead } from '../ahead';
@@ -163,7 +164,7 @@ export function piecesAt(source: RecordFiles, index: RecordIndex, positions: Flo
     files.push(file);
     offsets.push(from);
   }
-  const bytes = Buffer.allocUnsafeSlow(length);
+  const bytes = allocateBuffer(length);
   for (const [file, reads] of readsByFile) {
     withFrozen(source.files[file], (reader) => {
       for (const { from, to, into } of reads) reader.readInto(bytes.subarray(into, into + to - from), from);

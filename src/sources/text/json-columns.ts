@@ -1,3 +1,4 @@
+import { openHandle } from '../../element/memory';
 import type { NDArray } from '../../element/ndarray';
 import { setKey } from '../../element/nest';
 import { isRagged, RaggedArray, raggedColumns } from '../../element/ragged';
@@ -29,8 +30,9 @@ export function columnParser(types: JsonSettings['types']): (lines: Frames) => R
   );
   return ({ bytes, starts, ends }) => {
     const bounds = [new Float64Array(starts), new Float64Array(ends)] as const;
-    const columns = native.parseJsonLines(bytes, ...bounds, fieldTypes) as JsonColumn[] | undefined;
-    if (!columns) return undefined;
+    const parsed = native.parseJsonLines(bytes, ...bounds, fieldTypes);
+    if (!parsed) return undefined;
+    const columns = openHandle(parsed) as JsonColumn[];
     const layout: Layout = {};
     columns.forEach(([path], column) => place(layout, path, column));
     const table = raggedColumns(

@@ -77,11 +77,9 @@ export class ChunkStore {
 
   /** Some rows as a value that only a frame can take, and about how many bytes they are. */
   select(key: string, ranges: Uint32Array): { rows: unknown; bytes: number } | undefined {
-    const chunk = this.#chunks.get(key)?.chunk;
-    if (!chunk) return undefined;
-    const count = ranges.reduce((sum, length, at) => sum + (at % 2) * length, 0);
-    const rows = native.selectShared(chunkSpace(this.workerId, key), CONTENT_KEY, ranges);
-    return { rows, bytes: (chunk.bytes * count) / Math.max(1, chunk.length) };
+    if (!this.#chunks.has(key)) return undefined;
+    const selected = native.selectShared(chunkSpace(this.workerId, key), CONTENT_KEY, ranges);
+    return selected && { rows: selected.handle, bytes: selected.bytes };
   }
 
   drop(chunk: Chunk): void {

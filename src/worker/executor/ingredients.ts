@@ -6,7 +6,7 @@ import { followRecipe } from '../../engine/references/follow-recipe';
 import { type HeldPart, heldPartsOf, type Recipe } from '../../engine/references/recipe';
 import { fromTable, type Table } from '../../engine/references/table';
 import { bytesOf } from '../../element/dtype';
-import { recycle } from '../../element/memory';
+import { openHandle, recycle } from '../../element/memory';
 import type { GraphNode } from '../../graph/node';
 import { native } from '../../native/addon';
 import { openStream } from '../../rpc/calls';
@@ -80,10 +80,10 @@ async function gatherHeld(
   const gather = async (parts: HeldPart[]): Promise<void> => {
     const holder = parts[0].worker as Holder;
     const select = ({ key, rows }: HeldPart): (() => Table) | undefined => {
-      const handle = native.selectShared(chunkSpace(holder.id, key), CONTENT_KEY, rows.data);
-      if (!handle) return undefined;
-      handles.push(handle);
-      return () => native.openBlockHandle(handle) as Table;
+      const selected = native.selectShared(chunkSpace(holder.id, key), CONTENT_KEY, rows.data);
+      if (!selected) return undefined;
+      handles.push(selected.handle);
+      return () => openHandle(selected) as Table;
     };
     const tables =
       holder.id === order.self.id
