@@ -14,6 +14,7 @@ Napi::Object Init(Napi::Env env, Napi::Object exports) {
   ExportProcess(exports);
   ExportRpc(exports);
   ExportStores(exports);
+  ExportTables(exports);
   return exports;
 }
 

@@ -70,6 +70,7 @@ void ExportKernels(Napi::Object exports);
 void ExportProcess(Napi::Object exports);
 void ExportRpc(Napi::Object exports);
 void ExportStores(Napi::Object exports);
+void ExportTables(Napi::Object exports);
 
 // Cancels a call that has not ended, and forgets its id.
 void CloseCall(int64_t id);

@@ -2,6 +2,7 @@ import type { AugmentFunctions } from './augment-types';
 import type { FormatFunctions } from './format-types';
 import type { JsonFunctions } from './json-types';
 import type { KernelFunctions } from './kernel-types';
+import type { TableFunctions } from './table-types';
 
 export type Codec = 'none' | 'lz4' | 'zstd' | 'snappy';
 
@@ -36,7 +37,7 @@ export interface GateSettings {
 }
 
 /** What native/addon exports. A "value" is a nest of arrays, objects, primitives and NDArrays. */
-export interface Addon extends AugmentFunctions, FormatFunctions, JsonFunctions, KernelFunctions {
+export interface Addon extends AugmentFunctions, FormatFunctions, JsonFunctions, KernelFunctions, TableFunctions {
   initialize(makeError: (status: number, message: string) => Error, deliver: (tokens: number[]) => void): void;
   setArrayClass(arrayClass: unknown): void;
   /** Sets a variable of the whole process, as native libraries see it, unless it is set. */

@@ -1,6 +1,7 @@
 import { type Columns, withLayout } from '../../element/columns';
 import { convert } from '../../element/convert';
 import { formatShape, isReal, type RealDType, sameShape, sizeOf } from '../../element/dtype';
+import { recycleLeftovers } from '../../element/leftovers';
 import { allocate } from '../../element/memory';
 import { NDArray } from '../../element/ndarray';
 import { isBranch, mapLeaves, nestAt, setKey } from '../../element/nest';
@@ -8,6 +9,7 @@ import type { Element, Leaf, Nest } from '../../element/types';
 import { describe, refuse } from '../../errors';
 import type { StepOf } from '../../graph/builtin';
 import { pathOf } from '../../graph/condition';
+import { native } from '../../native/addon';
 import type { Block } from '../blocks/block';
 import type { Path } from './fields';
 import { toArray, type Work } from './work';
@@ -52,9 +54,6 @@ const isFloat = (dtype: RealDType): boolean => dtype.includes('float');
 /** Along a new last axis. */
 function stackArrays(arrays: NDArray[], { fields, dtype }: StackAt['step']): NDArray {
   const [{ shape }] = arrays;
-  const [size, width] = [sizeOf(shape), arrays.length];
-  // Of whatever type the dtype's arrays hold.
-  const out = allocate(dtype, size * width) as Float64Array;
   for (const [place, array] of arrays.entries()) {
     if (!isReal(array.dtype))
       refuse(
@@ -66,10 +65,17 @@ function stackArrays(arrays: NDArray[], { fields, dtype }: StackAt['step']): NDA
       );
     if (!isFloat(dtype) && isFloat(array.dtype) && (array.data as Float64Array).includes(NaN))
       refuse(`Field "${fields[place]}" is NaN, which ops.stack() cannot make ${dtype} of`);
-    const values = convert(array, dtype).data as Float64Array;
-    for (let at = 0; at < size; at++) out[at * width + place] = values[at];
   }
-  return new NDArray(dtype, [...shape, width], out);
+  const [size, reals] = [sizeOf(shape), arrays as NDArray<RealDType>[]];
+  const out = allocate(dtype, size * arrays.length);
+  native.stack(
+    reals.map(({ data }) => data),
+    reals.map((array) => array.dtype),
+    size,
+    dtype,
+    out,
+  );
+  return new NDArray(dtype, [...shape, arrays.length], out);
 }
 
 function stackLeaves(leaves: Element[], step: StackAt['step']): NDArray {
@@ -97,7 +103,11 @@ function stackColumns({ layout, arrays, primitive }: Columns, stacks: StackAt[])
 export function withStacks(block: Block, stacks: StackAt[], work: Work): Block {
   const shared = block.shared && stacks[0].path.length > 0;
   try {
-    if (block.columns) return block.withContent(stackColumns(block.columns, stacks), block.gaps, shared);
+    if (block.columns) {
+      const stacked = stackColumns(block.columns, stacks);
+      if (!block.shared) recycleLeftovers(block.columns, stacked);
+      return block.withContent(stacked, block.gaps, shared);
+    }
   } catch {
     // Each element fails below, with its own position.
   }

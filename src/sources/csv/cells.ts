@@ -90,23 +90,6 @@ export function shortNumber(cell: string, decimalCode: number): number {
   return first === 1 ? -value : value;
 }
 
-/** The same of a cell's bytes. */
-export function shortNumberAt(bytes: Uint8Array, start: number, end: number, decimalCode: number): number {
-  const first = start < end && bytes[start] === 0x2d ? start + 1 : start;
-  if (end === first || end - first > 15) return NaN;
-  let digits = 0;
-  let point = -1;
-  for (let at = first; at < end; at++) {
-    const code = bytes[at];
-    if (code >= 0x30 && code <= 0x39) digits = digits * 10 + (code - 0x30);
-    else if (code === decimalCode && point < 0 && at > first) point = at;
-    else return NaN;
-  }
-  if (point < 0 && bytes[first] === 0x30 && end > first + 1) return NaN;
-  const value = point < 0 ? digits : digits / POWERS_OF_TEN[end - 1 - point];
-  return first > start ? -value : value;
-}
-
 /** Whether a short number always stands for itself in a column. */
 export const takesShortNumbers = ({ type }: CsvColumn, missing: ReadonlySet<string>): boolean =>
   type === 'number' && ![...missing].some((word) => /\d/.test(word) && !isSpreadsheetError(word));

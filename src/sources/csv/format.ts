@@ -5,14 +5,17 @@ import { tryStack } from '../../element/stack';
 import type { Element } from '../../element/types';
 import { describe, FeedError, messageOf } from '../../errors';
 import type { CsvSettings } from '../../graph/file-args';
+import { native } from '../../native/addon';
 import { type Pieces, placeOf, type RecordFiles, type RecordFormat } from '../records/format';
 import type { Rows } from '../source';
 import { cellReader, type Decimal, takesShortNumbers } from './cells';
 import { footedFraming } from './footer';
-import { PlainRows } from './plain';
+import { type NumberColumn, PlainRows } from './plain';
 import { strayQuoteCheck } from './quotes';
 import { stripFraming } from './strip-framing';
 import { mayBeRows, tableOf } from './table';
+
+const PART_ROWS = 256;
 
 type Values = Element[] | Float64Array;
 
@@ -20,6 +23,15 @@ interface Table {
   /** For each column. */
   values: Values[];
   errors: (FeedError | undefined)[];
+}
+
+/** Gives the failed rows the values of another, so that all can stay in columns. False if there is no other. */
+function fillFailed({ values, errors }: Table, length: number): boolean {
+  let model = 0;
+  while (model < length && errors[model]) model++;
+  if (model === length) return false;
+  errors.forEach((error, at) => error && values.forEach((cells) => ((cells as Element[])[at] = cells[model])));
+  return true;
 }
 
 /** Columns, unless a value is missing from one that has no NaN. */
@@ -68,14 +80,20 @@ export function csvFormat(source: RecordFiles, settings: CsvSettings): RecordFor
       if (mayBeRows(pieces.bytes, pieces.starts[row], pieces.ends[row], layouts[pieces.files[row]]))
         checkQuotes?.(rows.cells(row), pieces.files[row], pieces.offsets[row]);
     try {
-      const values = places.map((place, column): Values => {
-        const read = readers[column][decimals[column] as Decimal];
-        if (!short[column]) return rows.column(place, read);
-        return rows.numbers(place, decimals.charCodeAt(column), read as (cell: string) => number);
+      const wanted = places.map((place, column) => {
+        const decimal = decimals[column] as Decimal;
+        return { place, decimal, read: readers[column][decimal] };
       });
+      const numbers = rows.numbers(wanted.filter((_, column) => short[column]) as NumberColumn[]);
+      let next = 0;
+      const values = wanted.map(({ place, read }, column) =>
+        short[column] ? numbers[next++] : rows.column(place, read),
+      );
       return { values, errors: [] };
     } catch {
       return undefined;
+    } finally {
+      rows.free();
     }
   };
 
@@ -106,11 +124,29 @@ export function csvFormat(source: RecordFiles, settings: CsvSettings): RecordFor
     return { values, errors };
   };
 
+  /** So that an odd row slows only its neighbours. */
+  const readInParts = (pieces: Pieces): Table => {
+    const { bytes, starts, ends, files, offsets } = pieces;
+    if (starts.length <= PART_ROWS) return readAny(pieces);
+    const whole = { values: columns.map(() => new Array<Element>(starts.length)), errors: [] as Table['errors'] };
+    for (let first = 0; first < starts.length; first += PART_ROWS) {
+      const cut = (numbers: number[]): number[] => numbers.slice(first, first + PART_ROWS);
+      const part = { bytes, starts: cut(starts), ends: cut(ends), files: cut(files), offsets: cut(offsets) };
+      const { values, errors } = readPlain(part) ?? readAny(part);
+      values.forEach((cells, column) => {
+        for (let at = 0; at < cells.length; at++) whole.values[column][first + at] = cells[at];
+      });
+      errors.forEach((error, at) => (whole.errors[first + at] = error));
+    }
+    return whole;
+  };
+
   const decode = (pieces: Pieces): Rows => {
-    const { values, errors } = readPlain(pieces) ?? readAny(pieces);
-    const failed = errors.some(Boolean);
-    const content = failed ? undefined : columnsOf(settings, values);
-    if (content) return { content };
+    const table = readPlain(pieces) ?? readInParts(pieces);
+    if (pieces.owned) native.discard(pieces.bytes.buffer);
+    const [{ values, errors }, failed] = [table, table.errors.some(Boolean)];
+    const content = !failed || fillFailed(table, pieces.starts.length) ? columnsOf(settings, values) : undefined;
+    if (content) return { content, errors: failed ? errors : undefined };
     const rows = pieces.starts.map((_, at) =>
       errors[at] ? undefined : Object.fromEntries(columns.map(({ name }, column) => [name, values[column][at]])),
     );
@@ -118,5 +154,5 @@ export function csvFormat(source: RecordFiles, settings: CsvSettings): RecordFor
   };
   const framing = footedFraming(source, layouts, quote, settings.footer);
   const { lookBytes } = source.inStrips ?? {};
-  return { ...(lookBytes ? stripFraming(source, layouts, framing, lookBytes) : framing), decode };
+  return { ...(lookBytes ? stripFraming(source, layouts, framing, lookBytes) : framing), decode, inBulk: true };
 }

@@ -6,6 +6,7 @@ import { afterBreak, finder, isMarkAt, lineBoundary, type LineEnds, plainLineEnd
 
 const QUOTE = 0x22;
 const FIRST_WINDOW_BYTES = 16 << 10;
+const LAST_WINDOW_BYTES = 256 << 10;
 
 export interface Dialect {
   delimiter: string;
@@ -35,6 +36,9 @@ function quotedRowEnds(bytes: Buffer, delimiter: number): (start: number, quoted
 export const rowEndsOf = ({ delimiter, quote }: Dialect): LineEnds =>
   quote ? (bytes) => quotedRowEnds(bytes, delimiter.charCodeAt(0)) : plainLineEnds;
 
+/** Every search reads into this, which stays in the processor's cache. */
+let searched: Buffer | undefined;
+
 /** Bytes of one file that are known to have no quote. Neighbouring splits ask about much the same ones. */
 export class Unquoted {
   #from = 0;
@@ -42,10 +46,14 @@ export class Unquoted {
 
   covers(reader: ByteReader, from: number, to: number): boolean {
     if (from < this.#from || from > this.#to) this.#from = this.#to = from;
-    for (let length = 4 * FIRST_WINDOW_BYTES; this.#to < to; length *= 4) {
-      const wanted = Math.min(length, to - this.#to);
-      if (readBytes(reader, this.#to, wanted).includes(QUOTE)) return false;
-      this.#to += wanted;
+    for (let length = 4 * FIRST_WINDOW_BYTES; this.#to < to; length = LAST_WINDOW_BYTES) {
+      const window = (searched ??= Buffer.allocUnsafeSlow(LAST_WINDOW_BYTES)).subarray(
+        0,
+        Math.min(length, to - this.#to),
+      );
+      reader.readInto(window, this.#to);
+      if (window.includes(QUOTE)) return false;
+      this.#to += window.length;
     }
     return true;
   }

@@ -29,6 +29,10 @@ export class Cursor {
     return this.#ended;
   }
 
+  get readsLargePieces(): boolean {
+    return this.#readBytes === LARGE_READ_BYTES;
+  }
+
   /** For records that cost little each: fewer and larger blocks spare the work that each block takes. */
   readInLargePieces(): void {
     if (this.end !== undefined) this.#readBytes = LARGE_READ_BYTES;

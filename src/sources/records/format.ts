@@ -41,6 +41,8 @@ export interface Framing {
 /** A kind of file that is a run of records. */
 export interface RecordFormat extends Framing {
   decode(pieces: Pieces): Rows;
+  /** Its boundaries are certain, and its records cost little each. So an epoch reads neighbouring splits as one, in large pieces. */
+  inBulk?: boolean;
 }
 
 /** The files of one source. */

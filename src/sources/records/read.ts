@@ -34,16 +34,26 @@ export function splitCount(source: RecordFiles, file: number, splitBytes: number
 export const totalSplits = (source: RecordFiles, splitBytes: number): number =>
   source.files.reduce((sum, _, file) => sum + splitCount(source, file, splitBytes), 0);
 
+/** Some consecutive splits of one file. */
+export interface Splits {
+  first: number;
+  count: number;
+  splitBytes: number;
+}
+
+const WHOLE_FILE: Splits = { first: 0, count: 1, splitBytes: Infinity };
+
 /** Each split begins at the boundary that is found in it. One with none belongs to the split before. */
-function boundsOf(framing: Framing, reader: ByteReader, file: number, split: number, splitBytes: number): number[] {
+function boundsOf(framing: Framing, reader: ByteReader, file: number, { first, count, splitBytes }: Splits): number[] {
   const start = framing.start?.(file) ?? 0;
   const boundaryIn = (at: number): number | undefined => {
     const before = Math.min((at + 1) * splitBytes, reader.bytes);
     return before > start ? framing.boundary(reader, file, Math.max(start, at * splitBytes), before) : undefined;
   };
-  const from = split === 0 ? start : boundaryIn(split);
+  let from = first === 0 ? start : boundaryIn(first);
+  for (let next = first + 1; from === undefined && next < first + count; next++) from = boundaryIn(next);
   if (from === undefined) return [0, 0];
-  for (let next = split + 1; next * splitBytes < reader.bytes; next++) {
+  for (let next = first + count; next * splitBytes < reader.bytes; next++) {
     const to = boundaryIn(next);
     if (to !== undefined) return [from, to];
   }
@@ -63,17 +73,22 @@ export function recallingBoundary(framing: Framing): Framing {
   };
 }
 
-/** The records of a file, or of one of its splits, a buffer at a time. */
-export function* piecesOf(
-  source: RecordFiles,
-  framing: Framing,
-  file: number,
-  split?: number,
-  splitBytes?: number,
-): Generator<Pieces> {
+/** Only for an epoch. A sample is of whole pieces, so what is inferred depends on their size. */
+export function inLargePieces(framing: Framing): Framing {
+  return {
+    ...framing,
+    frame(cursor, file, cut) {
+      cursor.readInLargePieces();
+      return framing.frame(cursor, file, cut);
+    },
+  };
+}
+
+/** The records of a file, or of some of its splits, a buffer at a time. */
+export function* piecesOf(source: RecordFiles, framing: Framing, file: number, splits?: Splits): Generator<Pieces> {
   const reader = openFrozen(source.files[file]);
   try {
-    yield* piecesIn(reader, source, framing, file, split, splitBytes);
+    yield* piecesIn(reader, source, framing, file, splits);
   } finally {
     reader.close();
   }
@@ -95,16 +110,13 @@ function* piecesIn(
   source: RecordFiles,
   framing: Framing,
   file: number,
-  split = 0,
-  splitBytes = Infinity,
+  splits = WHOLE_FILE,
 ): Generator<Pieces> {
   let stream: ByteStream | undefined;
   try {
-    if (split === 0) checkPacking(source, file, reader);
+    if (splits.first === 0) checkPacking(source, file, reader);
     const seekable = isSeekable(source, file);
-    const [start, end] = seekable
-      ? boundsOf(framing, reader, file, split, splitBytes)
-      : [framing.start?.(file) ?? 0, Infinity];
+    const [start, end] = seekable ? boundsOf(framing, reader, file, splits) : [framing.start?.(file) ?? 0, Infinity];
     stream = seekable ? rangeOf(reader, start, end, aheadOf(source)) : partOf(openContent(source, file, reader), start);
     const cursor = new Cursor(stream, start);
     for (const frames of framing.frame(cursor, file, end < reader.bytes)) {

@@ -58,5 +58,5 @@ export function* sampleOf(source: RecordFiles, framing: Framing): Generator<Piec
   for (const { file, bytes, split } of eachAhead(placesOf(source), rangesOf))
     yield* split === undefined
       ? firstOf(piecesOf(source, framing, file), bytes)
-      : piecesOf(source, framing, file, split, bytes);
+      : piecesOf(source, framing, file, { first: split, count: 1, splitBytes: bytes });
 }

@@ -9,7 +9,16 @@ import { lastAtMost, type PlacedRows, type Rows, runStarts, type Source, type Sp
 import { jsonLinesFormat } from '../text/json-lines';
 import { linesFormat } from '../text/lines';
 import { type Framing, type Pieces, placeOf, type RecordFiles, type RecordFormat } from './format';
-import { isSeekable, piecesAt, piecesOf, recallingBoundary, splitCount, STRIP_AHEAD_BYTES } from './read';
+import {
+  inLargePieces,
+  isSeekable,
+  piecesAt,
+  piecesOf,
+  recallingBoundary,
+  splitCount,
+  type Splits,
+  STRIP_AHEAD_BYTES,
+} from './read';
 import { tfRecordFormat } from './tfrecord';
 import { webDatasetFormat } from './webdataset';
 
@@ -85,11 +94,12 @@ export function streamedRecords(args: StreamedArgs, files: FrozenFile[], decode?
   const firstSplits = runStarts(files.map((_, file) => splitCount(source, file, args.splitBytes)));
   const stride = positionsPerFile(files);
 
-  function* readSplit(split: number, framing: Framing): Generator<PlacedRows> {
-    const file = lastAtMost(firstSplits, split);
+  const inBulk = format.inBulk === true && !args.inStrips;
+
+  function* readSplits(file: number, splits: Splits, framing: Framing): Generator<PlacedRows> {
     let next = 0;
     try {
-      for (const pieces of piecesOf(source, framing, file, split - firstSplits[file], args.splitBytes)) {
+      for (const pieces of piecesOf(source, framing, file, splits)) {
         const positions = shifted(pieces.offsets, file * stride);
         next = pieces.offsets[positions.length - 1] + 1;
         yield { ...(decode ?? format.decode)(pieces), positions };
@@ -121,8 +131,13 @@ export function streamedRecords(args: StreamedArgs, files: FrozenFile[], decode?
     rowsPerSplit: args.rowsPerSplit,
     size: null,
     *read(start, end) {
-      const framing = recallingBoundary(format);
-      for (let split = start; split < end; split++) yield* readSplit(split, framing);
+      const framing = recallingBoundary(inBulk ? inLargePieces(format) : format);
+      for (let split = start; split < end;) {
+        const file = lastAtMost(firstSplits, split);
+        const count = inBulk ? Math.min(end, firstSplits[file + 1]) - split : 1;
+        yield* readSplits(file, { first: split - firstSplits[file], count, splitBytes: args.splitBytes }, framing);
+        split += count;
+      }
     },
     placeOf: (position) => placeOf(source, Math.floor(position / stride), position % stride),
   };

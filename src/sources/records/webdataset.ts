@@ -205,7 +205,8 @@ export function inferWebDatasetSettings(source: RecordFiles, options: Partial<We
   if (isSeekable(source, 0) && last > 1) {
     const format = webDatasetFormat(source, settings);
     try {
-      for (const split of [0, last - 1, last]) Array.from(firstOf(piecesOf(source, format, 0, split, TAIL_BYTES), 0));
+      for (const split of [0, last - 1, last])
+        Array.from(firstOf(piecesOf(source, format, 0, { first: split, count: 1, splitBytes: TAIL_BYTES }), 0));
     } catch (error) {
       // Splits of this size may begin inside a member, and those of the iteration not.
       if (!hasCode(error, 'FAILED_PRECONDITION', 'RESOURCE_EXHAUSTED')) throw error;

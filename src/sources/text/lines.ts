@@ -13,6 +13,8 @@ const CR = 0x0d;
 const END_OF_DOS_FILE = 0x1a;
 /** The strings of so few lines die young, which costs the collector little. */
 const FRAME_LINES = 1024;
+/** Those that are read in large pieces never become strings. */
+const LARGE_FRAME_LINES = 1 << 14;
 const SEARCH_BYTES = 16 << 10;
 const MAX_COUNTED_BYTES = 32 << 20;
 
@@ -48,6 +50,7 @@ export interface LineRules {
 
 /** The lines at the cursor, without their breaks. */
 export function* frameLines(cursor: Cursor, rules: LineRules): Generator<Frames> {
+  const mostLines = cursor.readsLargePieces ? LARGE_FRAME_LINES : FRAME_LINES;
   for (let more = true; more;) {
     more = cursor.more();
     const { bytes } = cursor;
@@ -55,6 +58,7 @@ export function* frameLines(cursor: Cursor, rules: LineRules): Generator<Frames>
     let frames: Frames = { bytes, starts: [], ends: [] };
     let at = 0;
     let overlong = false;
+    let mayHandOver = cursor.readsLargePieces;
     while (at < bytes.length) {
       const end = endOf(at);
       overlong = end - at > rules.maxBytes;
@@ -66,9 +70,14 @@ export function* frameLines(cursor: Cursor, rules: LineRules): Generator<Frames>
         frames.ends.push(end);
       }
       at = afterBreak(bytes, end);
-      if (frames.starts.length < FRAME_LINES) continue;
+      if (frames.starts.length < mostLines) continue;
       yield frames;
+      mayHandOver = false;
       frames = { bytes, starts: [], ends: [] };
+    }
+    if (mayHandOver && !overlong) {
+      for (const owned of cursor.handOver(Math.min(at, bytes.length))) yield { ...frames, owned };
+      continue;
     }
     yield frames;
     if (overlong) throw rules.tooLong(cursor.offset + at);
