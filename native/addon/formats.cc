@@ -8,6 +8,7 @@
 #include "formats/columns.h"
 #include "formats/tfrecord.h"
 #include "formats/unpacker.h"
+#include "kernels/look_up.h"
 
 namespace tensorfeed::addon {
 namespace {
@@ -97,16 +98,18 @@ Napi::Value DecodeHybrid(const CallbackInfo& info) {
     return ToNumber(info.Env(), columns::DecodeHybrid(input, bit_width, Writable(out), out.size));
   }
   auto* numbers = reinterpret_cast<uint32_t*>(Writable(out));
-  return ToNumber(info.Env(), columns::DecodeHybrid(input, bit_width, numbers, out.size / sizeof(uint32_t)));
+  columns::DecodeHybrid(input, bit_width, numbers, out.size / sizeof(uint32_t));
+  return {};
 }
 
 Napi::Value LookUp(const CallbackInfo& info) {
-  const size_t width = IntegerOf(info[1]);
   const Span indices = SpanOf(info[2]);
-  const Span out = SpanOf(info[3]);
+  const DType to = DTypeOf(info[3]);
+  const Span out = SpanOf(info[4]);
   const size_t count = indices.size / sizeof(uint32_t);
-  if (out.size != count * width) throw Error(Code::kInternal, "A kernel's output has the wrong size");
-  columns::LookUp(SpanOf(info[0]), width, reinterpret_cast<const uint32_t*>(indices.data), count, Writable(out));
+  if (out.size != count * InfoOf(to).width) throw Error(Code::kInternal, "A kernel's output has the wrong size");
+  tensorfeed::LookUp(SpanOf(info[0]), DTypeOf(info[1]), reinterpret_cast<const uint32_t*>(indices.data), count, to,
+                     Writable(out));
   return {};
 }
 

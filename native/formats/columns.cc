@@ -3,10 +3,12 @@
 #include <lz4frame.h>
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 #include <limits>
 #include <memory>
 #include <new>
+#include <utility>
 
 #include "common/error.h"
 
@@ -36,29 +38,40 @@ uint64_t ReadVarint(Span input, size_t& at) {
   }
 }
 
-template <typename T>
-T Unpack(Span input, size_t bit_width, T* out, size_t count) {
-  const uint64_t mask = (uint64_t{1} << bit_width) - 1;
-  // So many values can each be read as a whole word.
-  const size_t safe = input.size < 8 ? 0 : std::min(count, (input.size - 8) * 8 / std::max<size_t>(1, bit_width));
-  for (size_t i = 0, bit = 0; i < safe; ++i, bit += bit_width) {
-    uint64_t word = 0;
-    std::memcpy(&word, input.data + (bit / 8), sizeof word);
-    out[i] = static_cast<T>((word >> (bit % 8)) & mask);
+// Eight values take `kBits` bytes. With that known, each is a load, a shift and a mask.
+template <typename T, size_t kBits>
+void UnpackGroups(const uint8_t* input, size_t groups, T* out) {
+  for (size_t group = 0; group < groups; ++group, input += kBits, out += 8) {
+#pragma GCC unroll 8
+    for (size_t i = 0; i < 8; ++i) {
+      uint64_t word = 0;
+      std::memcpy(&word, input + (i * kBits / 8), sizeof word);
+      out[i] = static_cast<T>((word >> (i * kBits % 8)) & ((uint64_t{1} << kBits) - 1));
+    }
   }
-  for (size_t i = safe, bit = safe * bit_width; i < count; ++i, bit += bit_width) {
-    out[i] = static_cast<T>((WordAt(input, bit / 8) >> (bit % 8)) & mask);
-  }
-  T least = std::numeric_limits<T>::max();
-  for (size_t i = 0; i < count; ++i) least = std::min(least, out[i]);
-  return least;
+}
+
+template <typename T, size_t... kBits>
+constexpr auto UnpackersOf(std::index_sequence<kBits...> /*unused*/) {
+  return std::array{UnpackGroups<T, kBits>...};
 }
 
 template <typename T>
-uint32_t Decode(Span input, int bits, T* out, size_t count) {
+void Unpack(Span input, size_t bit_width, T* out, size_t count) {
+  static constexpr auto kUnpackers = UnpackersOf<T>(std::make_index_sequence<std::numeric_limits<T>::digits + 1>());
+  const uint64_t mask = (uint64_t{1} << bit_width) - 1;
+  // So many values can each be read as a whole word.
+  const size_t safe = input.size < 8 ? 0 : 8 * std::min(count / 8, (input.size - 8) / std::max<size_t>(1, bit_width));
+  kUnpackers[bit_width](input.data, safe / 8, out);
+  for (size_t i = safe, bit = safe * bit_width; i < count; ++i, bit += bit_width) {
+    out[i] = static_cast<T>((WordAt(input, bit / 8) >> (bit % 8)) & mask);
+  }
+}
+
+template <typename T>
+void Decode(Span input, int bits, T* out, size_t count) {
   Require(bits >= 0 && bits <= std::numeric_limits<T>::digits, "a page has an impossible bit width");
   const auto bit_width = static_cast<size_t>(bits);
-  T least = std::numeric_limits<T>::max();
   for (size_t at = 0, done = 0; done < count;) {
     const uint64_t header = ReadVarint(input, at);
     const bool packed = (header & 1U) != 0;
@@ -66,51 +79,25 @@ uint32_t Decode(Span input, int bits, T* out, size_t count) {
     const size_t bytes = ((packed ? length : 1) * bit_width + 7) / 8;
     Require(bytes <= input.size - at, kCutShort);
     if (packed) {
-      least = std::min(least, Unpack({input.data + at, input.size - at}, bit_width, out + done, length));
+      Unpack({input.data + at, input.size - at}, bit_width, out + done, length);
     } else if (length > 0) {
-      const auto value = static_cast<T>(WordAt({input.data + at, bytes}, 0));
-      std::fill_n(out + done, length, value);
-      least = std::min(least, value);
+      std::fill_n(out + done, length, static_cast<T>(WordAt({input.data + at, bytes}, 0)));
     }
     at += bytes;
     done += length;
   }
-  return least;
-}
-
-template <size_t kWidth>
-void LookUpEntries(const uint8_t* dictionary, const uint32_t* indices, size_t count, uint8_t* out) {
-  for (size_t i = 0; i < count; ++i)
-    std::memcpy(out + (i * kWidth), dictionary + (size_t{indices[i]} * kWidth), kWidth);
 }
 
 }  // namespace
 
 uint32_t DecodeHybrid(Span input, int bit_width, uint8_t* out, size_t count) {
-  return Decode(input, bit_width, out, count);
-}
-uint32_t DecodeHybrid(Span input, int bit_width, uint32_t* out, size_t count) {
-  return Decode(input, bit_width, out, count);
+  Decode(input, bit_width, out, count);
+  uint8_t least = UINT8_MAX;
+  for (size_t i = 0; i < count; ++i) least = std::min(least, out[i]);
+  return least;
 }
 
-void LookUp(Span dictionary, size_t width, const uint32_t* indices, size_t count, uint8_t* out) {
-  uint32_t most = 0;
-  for (size_t i = 0; i < count; ++i) most = std::max(most, indices[i]);
-  Require(count == 0 || (size_t{most} + 1) * width <= dictionary.size,
-          "a page names an entry that its dictionary lacks");
-  switch (width) {
-    case 1:
-      return LookUpEntries<1>(dictionary.data, indices, count, out);
-    case 2:
-      return LookUpEntries<2>(dictionary.data, indices, count, out);
-    case 4:
-      return LookUpEntries<4>(dictionary.data, indices, count, out);
-    case 8:
-      return LookUpEntries<8>(dictionary.data, indices, count, out);
-    default:
-      throw Error(Code::kInternal, "A dictionary's entries have an unknown width");
-  }
-}
+void DecodeHybrid(Span input, int bit_width, uint32_t* out, size_t count) { Decode(input, bit_width, out, count); }
 
 bool DecompressLz4Frame(Span packed, uint8_t* out, size_t raw_bytes) {
   LZ4F_dctx* created = nullptr;

@@ -8,12 +8,9 @@
 // The loops of Parquet and Arrow that run for every value. Each throws kDataLoss for damaged input.
 namespace tensorfeed::columns {
 
-// Reads `count` numbers of `bit_width` bits in Parquet's mix of runs and packed groups, and gives the least.
+// Reads `count` numbers of `bit_width` bits in Parquet's mix of runs and packed groups. Of levels, it gives the least.
 uint32_t DecodeHybrid(Span input, int bit_width, uint8_t* out, size_t count);
-uint32_t DecodeHybrid(Span input, int bit_width, uint32_t* out, size_t count);
-
-// Copies the dictionary's entry for each index. An entry has 1, 2, 4 or 8 bytes.
-void LookUp(Span dictionary, size_t width, const uint32_t* indices, size_t count, uint8_t* out);
+void DecodeHybrid(Span input, int bit_width, uint32_t* out, size_t count);
 
 // False unless the input is a sound LZ4 frame of exactly `raw_bytes`.
 bool DecompressLz4Frame(Span packed, uint8_t* out, size_t raw_bytes);

@@ -2,8 +2,7 @@
 
 #include <gtest/gtest.h>
 
-#include <algorithm>
-
+#include "kernels/look_up.h"
 #include "test/support.h"
 
 namespace tensorfeed::test {
@@ -26,9 +25,8 @@ TEST(Columns, UnpacksEveryWidthAndLength) {
       std::vector<uint32_t> values(count);
       for (uint32_t& value : values) value = random() & ((uint64_t{1} << bit_width) - 1);
       std::vector<uint32_t> out(count);
-      const uint32_t least = columns::DecodeHybrid(SpanOf(Packed(values, bit_width)), bit_width, out.data(), count);
+      columns::DecodeHybrid(SpanOf(Packed(values, bit_width)), bit_width, out.data(), count);
       ASSERT_EQ(out, values);
-      ASSERT_EQ(least, *std::min_element(values.begin(), values.end()));
     }
   }
 }
@@ -55,9 +53,21 @@ TEST(Columns, LooksUpOnlyWhatADictionaryHas) {
   const Bytes dictionary = {1, 2, 3, 4};
   const std::vector<uint32_t> indices = {1, 0, 2};
   Bytes out(4);
-  columns::LookUp(SpanOf(dictionary), 2, indices.data(), 2, out.data());
+  LookUp(SpanOf(dictionary), DType::kUint16, indices.data(), 2, DType::kUint16, out.data());
   EXPECT_EQ(out, Bytes({3, 4, 1, 2}));
-  EXPECT_EQ(CodeThrownBy([&] { columns::LookUp(SpanOf(dictionary), 2, &indices[2], 1, out.data()); }), Code::kDataLoss);
+  EXPECT_EQ(
+      CodeThrownBy([&] { LookUp(SpanOf(dictionary), DType::kUint16, &indices[2], 1, DType::kUint16, out.data()); }),
+      Code::kDataLoss);
+}
+
+TEST(Columns, CastsWhatItLooksUp) {
+  const Bytes dictionary = {7, 200, 0};
+  std::vector<uint32_t> indices(1300);
+  for (size_t at = 0; at < indices.size(); ++at) indices[at] = at * at % 7 % 3;
+  std::vector<double> out(indices.size());
+  LookUp(SpanOf(dictionary), DType::kUint8, indices.data(), indices.size(), DType::kFloat64,
+         reinterpret_cast<uint8_t*>(out.data()));
+  for (size_t at = 0; at < indices.size(); ++at) ASSERT_EQ(out[at], dictionary[indices[at]]);
 }
 
 }  // namespace

@@ -77,6 +77,10 @@ export const isMissing = (value: unknown): boolean => value === null || value ==
 /** A missing value, which is null or NaN, equals null and passes no other test. */
 export function testOf({ operator, values }: Condition): (value: unknown) => boolean {
   const [bound, keys] = [values[0] as number, new Set(values.map(keyOf))];
+  // Comparing with one string takes a fraction of the time of a search.
+  const isWord = values.length === 1 && typeof values[0] === 'string';
+  if (isWord && operator === '==') return (value) => value === bound;
+  if (isWord && operator === '!=') return (value) => value !== bound && !isMissing(value);
   switch (operator) {
     case '<':
       return (value) => value !== null && (value as number) < bound;

@@ -1,3 +1,5 @@
+import type { RealDType } from '../element/dtype';
+
 /** `deflate` is a bare stream, as in a zip archive. */
 export type Packing = 'gzip' | 'zlib' | 'deflate' | 'zstd';
 
@@ -31,7 +33,8 @@ export interface FormatFunctions {
 
   /** False unless the input is sound, and fills `out` exactly. */
   decompress(codec: 'none' | 'lz4' | 'lz4Frame' | 'zstd' | 'snappy', packed: Uint8Array, out: Uint8Array): boolean;
-  /** Fills `out` from Parquet's runs and packed groups, and gives its least number. */
-  decodeHybrid(input: Uint8Array, bitWidth: number, out: Uint8Array | Uint32Array): number;
-  lookUp(dictionary: ArrayBufferView, entryBytes: number, indices: Uint32Array, out: ArrayBufferView): void;
+  /** Fills `out` from Parquet's runs and packed groups. Of levels, it gives the least. */
+  decodeHybrid(input: Uint8Array, bitWidth: number, out: Uint8Array): number;
+  decodeHybrid(input: Uint8Array, bitWidth: number, out: Uint32Array): void;
+  lookUp(dictionary: ArrayBufferView, from: RealDType, indices: Uint32Array, to: RealDType, out: ArrayBufferView): void;
 }

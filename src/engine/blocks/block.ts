@@ -140,6 +140,7 @@ export class Block implements Positions {
   /** As `select`, where no one will use the other elements. */
   only(places: Float64Array): Block {
     const kept = this.select(places);
+    if (this.selectsCopies) this.recycle();
     // A few views would keep alive all the memory that they look into, which no budget counts.
     if (!kept.shared || 2 * kept.length > this.length) return kept;
     return new Block(kept.views().map(copyElement), kept, kept.gaps);

@@ -56,13 +56,14 @@ export async function* tracedBy(trace: FileTrace, blocks: Blocks): Blocks {
 export function withoutGaps(block: Block, drops: (gap: Gap) => boolean): Block | undefined {
   const { gaps } = block;
   if (!gaps) return block;
-  const kept: number[] = [];
-  for (let at = 0; at < block.length; at++) {
+  const kept = new Float64Array(block.length);
+  let count = 0;
+  for (let at = 0; at < kept.length; at++) {
     const gap = gaps[at];
-    if (!gap || !drops(gap)) kept.push(at);
+    if (gap === undefined || !drops(gap)) kept[count++] = at;
   }
-  if (kept.length === block.length) return block;
-  if (kept.length > 0) return block.only(Float64Array.from(kept));
+  if (count === block.length) return block;
+  if (count > 0) return block.only(kept.subarray(0, count));
   block.drop();
   return undefined;
 }

@@ -1,4 +1,5 @@
 import { withLayout } from '../../element/columns';
+import { recycleLeftovers } from '../../element/leftovers';
 import { NDArray } from '../../element/ndarray';
 import { isBranch, nestAt } from '../../element/nest';
 import type { Element, Leaf, Nest } from '../../element/types';
@@ -40,20 +41,38 @@ export function fieldOf<T extends Leaf>(nest: Nest<T>, column: string): Nest<T> 
   );
 }
 
-function valuesOf(block: Block, column: string): ArrayLike<unknown> {
+function valuesOf(block: Block, column: string): { values: ArrayLike<unknown>; isTyped: boolean } {
   const { columns } = block;
   const place = columns && fieldOf(columns.layout, column);
   if (!columns || typeof place !== 'number' || !columns.primitive[place])
-    return block.views().map((row) => fieldOf(row, column));
+    return { values: block.views().map((row) => fieldOf(row, column)), isTyped: false };
   const array = columns.arrays[place];
-  return array.dtype === 'bool' ? (array.toArray() as boolean[]) : array.data;
+  return { values: array.dtype === 'bool' ? (array.toArray() as boolean[]) : array.data, isTyped: true };
 }
 
-function project(content: Content, keep: readonly string[]): Content {
+/** Gives whether it has found any. */
+function markFailing(
+  values: ArrayLike<unknown>,
+  test: (value: unknown) => boolean,
+  gaps: (Gap | undefined)[],
+): boolean {
+  const hole = FILTERED;
+  let found = false;
+  for (let at = 0; at < gaps.length; at++) {
+    if (gaps[at] !== undefined || test(values[at])) continue;
+    gaps[at] = hole;
+    found = true;
+  }
+  return found;
+}
+
+function project({ content, shared }: Block, keep: readonly string[]): Content {
   const pick = <T>(row: Nest<T>): Nest<T> =>
     Object.fromEntries(keep.map((name) => [name, (row as Record<string, Nest<T>>)[name]]));
   if (Array.isArray(content)) return content.map((row) => row && pick(row));
-  return withLayout(content, pick(content.layout));
+  const kept = withLayout(content, pick(content.layout));
+  if (!shared) recycleLeftovers(content, kept);
+  return kept;
 }
 
 function filterOf(node: NodeOf<'where'>): (block: Block) => Block {
@@ -66,7 +85,12 @@ function filterOf(node: NodeOf<'where'>): (block: Block) => Block {
     block.gaps?.forEach((gap, at) => (gaps[at] = gap));
     let dropped = false;
     for (const { condition, example, test } of checks) {
-      const [values, family] = [valuesOf(block, condition.column), familyOf(typeof example)];
+      const [{ values, isTyped }, family] = [valuesOf(block, condition.column), familyOf(typeof example)];
+      // The values of a typed column are all of one family.
+      if (isTyped && (example === undefined || familyOf(typeof values[0]) === family)) {
+        dropped = markFailing(values, test, gaps) || dropped;
+        continue;
+      }
       for (let at = 0; at < block.length; at++) {
         if (gaps[at]) continue;
         const given = values[at];
@@ -79,7 +103,7 @@ function filterOf(node: NodeOf<'where'>): (block: Block) => Block {
       }
     }
     const { keep } = node.args;
-    return block.withContent(keep ? project(block.content, keep) : block.content, dropped ? gaps : block.gaps);
+    return block.withContent(keep ? project(block, keep) : block.content, dropped ? gaps : block.gaps);
   };
 }
 

@@ -1,4 +1,5 @@
-import type { TypedArray } from '../../../element/dtype';
+import { dtypeOfTypedArray, type RealDType, type TypedArray } from '../../../element/dtype';
+import { giveBack } from '../../../element/garbage';
 import type { Element } from '../../../element/types';
 import { native } from '../../../native/addon';
 import type { ScalarType } from '../column-type';
@@ -39,16 +40,22 @@ function countAtLeast(levels: Uint8Array, start: number, end: number, least: num
   return count;
 }
 
+const dtypeOf = (numbers: TypedArray): RealDType => dtypeOfTypedArray(numbers) as RealDType;
+
 /** Into the same kind of array. Numbers are converted as they are copied. */
 function copyInto(out: Values, to: number, values: Values, from: number, count: number): void {
-  if (Array.isArray(values)) for (let at = 0; at < count; at++) (out as Element[])[to + at] = values[from + at];
-  else (out as Uint8Array).set(values.subarray(from, from + count) as Uint8Array, to);
+  if (Array.isArray(values)) {
+    for (let at = 0; at < count; at++) (out as Element[])[to + at] = values[from + at];
+    return;
+  }
+  const target = (out as TypedArray).subarray(to, to + count);
+  native.convert(values.subarray(from, from + count), dtypeOf(values), 1, [{ to: dtypeOf(target) }], target);
 }
 
 function lookUpInto(out: Values, to: number, dictionary: Values, indices: Uint32Array): void {
   if (!Array.isArray(dictionary)) {
     const target = (out as TypedArray).subarray(to, to + indices.length);
-    native.lookUp(dictionary, dictionary.BYTES_PER_ELEMENT, indices, target);
+    native.lookUp(dictionary, dtypeOf(dictionary), indices, dtypeOf(target), target);
     return;
   }
   for (let at = 0; at < indices.length; at++) {
@@ -57,12 +64,20 @@ function lookUpInto(out: Values, to: number, dictionary: Values, indices: Uint32
   }
 }
 
+/** Passes a page's entries up to `end`, which have `count` values. */
+function moveValues(page: Page, end: number, count: number, out: Values, to: number): void {
+  const { valueAt, indices, values } = page;
+  if (indices) lookUpInto(out, to, values, indices.subarray(valueAt, valueAt + count));
+  else copyInto(out, to, values, valueAt, count);
+  [page.at, page.valueAt] = [end, valueAt + count];
+}
+
 const joinLevels = (parts: Entries[], pick: (part: Entries) => Uint8Array): Buffer => Buffer.concat(parts.map(pick));
 
 /** Reads one leaf of a row group, any number of rows at a time. */
 export class LeafReader {
   readonly #dtype: ScalarType['dtype'];
-  readonly #scratch = { page: new Scratch(), indices: new Scratch() };
+  readonly #scratch = { page: new Scratch(), dictionary: new Scratch(), indices: new Scratch() };
   #dictionary: Values | undefined;
   #page: Page | undefined;
 
@@ -74,19 +89,7 @@ export class LeafReader {
   }
 
   take(rows: number): Entries {
-    const parts: Entries[] = [];
-    // A row may go on in the next page, so a list is whole only once the next has begun.
-    for (let left = rows; left > 0 || this.leaf.repetition > 0;) {
-      const page = this.#pageWithEntries();
-      if (!page && left > 0) throw new Error('it has fewer rows than its row group');
-      if (!page) break;
-      let end = page.repetition ? page.repetition.indexOf(0, page.at) : Math.min(page.count, page.at + left);
-      if (!page.repetition) left -= end - page.at;
-      else for (; left > 0 && end >= 0; left--) end = page.repetition.indexOf(0, end + 1);
-      if (end !== page.at) parts.push(this.#takeFrom(page, end < 0 ? page.count : end));
-      if (end >= 0 && page.repetition) break;
-    }
-    return parts.length === 1 ? parts[0] : this.#join(parts);
+    return this.leaf.repetition > 0 ? this.#takeLists(rows) : this.#takeFlat(rows);
   }
 
   /** For a leaf that is in no list, before anything is taken. */
@@ -111,13 +114,48 @@ export class LeafReader {
     for (const scratch of Object.values(this.#scratch)) scratch.free();
   }
 
+  /** The values of all pages go straight to their places. */
+  #takeFlat(rows: number): Entries {
+    const room = allocateValues(this.#dtype, rows);
+    let definition: Uint8Array | undefined;
+    let filled = 0;
+    for (let done = 0; done < rows;) {
+      const page = this.#pageWithEntries();
+      if (!page) throw new Error('it has fewer rows than its row group');
+      const { at } = page;
+      const end = Math.min(page.count, at + rows - done);
+      const count = this.#countValues(page, end);
+      if (page.definition && count < end - at)
+        (definition ??= new Uint8Array(rows).fill(this.leaf.present)).set(page.definition.subarray(at, end), done);
+      moveValues(page, end, count, room, filled);
+      [done, filled] = [done + end - at, filled + count];
+    }
+    const values = filled === rows ? room : Array.isArray(room) ? room.slice(0, filled) : room.subarray(0, filled);
+    return { count: rows, definition, dtype: this.#dtype, values };
+  }
+
+  #takeLists(rows: number): Entries {
+    const parts: Entries[] = [];
+    // A row may go on in the next page, so a list is whole only once the next has begun.
+    for (let left = rows, end = -1; end < 0;) {
+      const page = this.#pageWithEntries();
+      if (!page && left > 0) throw new Error('it has fewer rows than its row group');
+      if (!page) break;
+      const repetition = page.repetition as Buffer;
+      for (end = repetition.indexOf(0, page.at); left > 0 && end >= 0; left--) end = repetition.indexOf(0, end + 1);
+      if (end !== page.at) parts.push(this.#takeFrom(page, end < 0 ? page.count : end));
+    }
+    return parts.length === 1 ? parts[0] : this.#join(parts);
+  }
+
+  #countValues({ definition, at }: Page, end: number): number {
+    return definition ? countAtLeast(definition, at, end, this.leaf.present) : end - at;
+  }
+
   #takeFrom(page: Page, end: number): Entries {
-    const { at, valueAt, indices } = page;
-    const count = page.definition ? countAtLeast(page.definition, at, end, this.leaf.present) : end - at;
+    const [{ at }, count] = [page, this.#countValues(page, end)];
     const values = allocateValues(this.#dtype, count);
-    if (indices) lookUpInto(values, 0, page.values, indices.subarray(valueAt, valueAt + count));
-    else copyInto(values, 0, page.values, valueAt, count);
-    [page.at, page.valueAt] = [end, valueAt + count];
+    moveValues(page, end, count, values, 0);
     const definition = count < end - at ? page.definition?.subarray(at, end) : undefined;
     return { count: end - at, definition, repetition: page.repetition?.subarray(at, end), dtype: this.#dtype, values };
   }
@@ -131,14 +169,14 @@ export class LeafReader {
     for (const part of parts) {
       copyInto(values, filled, part.values, 0, part.values.length);
       filled += part.values.length;
+      if (!Array.isArray(part.values)) giveBack(part.values.buffer);
     }
-    const { present, repetition } = this.leaf;
     return {
       count: parts.reduce((sum, { count }) => sum + count, 0),
       definition: parts.some(({ definition }) => definition)
-        ? joinLevels(parts, ({ definition, count }) => definition ?? Buffer.alloc(count, present))
+        ? joinLevels(parts, ({ definition, count }) => definition ?? Buffer.alloc(count, this.leaf.present))
         : undefined,
-      repetition: repetition > 0 ? joinLevels(parts, (part) => part.repetition as Buffer) : undefined,
+      repetition: joinLevels(parts, (part) => part.repetition as Buffer),
       dtype: this.#dtype,
       values,
     };
@@ -146,8 +184,10 @@ export class LeafReader {
 
   #pageWithEntries(passesOver?: (header: PageHeader) => boolean): Page | undefined {
     // Rows keep views of their bytes.
-    const allocatePage = (bytes: number): Buffer =>
-      this.#dtype === 'bytes' ? Buffer.allocUnsafeSlow(bytes) : this.#scratch.page.take(bytes);
+    const allocatePage = (bytes: number, { type }: PageHeader): Buffer =>
+      this.#dtype === 'bytes'
+        ? Buffer.allocUnsafeSlow(bytes)
+        : this.#scratch[type === 'DICTIONARY_PAGE' ? 'dictionary' : 'page'].take(bytes);
     while (!this.#page || this.#page.at === this.#page.count) {
       const next = this.pages.next(allocatePage, passesOver);
       if (!next) return undefined;
@@ -163,10 +203,7 @@ export class LeafReader {
     const [{ dictionary_page_header: header }, content] = page;
     const count = header?.num_values ?? 0;
     if (!(count >= 0 && count <= 8 * content.length)) throw new Error('a dictionary has fewer values than it says');
-    const values = this.leaf.type.kind === 'null' ? [] : decodeValues(content, count, 'PLAIN', this.leaf);
-    const dictionary = allocateValues(this.#dtype, values.length);
-    copyInto(dictionary, 0, values, 0, values.length);
-    return dictionary;
+    return this.leaf.type.kind === 'null' ? [] : decodeValues(content, count, 'PLAIN', this.leaf);
   }
 
   #readPage({ data_page_header: first, data_page_header_v2: second }: PageHeader, content: Buffer): Page {

@@ -16,6 +16,8 @@ const FIRST_HEADER_BYTES = 256;
 /** Statistics in a header may hold whole values. */
 const MAX_HEADER_BYTES = 16 << 20;
 
+type PageAllocator = (bytes: number, header: PageHeader) => Buffer;
+
 /** Memory that is used again for each page. */
 export class Scratch {
   #bytes: Uint8Array = new Uint8Array(0);
@@ -55,7 +57,7 @@ export class PageReader {
 
   /** Undefined after the last. A page's levels and values come unpacked, in memory from `allocatePage`. */
   next(
-    allocatePage: (bytes: number) => Buffer,
+    allocatePage: PageAllocator,
     passesOver?: (header: PageHeader) => boolean,
   ): [header: PageHeader, content: Buffer] | undefined {
     while (this.#offset < this.#end) {
@@ -86,10 +88,10 @@ export class PageReader {
     this.#ahead.close();
   }
 
-  #readContent(header: PageHeader, allocatePage: (bytes: number) => Buffer): Buffer {
+  #readContent(header: PageHeader, allocatePage: PageAllocator): Buffer {
     const { compressed_page_size: storedBytes, uncompressed_page_size: bytes, data_page_header_v2: second } = header;
     const isPlain = this.#codec === 0 || second?.is_compressed === false;
-    const stored = isPlain ? allocatePage(storedBytes) : this.packed.take(storedBytes);
+    const stored = isPlain ? allocatePage(storedBytes, header) : this.packed.take(storedBytes);
     this.file.readInto(stored, this.#offset);
     this.#offset += storedBytes;
     if (header.crc !== undefined && header.crc >>> 0 !== crc32(stored))
@@ -98,7 +100,7 @@ export class PageReader {
 
     // In the second kind of page, the levels are never compressed.
     const levelBytes = second ? second.repetition_levels_byte_length + second.definition_levels_byte_length : 0;
-    const page = allocatePage(bytes);
+    const page = allocatePage(bytes, header);
     stored.copy(page, 0, 0, levelBytes);
     if (bytes > levelBytes) this.#unpack(stored.subarray(levelBytes), page.subarray(levelBytes));
     return page;
