@@ -1,4 +1,3 @@
-import { snapshot } from '../../element/snapshot';
 import type { GraphNode, NoArgs } from '../../graph/node';
 import type { UserFunction } from '../../graph/function-types';
 import { userFunction } from '../../graph/user-function';
@@ -21,7 +20,7 @@ defineOperator('map', {
     const invoker = new Invoker(node, node.fn);
     return async function* ([blocks], run) {
       for await (const block of blocks) {
-        for await (const [, results] of invoker.results(block, run, snapshot)) yield results;
+        for await (const [, results] of invoker.results(block, run)) yield results;
       }
     };
   },

@@ -1,3 +1,5 @@
+import { copyPart } from '../../element/memory';
+import { rowMaker } from '../../element/row-maker';
 import { snapshot } from '../../element/snapshot';
 import type { Element } from '../../element/types';
 import { invalid } from '../../errors';
@@ -10,6 +12,9 @@ import { RowBuffer } from '../blocks/row-buffer';
 import { breathe, iterationOf, type Run } from '../plan/stage';
 import { Draws, isThenable, mayDrawAt } from '../random/draws';
 import { mix, OperatorKey, uniform } from '../random/keys';
+
+/** For fewer, it does not pay to compile their making. */
+const MANY_ROWS = 64;
 
 /** The second argument of a function that an operator calls. */
 export interface ElementContext {
@@ -84,16 +89,16 @@ export class Invoker {
         .callForItems(() => fn(contextOf(key, epoch, 0, pass, this.#listener(run))));
   }
 
-  /** Gives each part of `block` with the function's results for it, which `accept` has checked. */
+  /** Gives each part of `block` with the function's results for it, which `accept` has checked. Without that, they are snapshots. */
   async *results(
     block: Block,
     run: Run,
-    accept: (result: unknown) => Element,
+    accept?: (result: unknown) => Element,
   ): AsyncGenerator<[inputs: Block, results: Block]> {
     const prepared = await this.#prepare(run);
     const [{ fn, key }, draws, onDraw] = [prepared, prepared.draws(), this.#listener(run)];
     const [{ epoch }, { activity, clock }] = [run.keys, run.host];
-    const buffer = new RowBuffer(clock);
+    const [buffer, rowAt] = [new RowBuffer(clock), this.#rowsOf(block)];
     try {
       for (let at = 0; at < block.length;) {
         let waited = false;
@@ -105,10 +110,14 @@ export class Invoker {
           if (activity) activity[0] = index;
           try {
             const context = contextOf(key, epoch, index, pass, onDraw);
-            const result = draws.begin(index, pass).call(fn, block.row(at, this.keepsInput), context);
+            let result = draws.begin(index, pass).call(fn, rowAt(at), context);
             waited = isThenable(result);
-            if (waited) draws.pause();
-            buffer.push(accept(waited ? await result : result));
+            if (waited) {
+              draws.pause();
+              result = await result;
+            }
+            if (accept) buffer.push(accept(result));
+            else buffer.pushCopy(result, block.length - at - 1);
           } catch (error) {
             buffer.pushGap(failureOf(this.node, index, error));
           }
@@ -125,6 +134,11 @@ export class Invoker {
     } finally {
       draws.rest();
     }
+  }
+
+  #rowsOf(block: Block): (at: number) => Element {
+    const { columns, length } = block;
+    return columns && length >= MANY_ROWS ? rowMaker(columns, copyPart) : (at) => block.row(at, this.keepsInput);
   }
 
   #listener(run: Run): (() => void) | undefined {
