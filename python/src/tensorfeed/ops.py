@@ -417,8 +417,8 @@ def random_resized_crop(
     """Cuts a part of random area, proportions and place, and resizes it.
 
     Args:
-        dtype: 'uint8' rounds the result to that, as the colour augmentations need. Default: what `method`
-            gives.
+        dtype: 'uint8' rounds the result to that, which is faster, and which the colour augmentations need.
+            Default: what `method` gives.
         method: 'bilinear' gives float32. 'nearest' keeps the dtype, as a mask of labels needs. Default:
             'bilinear'.
         antialias: Averages all pixels when shrinking, and not only the four nearest. Default: False.
@@ -461,8 +461,8 @@ def resize(
     """As tf.image.resize. With `fit`, the image keeps its proportions and lies just inside or outside the size.
 
     Args:
-        dtype: 'uint8' rounds the result to that, as the colour augmentations need. Default: what `method`
-            gives.
+        dtype: 'uint8' rounds the result to that, which is faster, and which the colour augmentations need.
+            Default: what `method` gives.
         method: 'bilinear' gives float32. 'nearest' keeps the dtype, as a mask of labels needs. Default:
             'bilinear'.
         antialias: Averages all pixels when shrinking, and not only the four nearest. Default: False.
