@@ -1,6 +1,5 @@
 #pragma once
 
-#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 
@@ -18,8 +17,6 @@ struct Rectangle {
 
 // Rows of interleaved channels.
 struct Pixels {
-  static constexpr size_t kUsualBytes = size_t{1} << 20;
-
   const uint8_t* data = nullptr;
   int64_t height = 0;
   int64_t width = 0;
@@ -31,10 +28,7 @@ struct Pixels {
   // The contents are whatever the memory's last user left.
   static Pixels Allocate(int64_t height, int64_t width, size_t channels, DType dtype) {
     const size_t stride = width * channels * InfoOf(dtype).width;
-    const size_t size = height * stride;
-    // Images of all the usual sizes then get the same few buffers, which stay in the processor's cache.
-    const size_t room = size < BufferPool::kMinPooledBytes ? size : std::max(size, kUsualBytes);
-    const Buffer memory = BufferPool::Global().Allocate(room).Slice(0, size);
+    const Buffer memory = BufferPool::Global().Allocate(height * stride);
     return {memory.data(), height, width, channels, dtype, stride, memory};
   }
 
