@@ -7,7 +7,7 @@ import { temporaryFolder } from './support/service.mjs';
 
 const read = (page) => readFileSync(inRoot(page), 'utf8');
 
-for (const page of ['README.md', 'docs/guide.md']) {
+for (const page of ['README.md', 'docs/guides/first-pipeline.md']) {
   t.test(`the examples of ${page} print what their comments say`, async (t) => {
     const program = Array.from(read(page).matchAll(/```js\n(.*?)```/gs), ([, code]) => code).join('\n');
     const promised = Array.from(program.matchAll(/console\.log.* \/\/ (.*)$/gm), ([, line]) => line);
@@ -24,7 +24,7 @@ t.test('the API page has every exported value', async (t) => {
   for (const entry of ['tensorfeed', 'tensorfeed/cluster', 'tensorfeed/testing']) {
     const names = Object.keys((await import(entry)).default);
     t.strictSame(
-      names.filter((name) => !read('docs/api.md').includes(`\`${name}\``)),
+      names.filter((name) => !read('docs/reference/api.md').includes(`\`${name}\``)),
       [],
       entry,
     );
@@ -39,14 +39,19 @@ t.test('every link leads to a page and a heading', async (t) => {
         .replace(/[^\w -]/g, '')
         .replaceAll(' ', '-'),
     );
-  const broken = ['README.md', 'CHANGELOG.md', ...readdirSync(inRoot('docs')).map((name) => `docs/${name}`)].flatMap(
-    (page) =>
-      Array.from(read(page).matchAll(/\]\((?!https?:)([^)#]*)(?:#([^)]*))?\)/g))
-        .filter(([, file, anchor]) => {
-          const target = file === '' ? page : join(dirname(page), file);
-          return !existsSync(inRoot(target)) || (anchor !== undefined && !anchorsOf(target).includes(anchor));
-        })
-        .map(([link]) => `${page} ${link}`),
+  const broken = [
+    'README.md',
+    'CHANGELOG.md',
+    ...readdirSync(inRoot('docs'), { recursive: true })
+      .filter((name) => name.endsWith('.md'))
+      .map((name) => `docs/${name}`),
+  ].flatMap((page) =>
+    Array.from(read(page).matchAll(/\]\((?!https?:)([^)#]*)(?:#([^)]*))?\)/g))
+      .filter(([, file, anchor]) => {
+        const target = file === '' ? page : join(dirname(page), file);
+        return !existsSync(inRoot(target)) || (anchor !== undefined && !anchorsOf(target).includes(anchor));
+      })
+      .map(([link]) => `${page} ${link}`),
   );
   t.strictSame(broken, []);
 });

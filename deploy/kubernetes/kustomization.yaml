@@ -1,4 +1,4 @@
-# Your settings. docs/deployment.md explains them.
+# Your settings. docs/reference/deployment.md explains them.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:

@@ -55,7 +55,7 @@ def test_jax():
     assert float(re.fullmatch(r"Test accuracy: ([\d.]+)%\n", printed)[1]) > 78
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/reference/python.md"])
 def test_the_first_example_of_a_page_prints_what_it_says(page, tmp_path):
     for name in ["cats", "dogs"]:
         (tmp_path / "photos" / name).mkdir(parents=True)

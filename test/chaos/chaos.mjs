@@ -32,7 +32,7 @@ export const PIPELINES = {
     .shard(2, 1),
 };
 
-/** Kills that happen to strike every try of one unit fail an iteration, which then resumes: see docs/guarantees.md. */
+/** Kills that strike every try of one unit fail an iteration, which then resumes: see docs/reference/guarantees.md. */
 async function* resuming(dataset, epoch, onResume) {
   for (let iterator = dataset.iterator({ epoch }); ; iterator = dataset.iterator({ resume: iterator.state() })) {
     try {

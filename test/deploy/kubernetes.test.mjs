@@ -15,7 +15,7 @@ import { startPod } from './pods.mjs';
 const [servers, program] = [cachedKubernetesServers(), cachedKubectl()];
 const token = randomBytes(32).toString('hex');
 
-/** A copy of the manifests, filled in as docs/deployment.md says. */
+/** A copy of the manifests, filled in as docs/reference/deployment.md says. */
 function manifests(components) {
   const folder = temporaryFolder();
   cpSync(inRoot('deploy/kubernetes'), folder, { recursive: true });

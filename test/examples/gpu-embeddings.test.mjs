@@ -7,7 +7,7 @@ import { temporaryFolder } from '../support/service.mjs';
 import { needsVulkan } from '../support/webgpu.mjs';
 import { runExample } from './run-example.mjs';
 
-/** For each number of an embedding of length 1. docs/accelerator.md states it. */
+/** For each number of an embedding of length 1. docs/reference/gpu.md states it. */
 const TOLERANCE = 1e-5;
 
 t.test('the embeddings from WebGPU agree with those from the CPU', needsVulkan, async (t) => {

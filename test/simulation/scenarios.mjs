@@ -1,4 +1,4 @@
-// Each scenario reads a dataset from a troubled cluster, and asserts what docs/guarantees.md promises for its mode.
+// Each scenario reads a dataset from a troubled cluster, and asserts what docs/reference/guarantees.md promises.
 import assert from 'node:assert/strict';
 import { Dataset } from 'tensorfeed';
 import { Cluster } from './cluster.mjs';

@@ -1,4 +1,4 @@
-"""A service's address and credentials, from options and the environment, by the rules of docs/security.md."""
+"""A service's address and credentials, from options and the environment, by the rules of docs/reference/security.md."""
 
 from __future__ import annotations
 

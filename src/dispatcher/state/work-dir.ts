@@ -36,7 +36,7 @@ const ADVICE: Partial<Record<ErrorCode, string>> = {
   DATA_LOSS: 'is damaged, and has been left as it is. Restore it from a copy, or move it away to start empty',
 };
 
-/** A dispatcher's records in SQLite, and its blobs in files beside them. docs/servers.md lists the files. */
+/** A dispatcher's records in SQLite, and its blobs in files beside them. docs/reference/servers.md lists the files. */
 export class WorkDir implements Storage {
   readonly #path: string;
   readonly #store: number;

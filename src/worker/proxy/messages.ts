@@ -1,4 +1,4 @@
-// The frames of RunProxy. python/ is the other side, and docs/architecture.md says how the two work together.
+// The frames of RunProxy. python/ is the other side, and docs/internals/architecture.md says how the two work together.
 import type { IteratorStats } from '../../dataset/iteration/iterator';
 import type { StateSeries } from '../../dataset/iteration/saved-state';
 import type { NDArray } from '../../element/ndarray';
