@@ -19,7 +19,17 @@ Napi::Value SetDefaultEnv(const Napi::CallbackInfo& info) {
   return {};
 }
 
-// The core tells glibc to keep freed memory, and it keeps some for each thread that there has been.
+// For the whole process: glibc would otherwise hand large blocks back to the kernel, and fault them in again.
+Napi::Value KeepFreedMemory(const Napi::CallbackInfo& /*info*/) {
+#ifdef __GLIBC__
+  mallopt(M_TRIM_THRESHOLD, 256 << 20);
+  mallopt(M_MMAP_THRESHOLD, 32 << 20);
+  mallopt(M_TOP_PAD, 16 << 20);
+#endif
+  return {};
+}
+
+// glibc keeps freed memory for each thread that there has been.
 Napi::Value TrimMemory(const Napi::CallbackInfo& /*info*/) {
 #ifdef __GLIBC__
   malloc_trim(0);
@@ -31,6 +41,7 @@ Napi::Value TrimMemory(const Napi::CallbackInfo& /*info*/) {
 
 void ExportProcess(Napi::Object exports) {
   Export(exports, "setDefaultEnv", SetDefaultEnv);
+  Export(exports, "keepFreedMemory", KeepFreedMemory);
   Export(exports, "trimMemory", TrimMemory);
 }
 

@@ -81,6 +81,7 @@ EncodedChunk FrameEncoder::Next(const CodecChooser& choose) {
     }
   }
 
+  chunk.raw_bytes = raw_bytes;
   chunk.stored_bytes = SizeOf(chunk.parts);
   prefix.raw_bytes = static_cast<uint32_t>(raw_bytes);
   prefix.stored_bytes = static_cast<uint32_t>(chunk.stored_bytes);

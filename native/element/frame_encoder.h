@@ -12,6 +12,7 @@ namespace tensorfeed {
 struct EncodedChunk {
   ChunkPrefix::Bytes prefix{};
   std::vector<Buffer> parts;  // Uncompressed, these are the value's own memory.
+  size_t raw_bytes = 0;
   size_t stored_bytes = 0;
 };
 

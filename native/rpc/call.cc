@@ -7,6 +7,9 @@
 namespace tensorfeed {
 namespace {
 
+// A larger frame counts whole until it has gone, so that its sender does not hold two.
+constexpr size_t kMaxOverlappedBytes = size_t{16} << 20;
+
 // gRPC may hold a slice after the write has completed, so the slice keeps its own share of the memory.
 grpc::Slice Borrow(const Buffer& buffer) {
   auto share = std::make_unique<Buffer>(buffer);
@@ -242,12 +245,18 @@ void Call::EncodeAndWrite() {
   lock.unlock();
   try {
     auto& encoder = std::get<FrameEncoder>(outgoing.content);
-    const grpc::ByteBuffer chunk = ToByteBuffer(encoder.Next([&](Span sample) {
+    const EncodedChunk chunk = encoder.Next([&](Span sample) {
       return outgoing.codec ? *outgoing.codec : link_->codec.Choose(sample, link_->meter.BytesPerSecond());
-    }));
+    });
+    const grpc::ByteBuffer message = ToByteBuffer(chunk);
     lock.lock();
     if (!writes_ended_) {
-      Write(chunk, encoder.done());
+      // The sender can then queue its next frame before the link falls idle.
+      if (encoder.bytes() <= kMaxOverlappedBytes && !encoder.done()) {
+        outgoing.bytes -= chunk.raw_bytes;
+        outbox_bytes_ -= chunk.raw_bytes;
+      }
+      Write(message, encoder.done());
       return Advance();
     }
   } catch (const std::exception& failure) {

@@ -1,11 +1,9 @@
 #include "rpc/settings.h"
 
+#include <absl/strings/string_view.h>
 #include <absl/synchronization/mutex.h>
 #include <grpc/grpc.h>
 #include <grpc/support/log.h>
-#ifdef __GLIBC__
-#include <malloc.h>
-#endif
 
 #include <algorithm>
 #include <charconv>
@@ -16,18 +14,21 @@
 
 #include "common/error.h"
 
+namespace grpc_core {
+// No installed header declares it. It is weak, so that a gRPC without it still links.
+[[gnu::weak]] void ForceEnableExperiment(absl::string_view experiment, bool enable);
+}  // namespace grpc_core
+
 namespace tensorfeed {
 namespace {
 
-// gRPC allocates and frees its read buffers at a high rate, and glibc would return them to the kernel each time.
-void KeepFreedMemory() {
-#ifdef __GLIBC__
-  const char* setting = std::getenv("TENSORFEED_MALLOPT");  // NOLINT(concurrency-mt-unsafe)
-  if (setting != nullptr && std::string_view(setting) == "0") return;
-  mallopt(M_TRIM_THRESHOLD, 256 << 20);
-  mallopt(M_MMAP_THRESHOLD, 32 << 20);
-  mallopt(M_TOP_PAD, 16 << 20);
-#endif
+// With these, gRPC wakes once for each HTTP/2 frame and not for each packet, and reads into blocks small enough for
+// malloc to reuse. Its only public switch is an environment variable, which other copies of gRPC would obey too.
+void ReadWholeFrames() {
+  if (grpc_core::ForceEnableExperiment == nullptr) return;
+  for (const char* name : {"tcp_frame_size_tuning", "tcp_rcv_lowat", "tcp_read_chunks"}) {
+    grpc_core::ForceEnableExperiment(name, true);
+  }
 }
 
 int PingIntervalMs(int liveness_timeout_ms) { return std::max(1, liveness_timeout_ms / 3); }
@@ -65,7 +66,7 @@ unsigned NetworkThreads() {
 void PrepareTransport() {
   static std::once_flag once;
   std::call_once(once, [] {
-    KeepFreedMemory();
+    ReadWholeFrames();
     // Debian builds Abseil with its search for deadlocks, which takes one global lock inside every other.
     absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
     // Every failure that matters reaches the caller as a status; gRPC's own log would only repeat it.

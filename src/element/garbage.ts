@@ -1,6 +1,7 @@
 // V8 answers every few dozen megabytes of new array memory with a full collection, whose cost grows with the program's
 // heap. Most elements are dropped at once, and a collection of the young generation frees those for far less. So V8
 // is told of the core's arrays ahead of time, in large steps, each of which costs one full collection.
+// That count only paces collections. process.memoryUsage() shows another, of the arrays that exist.
 import { getHeapStatistics } from 'node:v8';
 import { native } from '../native/addon';
 
@@ -15,6 +16,16 @@ const MAX_SURVIVING_BYTES = 96 << 20;
 const SLOW_STEP_BYTES = 128 << 20;
 const SLOW_STEP_MS = 2000;
 
+/** If a version of V8 shows the program what it was told, it is told nothing. */
+function countIsHidden(): boolean {
+  const before = getHeapStatistics().external_memory;
+  native.adjustExternalMemory(1);
+  const after = getHeapStatistics().external_memory;
+  native.adjustExternalMemory(-1);
+  return after <= before;
+}
+
+let mayAnnounce: boolean | undefined;
 let unreviewedBytes = 0;
 /** What V8 has been told of, and no array has taken up yet. */
 let announcedBytes = 0;
@@ -29,6 +40,7 @@ function announce(bytes: number): number {
 
 function review(): void {
   unreviewedBytes = 0;
+  if (!(mayAnnounce ??= countIsHidden())) return;
   const heldBytes = announce(0);
   leastHeldBytes = Math.min(leastHeldBytes, heldBytes);
   const now = performance.now();

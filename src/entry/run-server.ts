@@ -1,5 +1,6 @@
 import { isMainThread } from 'node:worker_threads';
 import type { TaskOrder } from '../cluster/task/run';
+import { native } from '../native/addon';
 import { listenForScrapes, publicAddress, type RunningServer } from '../rpc/endpoint';
 import { Monitor } from '../rpc/monitor';
 import type { ServerOrder, ServerReport } from '../rpc/threaded-server';
@@ -37,6 +38,8 @@ export function runServer(
 ): Promise<void> {
   // A function may log long after whoever read the ready line has gone.
   if (isMainThread) for (const stream of [process.stdout, process.stderr]) stream.on('error', () => undefined);
+  // A server on another thread shares its process with a program that is not ours to tune.
+  if (isMainThread && process.env.TENSORFEED_MALLOPT !== '0') native.keepFreedMemory();
   const run = async (): Promise<void> => {
     const monitor = new Monitor();
     let server: RunningServer;

@@ -40,14 +40,20 @@ export class Pace {
     recent.waitedMs += waitedMs - recent.waitedMs / 4;
   }
 
-  /** A split that `flows` is used as it arrives, so no buffer need hold all of it. */
-  splitUnits(budgetBytes: number, flows: boolean, least = 0): number {
+  /** `senders` is the number of workers that each send one split at a time, or 0 where splits go side by side. */
+  splitUnits(budgetBytes: number, senders: number, least = 0): number {
     const byTime = this.unitsIn(SPLIT_MS);
     const byBytes = Math.min(SPLIT_BYTES, budgetBytes / 4) / this.#bytesPerUnit;
-    const { units, waitedMs } = this.#recent;
-    const byLink = flows && this.#bytesPerUnit <= SPLIT_BYTES ? (SPLIT_MS * units) / waitedMs : 0;
-    const wanted = Math.max(least, Math.min(byTime, Math.max(byBytes, byLink)));
+    const wanted = Math.max(least, Math.min(byTime, Math.max(byBytes, this.#unitsByLink(budgetBytes, senders))));
     return Math.max(1, Math.floor(Math.min(wanted, MAX_GROWTH * this.#largestUnits)));
+  }
+
+  #unitsByLink(budgetBytes: number, senders: number): number {
+    // A thread does not make such an element while it sends the last, so one alone would leave the link idle.
+    if (senders === 0 || this.#bytesPerUnit > SPLIT_BYTES) return 0;
+    const { units, waitedMs } = this.#recent;
+    // One sender's split is used as it arrives. Those of the others wait in the buffer.
+    return Math.min((SPLIT_MS * units) / waitedMs / senders, budgetBytes / (senders - 1) / this.#bytesPerUnit);
   }
 
   unitsIn(ms: number): number {

@@ -43,7 +43,7 @@ export interface CursorOwner extends Verdicts, FrameListener {
   bufferedBytes: number;
   hasRoomFor(cursor: RemoteCursor): boolean;
   /** Such a cursor's worker makes its first elements, and keeps them. */
-  holdsBack(cursor: RemoteCursor): boolean;
+  holdsBack(cursor: RemoteCursor, peer: Peer): boolean;
   /** Runs the map that a worker has left to this side. */
   widen(block: Block): Block;
   onAttemptEnded(attempt: Attempt): void;
@@ -141,7 +141,7 @@ export class RemoteCursor implements SplitCursor {
     const attempt: Attempt = {
       peer,
       call: this.owner.workload.call(peer, split, this.whole, { handshake, windowBytes: this.owner.windowBytes }),
-      heldBack: !this.awaited && this.owner.holdsBack(this),
+      heldBack: !this.awaited && this.owner.holdsBack(this, peer),
       split,
       careful,
       handshake,

@@ -140,13 +140,16 @@ export class SplitFeed implements Feed, CursorOwner {
   }
 
   hasRoomFor(cursor: RemoteCursor): boolean {
-    return this.bufferedBytes < this.#budget && !this.holdsBack(cursor);
+    return this.bufferedBytes < this.#budget && !this.holdsBack(cursor, cursor.attempts.at(0)?.peer);
   }
 
-  holdsBack(cursor: RemoteCursor): boolean {
-    if ((this.#promised.get(cursor) ?? 0) <= SPLIT_BYTES || !this.#flows()) return false;
-    const [first] = this.#promised.keys();
-    return cursor !== first;
+  holdsBack(cursor: RemoteCursor, peer: Peer | undefined): boolean {
+    if ((this.#promised.get(cursor) ?? 0) <= SPLIT_BYTES || this.#senders === 0) return false;
+    for (const earlier of this.#promised.keys()) {
+      if (earlier === cursor) break;
+      if (earlier.attempts.at(0)?.peer === peer) return true;
+    }
+    return false;
   }
 
   widen(block: Block): Block {
@@ -219,17 +222,17 @@ export class SplitFeed implements Feed, CursorOwner {
 
   #wantedUnits(): number {
     const [{ workload }, budget] = [this, this.#budget];
-    return Math.min(workload.maxUnits, this.pace.splitUnits(budget, this.#flows(), workload.leastUnits?.(budget)));
+    return Math.min(workload.maxUnits, this.pace.splitUnits(budget, this.#senders, workload.leastUnits?.(budget)));
   }
 
   /**
-   * Short splits, side by side, keep several workers busy and share a job fairly. Where one full link is the limit,
-   * they only cost calls and memory. Splits then grow long, and are read one after another.
+   * Short splits, side by side, keep several workers busy and share a job fairly. Where the network is the limit,
+   * they only cost calls and memory. Splits then grow long, and so many workers each send theirs one after another.
    */
-  #flows(): boolean {
+  get #senders(): number {
     const { args, roster } = this.job;
-    if (this.workload.held) return false;
-    return this.pace.linkBound && roster.peers.size === 1 && !this.shared && args.maxBufferedBytes === undefined;
+    const inTurn = this.pace.linkBound && !this.workload.held && args.maxBufferedBytes === undefined;
+    return inTurn ? roster.peers.size : 0;
   }
 
   #draw(needed: boolean): RemoteCursor | undefined | null {
@@ -267,6 +270,8 @@ export class SplitFeed implements Feed, CursorOwner {
     if (open < (this.#share < 1 ? 1 : 2) && args.maxBufferedBytes === undefined) return true;
     const units = this.#wantedUnits();
     const nextBytes = open === 0 ? 0 : this.pace.bytesOf(units);
+    // Each worker has one long split on its way, and the next is held back.
+    if (units > 1 && nextBytes > SPLIT_BYTES && this.#senders > 0) return open < 2 * this.#share * this.#senders;
     // Splits of one element cannot shrink to fit, and threads would wait for want of them.
     const leeway = units === 1 && args.maxBufferedBytes === undefined ? 1.5 : 1;
     return this.bufferedBytes + this.#promisedBytes + nextBytes <= leeway * this.#budget;

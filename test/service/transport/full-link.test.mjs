@@ -1,4 +1,4 @@
-// Where one worker's link is the limit, splits grow long and are read one after another.
+// Where the network is the limit, splits grow long, and each worker sends its own one after another.
 import t from 'tap';
 import { Dataset } from 'tensorfeed';
 import { pickUnusedPort } from 'tensorfeed/testing';
@@ -17,13 +17,20 @@ function paceAfter({ unitBytes, busyMs, waitedMs }) {
   return pace;
 }
 
-t.test('a split that flows lasts 200 ms of the link, and others fit the buffer', async (t) => {
+t.test('a split that is sent in turn lasts 200 ms of the link, and others fit the buffer', async (t) => {
   const pace = paceAfter({ unitBytes: MB, busyMs: 0.125, waitedMs: 2 });
   t.equal(pace.linkBound, true);
-  t.equal(pace.splitUnits(BUDGET, true), 100);
-  t.equal(pace.splitUnits(BUDGET, false), 16);
-  t.equal(paceAfter({ unitBytes: MB, busyMs: 0.125, waitedMs: 50 }).splitUnits(BUDGET, true), 16, 'a slow link');
-  t.equal(paceAfter({ unitBytes: 17 * MB, busyMs: 1, waitedMs: 10 }).splitUnits(BUDGET, true), 1, 'a large element');
+  t.equal(pace.splitUnits(BUDGET, 1), 100);
+  t.equal(pace.splitUnits(BUDGET, 0), 16);
+  t.equal(paceAfter({ unitBytes: MB, busyMs: 0.125, waitedMs: 50 }).splitUnits(BUDGET, 1), 16, 'a slow link');
+  t.equal(paceAfter({ unitBytes: 17 * MB, busyMs: 1, waitedMs: 10 }).splitUnits(BUDGET, 1), 1, 'a large element');
+});
+
+t.test('workers share the link, and all but one the buffer', async (t) => {
+  const pace = paceAfter({ unitBytes: MB, busyMs: 0.125, waitedMs: 2 });
+  t.equal(pace.splitUnits(BUDGET, 2), 50);
+  t.equal(pace.splitUnits(BUDGET, 4), 21);
+  t.equal(pace.splitUnits(BUDGET, 100), 16, 'splits never shrink for it');
 });
 
 t.test('the link is not the limit while the worker or the consumer is', async (t) => {
@@ -34,11 +41,17 @@ t.test('the link is not the limit while the worker or the consumer is', async (t
   t.equal(pace.linkBound, false);
 });
 
-/** One worker behind a slow link. `held()` counts the splits that were left no room to read ahead. */
-async function behindLink(t) {
+async function addBehindLink(t, cluster) {
   const port = await pickUnusedPort();
   const proxy = await startProxy(t, port, { mbPerS: 150 });
-  const cluster = await startCluster(t, { worker: { port, advertise: proxy.address, threads: 2 } });
+  await cluster.addWorker({ port, advertise: proxy.address, threads: 2 });
+  return proxy;
+}
+
+/** One worker behind a slow link. `held()` counts the splits that were left no room to read ahead. */
+async function behindLink(t) {
+  const cluster = await startCluster(t, { workers: 0 });
+  const proxy = await addBehindLink(t, cluster);
   const windows = t.capture(Stream.prototype, 'readAhead', Stream.prototype.readAhead);
   const held = () => windows.calls.filter(({ args }) => args[0] === 0).length;
   const open = (count, { deterministic = true, ...options } = {}) =>
@@ -65,7 +78,7 @@ async function readUntilHeld(iterator, held) {
 const UPSETS = {
   nothing: () => undefined,
   'a broken connection': ({ proxy }) => proxy.reset(),
-  'a second worker': ({ cluster }) => cluster.addWorker({ port: 0, advertise: undefined }),
+  'a second worker': ({ cluster }) => cluster.addWorker(),
 };
 
 for (const [upset, strike] of Object.entries(UPSETS)) {
@@ -80,6 +93,27 @@ for (const [upset, strike] of Object.entries(UPSETS)) {
     t.strictSame(elements, expected(elements.length));
   });
 }
+
+t.test('long splits of two workers arrive whole and in order, also when one is killed', async (t) => {
+  const { cluster, held } = await behindLink(t);
+  await addBehindLink(t, cluster);
+  // The sizes and the pace of a fast link, which this machine may be too busy to have.
+  t.capture(Pace.prototype, 'splitUnits', (_budget, senders) => (senders > 0 ? 20 : 1));
+  const { record } = Pace.prototype;
+  t.capture(Pace.prototype, 'record', function (units, _busyMs, bytes) {
+    record.call(this, units, 1, bytes, 1000);
+  });
+  const dataset = Dataset.range(200).map((at) => new Uint8Array(MB).fill(at));
+  const iterator = dataset.distribute({ service: cluster.target, compression: 'none' }).iterator();
+  const elements = endsOf(await read(iterator, 100));
+  t.ok(held() > 0);
+  await cluster.killWorker(1);
+  elements.push(...endsOf(await read(iterator)));
+  t.strictSame(
+    elements,
+    range(200).map((at) => [MB, at, at]),
+  );
+});
 
 t.test('the last splits arrive, in any order, and a budget that the user set holds none back', async (t) => {
   const { held, open } = await behindLink(t);

@@ -1,0 +1,42 @@
+// Reading large elements leaves a trainer's process as its program has set it up.
+import { execFile, execFileSync } from 'node:child_process';
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { promisify } from 'node:util';
+import t from 'tap';
+import { startCluster } from '../../support/service.mjs';
+
+const MB = 1 << 20;
+const node = (args, env) => promisify(execFile)(process.execPath, args, { env: { ...process.env, ...env } });
+
+t.test('process.memoryUsage() counts only arrays that exist', async (t) => {
+  const { target: service } = await startCluster(t);
+  const script = `
+    const { Dataset } = require('tensorfeed');
+    (async () => {
+      const dataset = Dataset.range(12).map(() => new Uint8Array(8 << 20)).distribute({ service: '${service}' });
+      const kept = await dataset.toArray();
+      console.log(process.memoryUsage().external - kept.length * (8 << 20));
+    })();`;
+  const surplus = Number((await node(['-e', script])).stdout);
+  t.ok(surplus >= 0 && surplus < 16 * MB, `${surplus} bytes beyond the elements`);
+});
+
+t.test('malloc is tuned only in a process that is a server and nothing else', async (t) => {
+  const folder = t.testdir();
+  const [source, LD_PRELOAD] = [join(folder, 'spy.cc'), join(folder, 'spy.so')];
+  writeFileSync(source, '#include <unistd.h>\nextern "C" int mallopt(int, int) { return write(2, "mallopt\\n", 8); }');
+  execFileSync('c++', ['-shared', '-fPIC', '-o', LD_PRELOAD, source]);
+  const tunes = async (start, env) => {
+    const script = `
+      const [{ Dataset }, testing] = [require('tensorfeed'), require('tensorfeed/testing')];
+      testing.${start}().then(async (cluster) => {
+        await Dataset.range(3).distribute({ service: cluster.resolver ?? cluster.target }).toArray();
+        await cluster.stop();
+      });`;
+    return (await node(['-e', script], { LD_PRELOAD, ...env })).stderr.includes('mallopt');
+  };
+  t.equal(await tunes('createInProcessCluster'), false, 'a trainer with servers on its threads');
+  t.equal(await tunes('TestCluster.start'), true, 'servers in processes of their own');
+  t.equal(await tunes('TestCluster.start', { TENSORFEED_MALLOPT: '0' }), false, 'unless they are told not to');
+});
