@@ -19,12 +19,12 @@ export default defineConfig(
     },
   },
   {
-    files: ['**/*.{ts,mts,cts}'],
+    files: ['**/*.{ts,tsx,mts,cts}'],
     extends: [tseslint.configs.strict],
     rules: { '@typescript-eslint/no-unused-vars': unusedVars },
   },
   {
-    files: ['src/**/*.ts'],
+    files: ['src/**/*.ts', 'dashboard/*.{ts,tsx}'],
     extends: [tseslint.configs.strictTypeCheckedOnly],
     languageOptions: { parserOptions: { projectService: true, tsconfigRootDir: import.meta.dirname } },
     rules: {

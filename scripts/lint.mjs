@@ -20,7 +20,10 @@ function layers() {
 const CHECKS = {
   eslint: () => run('eslint', ['--max-warnings=0', '.']),
   prettier: () => run('prettier', ['--check', '--log-level=warn', '.']),
-  tsc: () => run('tsc', ['--noEmit', '--incremental', 'false', '--tsBuildInfoFile', 'null']),
+  tsc() {
+    run('tsc', ['--noEmit', '--incremental', 'false', '--tsBuildInfoFile', 'null']);
+    run('tsc', ['--project', 'dashboard']);
+  },
   layers,
   api: checkApiReports,
   protocol: checkProtocol,

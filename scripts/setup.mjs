@@ -35,7 +35,7 @@ const PURPOSES = {
     vulkan: REQUIRED_IN_CI,
   },
   // The programs that some tests run against. Without them those tests are skipped.
-  peers: { python: REQUIRED_IN_CI, kubernetes: REQUIRED_IN_CI },
+  peers: { browser: REQUIRED_IN_CI, python: REQUIRED_IN_CI, kubernetes: REQUIRED_IN_CI },
   demo: { data: 'wanted', tfjs: 'required' },
   bench: { data: 'wanted', photos: 'wanted', tfjs: 'wanted', stores: 'wanted', trainer: 'wanted' },
   pack: { packages: ['patchelf'] },
@@ -61,6 +61,7 @@ await main(() => {
   requireBuildTools();
   provide('Fashion-MNIST', all('data'), () => installPackages(['dataset-fashion-mnist']));
   provide('photos', all('photos'), () => installPackages(['mate-backgrounds']));
+  provide('Chromium', all('browser'), () => installPackages(['chromium']));
   installNodeModules();
   provide('tfjs-node', all('tfjs'), prepareTfjsNode);
   provide('zstd-napi', all('zstd'), prepareZstdNapi);

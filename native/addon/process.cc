@@ -6,6 +6,7 @@
 
 #include "addon/context.h"
 #include "addon/values.h"
+#include "rpc/same_user.h"
 
 namespace tensorfeed::addon {
 namespace {
@@ -37,9 +38,14 @@ Napi::Value TrimMemory(const Napi::CallbackInfo& /*info*/) {
   return {};
 }
 
+Napi::Value IsFromOwnUser(const Napi::CallbackInfo& info) {
+  return Napi::Boolean::New(info.Env(), IsOwnUser(static_cast<int>(IntegerOf(info[0]))));
+}
+
 }  // namespace
 
 void ExportProcess(Napi::Object exports) {
+  Export(exports, "isOwnUser", IsFromOwnUser);
   Export(exports, "setDefaultEnv", SetDefaultEnv);
   Export(exports, "keepFreedMemory", KeepFreedMemory);
   Export(exports, "trimMemory", TrimMemory);

@@ -30,6 +30,13 @@ std::optional<std::string> WhyCallerIsRefused(int socket, const SocketAddress& p
          kGiveCredentials + ". TensorFlow's client sends no token, and then needs --allow-tensorflow-readers";
 }
 
+bool IsOwnUser(int socket) {
+  sockaddr_storage peer{};
+  socklen_t size = sizeof peer;
+  if (getpeername(socket, reinterpret_cast<sockaddr*>(&peer), &size) != 0) return false;
+  return !WhyCallerIsRefused(socket, SocketAddress::Of(peer));
+}
+
 std::optional<Status> WhyServerIsRefused(const std::optional<SocketAddress>& server) try {
   const std::optional<SocketAddress> address = server ? server->Loopback() : std::nullopt;
   // Where owners are unknown, only servers with credentials or "insecure" start.

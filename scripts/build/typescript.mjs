@@ -1,5 +1,6 @@
 import { chmodSync, existsSync, readFileSync, rmSync } from 'node:fs';
 import path from 'node:path';
+import { buildDashboard } from './dashboard.mjs';
 import { inRoot } from '../lib/paths.mjs';
 import { note, run } from '../lib/run.mjs';
 import { filesUnder, unlessFresh } from '../lib/stamp.mjs';
@@ -36,4 +37,5 @@ function compile() {
 export function buildTypeScript() {
   generateProtobuf();
   compile();
+  buildDashboard();
 }

@@ -1,4 +1,4 @@
-// What the Python package needs Node for on the trainer's machine. It runs this file with a command and a descriptor.
+// What the Python package needs Node for on the trainer's machine. It runs this file with a command, its arguments and a descriptor.
 // The request comes on standard input, and the reply goes to that descriptor, as modules may print. Both are frames.
 import { closeSync, readFileSync, writeFileSync } from 'node:fs';
 import { packGraph } from '../dataset/service/packed-graph';
@@ -13,12 +13,12 @@ import { usableCores } from '../util/system/cpu-quota';
 import { datasetOfModule, library } from './dataset-module';
 
 /** Starts servers that last until standard input ends, as it does when the trainer dies. */
-async function serve(): Promise<unknown> {
+async function serve(dashboardPort?: number): Promise<unknown> {
   process.stdin.on('end', () => process.exit(0)).resume();
   // Under torchrun, each of a machine's trainers starts its own.
   const threads = Math.ceil(usableCores() / (Number(process.env.LOCAL_WORLD_SIZE) || 1));
   const token = newToken();
-  const { address } = await library().LocalCluster.start({ workers: 1, threads, token });
+  const { address } = await library().LocalCluster.start({ workers: 1, threads, token, dashboardPort });
   return { address, token };
 }
 
@@ -33,8 +33,9 @@ async function pack(): Promise<unknown> {
   return packGraph(root);
 }
 
-const [command, descriptor] = process.argv.slice(2);
-void (command === 'serve' ? serve() : pack())
+const [command, ...args] = process.argv.slice(2);
+const descriptor = args.pop();
+void (command === 'serve' ? serve(...args.map(Number)) : pack())
   .then(
     (answer) => ({ answer }),
     (error: unknown) => ({ error: toErrorData(error) }),

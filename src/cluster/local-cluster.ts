@@ -4,7 +4,7 @@ import type { ServiceLink } from '../graph/service-link';
 import { localCredentials, secured } from '../rpc/endpoint';
 import { CREDENTIAL_CHECKS, type CredentialOptions, newToken, targetOf } from '../rpc/security/credentials';
 import type { ServerOrder } from '../rpc/threaded-server';
-import { aName, checkOptions, integerIn } from '../util/checks';
+import { aName, aPort, checkOptions, integerIn } from '../util/checks';
 import { sleep, systemClock } from '../util/clock';
 import { keepingAlive } from '../util/event-loop';
 import { notice } from '../util/notice';
@@ -27,6 +27,8 @@ export interface LocalClusterOptions
   threads?: number;
   /** The dispatcher's work directory. Default: none. */
   workDir?: string;
+  /** Serves the status page on this port, or on any free one for 0, and logs its address. Default: none. */
+  dashboardPort?: number;
 }
 
 /** A dispatcher and workers on this machine, in processes that end with this one. One that crashes is replaced. */
@@ -45,6 +47,7 @@ export class LocalCluster {
     const checks = {
       workers: integerIn(0, 1024),
       workDir: aName,
+      dashboardPort: aPort,
       threads,
       functionTimeoutMs,
       functionMemoryMb,
@@ -53,13 +56,20 @@ export class LocalCluster {
       ...CREDENTIAL_CHECKS,
       ...RESTRICTION_CHECKS,
     };
-    const { workers = 2, workDir, token, tls, ...given } = checkOptions(options, 'LocalCluster.start()', checks);
+    const {
+      workers = 2,
+      workDir,
+      dashboardPort,
+      token,
+      tls,
+      ...given
+    } = checkOptions(options, 'LocalCluster.start()', checks);
     const credentials = secured({ token, tls }, 'local cluster');
     const cluster = new LocalCluster(credentials);
     const launch = async (): Promise<void> => {
       cluster.#address = await cluster.#keepRunning({
         role: 'dispatcher',
-        options: { workDir, ...credentials } as object,
+        options: { workDir, dashboardPort, ...credentials } as object,
       });
       const worker: WorkerOptions = {
         threads: Math.ceil(usableCores() / Math.max(1, workers)),
@@ -132,19 +142,30 @@ export class LocalCluster {
   }
 }
 
-let shared: Promise<LocalCluster> | undefined;
+let shared: { cluster: Promise<LocalCluster>; hasPage: boolean } | undefined;
 
 /** No one else needs it, so the machine's other users are kept out. */
 const localToken = newToken();
 
 /** What is behind `service: 'local'`. Its one worker has all the cores, so each mode gives one epoch. */
-export const localService: ServiceLink = {
-  credentials: () => ({ token: localToken }),
-  async resolve() {
-    shared ??= LocalCluster.start({ workers: 1, token: localToken }).catch((error: unknown) => {
-      shared = undefined;
-      throw error;
-    });
-    return (await shared).address;
-  },
-};
+export function localService(dashboardPort?: number): ServiceLink {
+  return {
+    credentials: () => ({ token: localToken }),
+    async resolve() {
+      const wantsPage = dashboardPort !== undefined;
+      shared ??= {
+        hasPage: wantsPage,
+        cluster: LocalCluster.start({ workers: 1, token: localToken, dashboardPort }).catch((error: unknown) => {
+          shared = undefined;
+          throw error;
+        }),
+      };
+      if (wantsPage && !shared.hasPage)
+        notice(
+          'The local service already runs without a status page. Give dashboardPort to the first distribute() that is read',
+        );
+      shared.hasPage ||= wantsPage;
+      return (await shared.cluster).address;
+    },
+  };
+}

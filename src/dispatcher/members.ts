@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { FeedError, toFeedError } from '../errors';
 import type { ServerStream } from '../rpc/calls';
 import type { Environment } from '../rpc/network';
-import { type dispatcherMethods, plainWorker, type Wire } from '../rpc/protocol';
+import { type dispatcherMethods, plainWorker, type Wire, type WorkerInfo } from '../rpc/protocol';
 import type { Sent } from '../rpc/stream';
 import { logEvent } from '../util/notice';
 import { CrashChecks } from './jobs/crash-checks';
@@ -15,6 +15,13 @@ import { checkedLoad, checkedReport } from './status';
 type ReaderStream = ServerStream<typeof dispatcherMethods.joinJob>;
 type WorkerStream = ServerStream<typeof dispatcherMethods.joinPool>;
 type Update = Sent<typeof dispatcherMethods.joinJob.output>;
+
+export interface MemberObserver {
+  onReport(presence: Presence): void;
+  onReaderLeft(presence: Presence): void;
+  onWorkerJoined(id: string): void;
+  onWorkerLeft(worker: WorkerInfo): void;
+}
 
 /** The workers and readers that are connected. Each change is pushed to those that it concerns. */
 export class Members {
@@ -30,6 +37,7 @@ export class Members {
     private readonly env: Environment,
     private readonly sweepIntervalMs: number,
     replayMs: number,
+    private readonly observer?: MemberObserver,
   ) {
     this.#crashChecks = new CrashChecks(env, store.state, replayMs, () => this.#pushCrashNews());
   }
@@ -43,6 +51,7 @@ export class Members {
     this.#workers.set(id, stream);
     const { address, threads } = first;
     logEvent('info', 'worker_joined', `The worker at ${address} has joined`, { address, threads });
+    this.observer?.onWorkerJoined(id);
     let checkpoints: Record<string, string> = {};
     try {
       for (
@@ -67,6 +76,7 @@ export class Members {
         const worker = state.workers.get(id);
         if (worker?.draining) logEvent('info', 'worker_left', `The worker at ${address} has left`, { address });
         else if (!this.#stopping) logEvent('warn', 'worker_lost', `The worker at ${address} is lost`, { address });
+        if (worker) this.observer?.onWorkerLeft(worker);
         state.workers.delete(id);
         state.loads.delete(id);
         this.#broadcast({ removedWorkerIds: [id] });
@@ -106,6 +116,7 @@ export class Members {
       for (let message = await stream.read(); message; message = await stream.read()) {
         if (message.report) {
           [presence.report, presence.heardAt] = [checkedReport(message.report), this.env.clock.now()];
+          this.observer?.onReport(presence);
           const readers = Math.max(1, state.readersOf(jobId).filter(([id]) => state.connected.has(id)).length);
           if (readers !== readersTold) stream.send({ readers: (readersTold = readers) });
         }
@@ -113,6 +124,7 @@ export class Members {
           this.#takeProgress(jobId, consumerIndex, message.progress, stream);
       }
     } finally {
+      this.observer?.onReaderLeft(presence);
       if (this.#readers.get(readerId) === stream) {
         this.#readers.delete(readerId);
         state.connected.delete(readerId);

@@ -1,7 +1,7 @@
 import { FeedError } from '../errors';
 import { aPath } from '../graph/file-url';
 import { ENDPOINT_CHECKS, type EndpointOptions, secured } from '../rpc/endpoint';
-import { aBoolean, aDuration, checkOptions } from '../util/checks';
+import { aBoolean, aDuration, aPort, checkOptions } from '../util/checks';
 import { CEILING_CHECKS, type Ceilings } from './ceilings';
 
 export interface DispatcherOptions extends EndpointOptions, Ceilings {
@@ -15,6 +15,8 @@ export interface DispatcherOptions extends EndpointOptions, Ceilings {
   jobTimeoutMs?: number;
   /** How long a dataset from `registerDataset` may go unused. Default: a week. */
   datasetTimeoutMs?: number;
+  /** Serves the status page on this port of `host`, or on any free one for 0, and logs its address. Default: none. */
+  dashboardPort?: number;
 }
 
 export const DISPATCHER_CHECKS = {
@@ -24,6 +26,7 @@ export const DISPATCHER_CHECKS = {
   readerTimeoutMs: aDuration,
   jobTimeoutMs: aDuration,
   datasetTimeoutMs: aDuration,
+  dashboardPort: aPort,
   ...CEILING_CHECKS,
 };
 

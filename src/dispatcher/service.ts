@@ -9,9 +9,10 @@ import { REPLAY_MS } from './jobs/crash-checks';
 import { registerDataset } from './jobs/datasets';
 import { finishEpoch } from './jobs/jobs';
 import { leaseSplit } from './jobs/leases';
-import { Members } from './members';
+import { type MemberObserver, Members } from './members';
 import { metricsOf } from './metrics';
 import type { Timeouts } from './state/expiry';
+import type { State } from './state/state';
 import { StateStore } from './state/state-store';
 import type { Storage } from './state/storage';
 import { statusOf } from './status';
@@ -26,6 +27,7 @@ export function serveDispatcher(
   timeouts: Timeouts & Ceilings & { replayMs?: number },
   onNotice: (message: string) => void,
   monitor = new Monitor(),
+  observe?: (state: State) => MemberObserver,
 ): Listener {
   const store = new StateStore(storage, env.clock, timeouts, onNotice);
   const { state } = store;
@@ -35,6 +37,7 @@ export function serveDispatcher(
     env,
     Math.min(LONGEST_WORKER_SWEEP_MS, timeouts.jobTimeoutMs / 2),
     timeouts.replayMs ?? REPLAY_MS,
+    observe?.(state),
   );
   const tensorflow = serveTensorFlow(env, store, timeouts, onNotice);
   const startedAt = env.clock.now();

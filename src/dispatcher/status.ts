@@ -1,5 +1,7 @@
 // What the dispatcher makes of the reports of readers and workers. Nothing here is stored.
 import { create } from '@bufbuild/protobuf';
+import { MAX_NOTICE_LENGTH, MOST_NOTICES } from '../reader/stats/notices';
+import { MAX_OPERATORS } from '../reader/stats/reporter';
 import { type Bottleneck, BOTTLENECKS, verdictOf } from '../reader/stats/verdict';
 import {
   type JobStatus,
@@ -17,7 +19,6 @@ import {
 import { counted, shortened } from '../util/text';
 import type { Presence, State } from './state/state';
 
-const MAX_OPERATORS = 128;
 const MAX_NAME_LENGTH = 80;
 /** The share of its threads that a worker should use while no trainer waits. */
 const TARGET_UTILIZATION = 0.7;
@@ -28,7 +29,12 @@ export const sumOf = <T>(items: T[], valueOf: (item: T) => number): number =>
   items.reduce((total, item) => total + valueOf(item), 0);
 
 /** A report of bounded size, whose numbers are numbers. */
-export function checkedReport({ reader = create(ReaderStatusSchema), operators }: ReaderReport): ReaderReport {
+export function checkedReport({
+  reader = create(ReaderStatusSchema),
+  operators,
+  steps,
+  notices,
+}: ReaderReport): ReaderReport {
   return create(ReaderReportSchema, {
     reader: {
       process: shortened(reader.process, MAX_NAME_LENGTH),
@@ -37,6 +43,7 @@ export function checkedReport({ reader = create(ReaderStatusSchema), operators }
       waitShare: amount(reader.waitShare, 1),
       bottleneck: BOTTLENECKS.find((known) => known === reader.bottleneck) ?? 'unknown',
       progress: reader.progress === undefined ? undefined : amount(reader.progress, 1),
+      ignoredErrors: amount(reader.ignoredErrors),
     },
     operators: operators.slice(0, MAX_OPERATORS).map(({ name, runsOn, step, busyThreads }) => ({
       name: shortened(name, MAX_NAME_LENGTH),
@@ -44,14 +51,24 @@ export function checkedReport({ reader = create(ReaderStatusSchema), operators }
       step,
       busyThreads: amount(busyThreads),
     })),
+    steps: steps.slice(0, MAX_OPERATORS).map(({ name, inputs }, at) => ({
+      name: shortened(name, MAX_NAME_LENGTH),
+      inputs: inputs.slice(0, MAX_OPERATORS).filter((input) => input >= 1 && input <= at),
+    })),
+    notices: notices.slice(-MOST_NOTICES).map(({ number, text, ignoredError }) => ({
+      number: amount(number),
+      text: shortened(text, MAX_NOTICE_LENGTH),
+      ignoredError,
+    })),
   });
 }
 
-export function checkedLoad({ busyThreads, elementsPerSecond, bytesPerSecond }: WorkerLoad): WorkerLoad {
+export function checkedLoad({ busyThreads, elementsPerSecond, bytesPerSecond, memoryBytes }: WorkerLoad): WorkerLoad {
   return create(WorkerLoadSchema, {
     busyThreads: amount(busyThreads),
     elementsPerSecond: amount(elementsPerSecond),
     bytesPerSecond: amount(bytesPerSecond),
+    memoryBytes: amount(memoryBytes),
   });
 }
 
@@ -64,7 +81,7 @@ function operatorsOf(presences: Presence[]): OperatorLoad[] {
   return [...merged.values()].sort((a, b) => a.step - b.step);
 }
 
-function jobOf(presences: Presence[], workers: number, now: number): JobStatus {
+export function jobOf(presences: Presence[], workers: number, now: number): JobStatus {
   const [{ jobId, join }] = presences;
   const readers = presences.map(({ report, heardAt = now }) => ({
     ...(report?.reader ?? create(ReaderStatusSchema, { bottleneck: 'unknown' })),

@@ -56,6 +56,8 @@ export interface Addon extends AugmentFunctions, FormatFunctions, JsonFunctions,
   adjustExternalMemory(bytes: number): number;
   /** What this process holds of the shared memory that servers write to. */
   arenaBytes(): number;
+  /** Whether this user owns the other end of an accepted TCP socket. */
+  isOwnUser(descriptor: number): boolean;
   poolStats(): { liveBytes: number; idleBytes: number };
 
   encodeFrame(value: unknown, codec: Codec): Uint8Array;

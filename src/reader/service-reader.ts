@@ -10,6 +10,7 @@ import type { GraphNode, ServiceNode } from '../graph/node';
 import { readFromTensorFlow, specFromTensorFlow } from '../interop/reader';
 import type { EnvironmentFor } from '../rpc/network';
 import { plainKeys, plainWorker, type WorkerInfo } from '../rpc/protocol';
+import { notice } from '../util/notice';
 import { onAbort, throwIfCancelled } from '../util/signals';
 import { type FetchedGraphs, fetchGraph } from './fetched-graphs';
 import type { Forwarding } from './forwarding';
@@ -181,7 +182,10 @@ export class ServiceReader {
       jobEpoch: reading.jobEpoch,
       repetition: reading.repetitions++,
       signals: [signal, link.signal],
-      onNotice: link.onNotice,
+      onNotice: (text) => {
+        this.gauge?.notices.add(text);
+        (link.onNotice ?? notice)(text);
+      },
       onLeaving: (sent) => this.#awaitLeaving(sent),
     });
 

@@ -34,6 +34,11 @@ export function joinAddress(host: string, port: number): string {
   return isIP(host) === 6 ? `[${host}]:${port}` : `${host}:${port}`;
 }
 
+export const DEFAULT_HOST = '127.0.0.1';
+
+/** gRPC counts a name as bound if any of its addresses is, which would hide a port in use. */
+export const listeningHost = (host = DEFAULT_HOST): string => (host === 'localhost' ? DEFAULT_HOST : host);
+
 export function isLoopback(host: string): boolean {
   const loopback = new BlockList();
   loopback.addSubnet('127.0.0.0', 8);

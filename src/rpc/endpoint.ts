@@ -1,7 +1,7 @@
 import { hostname } from 'node:os';
 import { FeedError, hasCode } from '../errors';
 import { aBoolean, aDuration, aName, aPort, aSize, integerIn } from '../util/checks';
-import { anAddress, explainListenFailure, isLoopback, joinAddress } from './address';
+import { anAddress, DEFAULT_HOST, explainListenFailure, isLoopback, joinAddress, listeningHost } from './address';
 import { pathOf } from './calls';
 import { DispatcherService, WorkerService } from './generated/tensorflow/data/service_pb';
 import type { Monitor } from './monitor';
@@ -48,8 +48,6 @@ export const ENDPOINT_CHECKS = {
   livenessTimeoutMs: aDuration,
   metricsPort: integerIn(1, 65535),
 };
-
-const DEFAULT_HOST = '127.0.0.1';
 
 /** Named one by one, so that a method that is added later stays closed. */
 const TENSORFLOW_READS = [
@@ -128,8 +126,7 @@ export async function listenAt(
 ): Promise<Listener> {
   const { host = DEFAULT_HOST, port = 0 } = secured(options, role);
   try {
-    // gRPC counts a name as bound if any of its addresses is, which would hide a port in use.
-    return listen(joinAddress(host === 'localhost' ? DEFAULT_HOST : host, port));
+    return listen(joinAddress(listeningHost(host), port));
   } catch (error) {
     throw hasCode(error, 'UNAVAILABLE') ? await explainListenFailure(role, host, port) : error;
   }
@@ -137,11 +134,11 @@ export async function listenAt(
 
 /** Opens the metrics port, if there is one, and gives a function that closes it. */
 export async function listenForScrapes(options: EndpointOptions, monitor: Monitor): Promise<() => void> {
-  const { host = DEFAULT_HOST, metricsPort } = options;
+  const { host, metricsPort } = options;
   if (metricsPort === undefined) return () => undefined;
   // eslint-disable-next-line @typescript-eslint/no-require-imports -- Other servers start sooner without prom-client.
   const { serveMetrics } = require('./metrics-server') as typeof import('./metrics-server');
-  return serveMetrics(monitor, host === 'localhost' ? DEFAULT_HOST : host, metricsPort);
+  return serveMetrics(monitor, host, metricsPort);
 }
 
 /** A server that runs on the current thread. */

@@ -1,13 +1,9 @@
 // Loaded only by a server that has a metricsPort.
-import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { Counter, Gauge, Registry } from 'prom-client';
 import { messageOf } from '../errors';
-import { explainListenFailure } from './address';
+import { listenForHttp } from './http';
 import type { Metric, Monitor } from './monitor';
-
-const MAX_CONNECTIONS = 64;
-const SILENCE_MS = 10_000;
 
 type Page = [status: number, body: string, type?: string];
 
@@ -41,7 +37,7 @@ async function pageAt(path: string, monitor: Monitor): Promise<Page> {
 }
 
 /** Serves over plain HTTP, and gives a function that stops. */
-export async function serveMetrics(monitor: Monitor, host: string, port: number): Promise<() => void> {
+export function serveMetrics(monitor: Monitor, host: string | undefined, port: number): Promise<() => void> {
   const server = createServer(({ url = '' }, response) => {
     void pageAt(url.split('?')[0], monitor)
       .catch((error: unknown): Page => [500, `${messageOf(error)}\n`])
@@ -49,14 +45,5 @@ export async function serveMetrics(monitor: Monitor, host: string, port: number)
         response.writeHead(status, { 'content-type': type }).end(body),
       );
   });
-  server.maxConnections = MAX_CONNECTIONS;
-  server.timeout = SILENCE_MS;
-  try {
-    await once(server.listen(port, host), 'listening');
-  } catch {
-    throw await explainListenFailure('metrics server', host, port);
-  }
-  // A connection that cannot be accepted is the scraper's loss, and no reason to stop serving elements.
-  server.on('error', () => undefined);
-  return () => server.close().closeAllConnections();
+  return listenForHttp(server, 'metrics server', host, port);
 }

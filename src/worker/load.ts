@@ -13,6 +13,7 @@ export interface Load {
   busyThreads: number;
   elementsPerSecond: number;
   bytesPerSecond: number;
+  memoryBytes?: number;
 }
 
 export interface LoadSource {
@@ -50,6 +51,15 @@ export class LoadMeter {
       return await request();
     } finally {
       this.#open--;
+    }
+  }
+
+  current(): Load {
+    try {
+      return { ...this.#load, memoryBytes: process.memoryUsage.rss() };
+    } catch {
+      // Asking takes a file descriptor, of which there may be none.
+      return this.#load;
     }
   }
 
@@ -96,7 +106,7 @@ export class LoadMeter {
           elementsPerSecond: (1000 * (elements - from.elements)) / spanMs,
           bytesPerSecond: (1000 * (bytes - from.bytes)) / spanMs,
         };
-    if (this.#load !== before) this.onLoad(this.#load);
+    if (this.#load !== before) this.onLoad(this.current());
     if (idle && this.#open === 0) this.#cancel = undefined;
     else this.#sampleAndWait();
   }

@@ -126,6 +126,7 @@ export class WorkerService {
       (jobIds) => this.executors.pauseTasks(jobIds),
     );
     this.#membership = membership;
+    if (this.#load) membership.report(this.#load.current());
     await membership.join({ clock: env.clock, signal, connectTimeoutMs, onNotice });
     this.#monitor.set(WORKER_SERVICE, { serving: true });
     void this.#sweepForEver(membership);

@@ -7,6 +7,7 @@ import shutil
 import socket
 import subprocess
 import sys
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +29,7 @@ for (const folder of process.argv.slice(1)) {
 
 _module_folders: list[Path] = []
 _local: tuple[subprocess.Popen[bytes], socket.socket, Target] | None = None
+_has_page = False
 
 
 def _missing(purpose: str, what: str, fix: str) -> FeedError:
@@ -83,14 +85,20 @@ def _run_helper(command: list[str], request: Any = None) -> tuple[subprocess.Pop
     return child, pipe, reply["answer"]
 
 
-def local_target() -> Target:
+def local_target(dashboard_port: int | None = None) -> Target:
     """Starts this process's own servers, once."""
-    global _local
+    global _local, _has_page
     _processes.check_not_forked()
     with _processes.lock:
         if not _local or _local[0].poll() is not None:
-            child, pipe, answer = _run_helper([*_helper_command('service="local"', _module_folders), "serve"])
+            command = [*_helper_command('service="local"', _module_folders), "serve"]
+            child, pipe, answer = _run_helper(command if dashboard_port is None else [*command, str(dashboard_port)])
+            _has_page = dashboard_port is not None
             _local = child, pipe, Target(answer["address"], answer["token"], None, may_call_others=False)
+        if dashboard_port is not None and not _has_page:
+            _has_page = True
+            fix = "Give dashboard_port to the first distribute() that is read"
+            warnings.warn(f"The local service already runs without a status page. {fix}", stacklevel=2)
         return _local[2]
 
 

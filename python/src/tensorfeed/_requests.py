@@ -13,6 +13,7 @@ from . import _node
 from ._credentials import Target, target_of, timeouts_of
 from ._processes import Link
 from ._steps import Graph, Step, ancestry, camel_options, listing_of
+from .errors import FeedError
 
 PROXY_VERSION = 1
 CUTS = ("take", "skip")
@@ -26,13 +27,20 @@ class Service:
         if unknown := options.keys() - known.keys():
             raise TypeError(f"{owner}() got an unexpected keyword argument {min(unknown)!r}")
         given = {name: value for name, value in options.items() if value is not None}
+        self._dashboard_port = given.pop("dashboard_port", None)
+        if self._dashboard_port is not None and service != "local":
+            fix = "Start this service's dispatcher with --dashboard-port"
+            raise FeedError("INVALID_ARGUMENT", f'The option "dashboard_port" is only for the service "local". {fix}')
         self._timeouts = timeouts_of(given)
         self._remote = None if service == "local" else target_of(service, given)
         # The proxy reads with its worker's credentials.
         self.options = camel_options({name: value for name, value in given.items() if name not in ("token", "tls")})
 
     def target(self) -> Target:
-        return self._remote or dataclasses.replace(_node.local_target(), **self._timeouts)  # type: ignore[arg-type]
+        if self._remote:
+            return self._remote
+        local = _node.local_target(self._dashboard_port)
+        return dataclasses.replace(local, **self._timeouts)  # type: ignore[arg-type]
 
 
 LOCAL = Service("local", {}, {}, "distribute")

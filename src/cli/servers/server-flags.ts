@@ -18,6 +18,7 @@ export function addListenerFlags(command: Command, defaultHost: string): Command
 
 export function addDispatcherFlags(command: Command): Command {
   command
+    .option('--dashboard-port <port>', 'serve the status page there, or on any free port for 0', number)
     .option('--work-dir <folder>', 'keep datasets and shared jobs here, so that they outlast a restart')
     .option(
       '--reader-timeout-ms <ms>',

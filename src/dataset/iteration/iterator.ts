@@ -305,7 +305,11 @@ export class DatasetIterator<T> implements AsyncIterableIterator<T> {
       clock: systemClock,
       profile: this.#gauge.profile,
       readService: (node, run, from) => this.#services.read(node, run, from),
-      onIgnored: (error) => this.#ignored.add(error),
+      onIgnored: (error) => {
+        this.#ignored.add(error);
+        this.#gauge.ignoredErrors = this.#ignored.count;
+        this.#gauge.notices.add(error.message, true);
+      },
       onRandomFilter: (node) => leaks?.onRandomFilter(node),
     };
     const keys = { seed, seeded: false, branch: 0, epoch, pass: 0 };

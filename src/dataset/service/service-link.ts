@@ -1,4 +1,4 @@
-import { invalid } from '../../errors';
+import { FeedError, invalid } from '../../errors';
 import type { ServiceLink } from '../../graph/service-link';
 import { anAddress, aTarget, withoutScheme } from '../../rpc/address';
 import { ResolvingLocator } from '../../rpc/dispatcher-locator';
@@ -17,10 +17,12 @@ export type Service = string | ServiceResolver;
 
 type Waiting = Partial<Omit<WaitOptions, 'clock'>>;
 
-let localService: ServiceLink | undefined;
+type LocalService = (dashboardPort?: number) => ServiceLink;
+
+let localService: LocalService | undefined;
 
 /** Sets what `service: 'local'` starts and reads. */
-export function provideLocalService(link: ServiceLink): void {
+export function provideLocalService(link: LocalService): void {
   localService = link;
 }
 
@@ -54,10 +56,19 @@ function linkByResolver(resolver: ServiceResolver, waiting: Waiting, credentials
 }
 
 /** `service` is what `aService` gave. */
-export function linkTo(service: Service, waiting: Waiting, given: CredentialOptions): ServiceLink {
+export function linkTo(
+  service: Service,
+  waiting: Waiting,
+  given: CredentialOptions,
+  dashboardPort?: number,
+): ServiceLink {
+  if (dashboardPort !== undefined && service !== 'local') {
+    const fix = "Start this service's dispatcher with --dashboard-port";
+    throw new FeedError('INVALID_ARGUMENT', `The option "dashboardPort" is only for service: 'local'. ${fix}`);
+  }
   if (typeof service !== 'string') return linkByResolver(service, waiting, credentialsOf(given));
   const { signal, onNotice } = waiting;
-  if (service === 'local' && localService) return { ...localService, signal, onNotice };
+  if (service === 'local' && localService) return { ...localService(dashboardPort), signal, onNotice };
   const { address, credentials } = connectionTo(service, given);
   return { resolve: () => Promise.resolve(address), credentials: () => credentials, signal, onNotice };
 }

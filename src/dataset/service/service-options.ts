@@ -9,6 +9,7 @@ import {
   aDuration,
   aFunction,
   aName,
+  aPort,
   aSignal,
   aSize,
   type Check,
@@ -44,6 +45,8 @@ export interface DistributeOptions extends ConnectOptions {
   maxOutstandingRequests?: number;
   /** Bounds what is fetched ahead. Default: 32 MiB for each worker thread, from 64 MiB to 2 GiB. */
   maxBufferedBytes?: number;
+  /** With service 'local', serves its status page on this port, or on any free one for 0, and logs the address. */
+  dashboardPort?: number;
 }
 
 export const CONNECT_CHECKS = {
@@ -63,6 +66,7 @@ const DISTRIBUTE_CHECKS = {
   compression: oneOf(COMPRESSIONS),
   maxOutstandingRequests: aSize,
   maxBufferedBytes: aSize,
+  dashboardPort: aPort,
   ...CONNECT_CHECKS,
 };
 
@@ -95,7 +99,7 @@ export function checkServiceOptions<More extends Record<string, Check<unknown>>>
   owner: string,
   more: More,
 ): { args: ArgsWith<More>; link: ServiceLink } {
-  const { service, signal, onNotice, token, tls, ...args } = checkOptions(
+  const { service, signal, onNotice, token, tls, dashboardPort, ...args } = checkOptions(
     options,
     owner,
     { ...DISTRIBUTE_CHECKS, ...(more as object) },
@@ -104,6 +108,11 @@ export function checkServiceOptions<More extends Record<string, Check<unknown>>>
   checkCoordination(args, owner);
   const processingMode =
     args.processingMode ?? (args.numConsumers === undefined ? 'distributed_epoch' : 'parallel_epochs');
-  const link = linkTo(service, { connectTimeoutMs: args.connectTimeoutMs, signal, onNotice }, { token, tls });
+  const link = linkTo(
+    service,
+    { connectTimeoutMs: args.connectTimeoutMs, signal, onNotice },
+    { token, tls },
+    dashboardPort,
+  );
   return { args: { ...args, processingMode } as ArgsWith<More>, link };
 }

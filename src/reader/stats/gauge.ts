@@ -4,6 +4,7 @@ import type { NumberedGraph } from '../../graph/manifest';
 import { type GraphNode, nameOf } from '../../graph/node';
 import { isService, nodesOf } from '../../graph/walk';
 import type { Clock } from '../../util/clock';
+import { NoticeLog } from './notices';
 import { type Bottleneck, bottleneckOf, verdictOf } from './verdict';
 
 export interface OperatorTime {
@@ -39,6 +40,7 @@ interface Step {
   workers: Meter;
   /** In the reader, its time is spent waiting for workers. */
   remote: boolean;
+  inputs: Step[];
 }
 
 /** A job that is being read. */
@@ -55,7 +57,9 @@ export class Gauge {
   readonly capacity: Meter = { ms: 0 };
   /** The job that each distributed dataset is reading, or last read. */
   readonly supplies = new Map<GraphNode, Supply>();
+  readonly notices: NoticeLog;
   elements = 0;
+  ignoredErrors = 0;
   /** The trainer's `host:pid`, if it is not this process. */
   process: string | undefined;
   readonly #steps: Step[] = [];
@@ -74,9 +78,10 @@ export class Gauge {
     private readonly clock: Clock,
     root: GraphNode,
   ) {
+    this.notices = NoticeLog.of(root);
     this.profile = new Profile(clock);
     for (const node of nodesOf(root)) {
-      const step = this.#adopt(node, stepOf(node));
+      const step = this.#adopt(node, this.#newStep(node));
       this.#steps.push(step);
       if (step.remote) this.#sends.set(node, { ms: 0 });
     }
@@ -135,10 +140,12 @@ export class Gauge {
     this.#stepsByGraph.set(graph.id, steps);
     for (const [node, place] of graph.placeOf) {
       const known = this.#stepsByNode.get(originalOf(node)) ?? steps.at(place);
-      const step = this.#adopt(node, known ?? stepOf(node));
+      const step = this.#adopt(node, known ?? this.#newStep(node));
       if (!known) this.#steps.splice(this.#steps.indexOf(this.#stepsByNode.get(service) as Step), 0, step);
       steps[place] ??= step;
     }
+    const { inputs } = this.#stepsByNode.get(service) as Step;
+    if (inputs.length === 0) inputs.push(this.#stepsByNode.get(graph.root) as Step);
     return [...steps.map(({ workers }) => workers), this.#sends.get(service) ?? { ms: 0 }];
   }
 
@@ -147,6 +154,12 @@ export class Gauge {
     const meters = [this.capacity, ...this.#sends.values(), ...this.#steps.flatMap((at) => [at.reader, at.workers])];
     const { elements, waitedMs } = this;
     return { at: this.#now(), elements, waitedMs, meters: new Map(meters.map((meter) => [meter, meter.ms])) };
+  }
+
+  /** The first operators, each with the steps that it reads. */
+  pipeline(most: number): { name: string; inputs: number[] }[] {
+    const steps = this.#steps.slice(0, most);
+    return steps.map(({ name, inputs }) => ({ name, inputs: inputs.map((input) => steps.indexOf(input) + 1) }));
   }
 
   /** The time of each operator that has run since `from`, in the pipeline's order. */
@@ -192,6 +205,11 @@ export class Gauge {
     };
   }
 
+  #newStep(node: GraphNode): Step {
+    const inputs = node.inputs.flatMap((input) => this.#stepsByNode.get(input) ?? []);
+    return { name: nameOf(node), reader: { ms: 0 }, workers: { ms: 0 }, remote: isService(node), inputs };
+  }
+
   #adopt(node: GraphNode, step: Step): Step {
     this.#stepsByNode.set(node, step);
     this.profile.meters.set(node, step.reader);
@@ -203,11 +221,5 @@ export class Gauge {
   }
 }
 
-const stepOf = (node: GraphNode): Step => ({
-  name: nameOf(node),
-  reader: { ms: 0 },
-  workers: { ms: 0 },
-  remote: isService(node),
-});
 const since = (from: Sample | undefined, meter: Meter): number => meter.ms - (from?.meters.get(meter) ?? 0);
 const sum = (numbers: number[]): number => numbers.reduce((total, number) => total + number, 0);

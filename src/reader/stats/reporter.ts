@@ -12,6 +12,7 @@ import type { Gauge, Sample, Supply } from './gauge';
 
 type Report = Sent<typeof ReaderReportSchema>;
 
+export const MAX_OPERATORS = 128;
 const FIRST_REPORT_MS = 250;
 /** A report covers this many intervals, so that one late split does not turn the verdict. */
 const INTERVALS_PER_REPORT = 5;
@@ -94,12 +95,15 @@ export class Reporter implements JobWatch, Supply {
       process: this.gauge.process ?? `${hostname()}:${process.pid}`,
       elements: this.gauge.elements,
       progress: this.progress?.(),
+      ignoredErrors: this.gauge.ignoredErrors,
     };
+    const rest = { steps: this.gauge.pipeline(MAX_OPERATORS), notices: this.gauge.notices.latest() };
     const last = bottleneck === 'unknown' && this.#samples.length <= 1 ? lastReports.get(this.node) : undefined;
-    if (last) return { reader: { ...last.reader, ...place }, operators: last.operators };
+    if (last) return { reader: { ...last.reader, ...place }, operators: last.operators, ...rest };
     return {
       reader: { ...place, elementsPerSecond, waitShare, bottleneck },
       operators: operators.map(({ ms, ...operator }) => ({ ...operator, busyThreads: ms / spanMs })),
+      ...rest,
     };
   }
 }

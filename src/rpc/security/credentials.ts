@@ -33,9 +33,11 @@ const PRIVATE_TOKEN = 'same-user-';
 /** For servers that a process starts for itself. It is never sent to another user's. */
 export const newToken = (): string => PRIVATE_TOKEN + randomBytes(32).toString('hex');
 
+export const isPrivateToken = (token: string): boolean => token.startsWith(PRIVATE_TOKEN);
+
 /** Whether calls may go to a server that another user runs on this machine. */
 export function mayCallOthers({ insecure, token, tls }: Credentials): boolean {
-  if (token !== undefined) return !token.startsWith(PRIVATE_TOKEN);
+  if (token !== undefined) return !isPrivateToken(token);
   return insecure === true || tls !== undefined || /^(true|yes|on|1)$/i.test(process.env.TENSORFEED_INSECURE ?? '');
 }
 
