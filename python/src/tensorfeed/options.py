@@ -44,6 +44,9 @@ class DistributeOptions(TypedDict, total=False):
     max_buffered_bytes: int
     """Bounds what is fetched ahead. Default: 32 MiB for each worker thread, from 64 MiB to 2 GiB.
     """
+    dashboard_port: int
+    """With service 'local', serves its status page on this port, or on any free one for 0, and logs the address.
+    """
     connect_timeout_ms: float
     """How long to wait for an absent dispatcher, worker or consumer. Default: 120,000.
     """
