@@ -43,7 +43,7 @@ export function copyElement(element: Element): Element {
 
 /** About how much memory an element holds. */
 export function bytesOfElement(element: Element): number {
-  if (typeof element === 'number') return 8;
+  if (typeof element === 'number' || typeof element === 'boolean') return 8;
   let bytes = 0;
   forEachLeaf(element, (leaf) => {
     bytes += leaf instanceof NDArray ? 64 + bytesOfArray(leaf) : 8 + (typeof leaf === 'string' ? leaf.length : 0);

@@ -9,6 +9,7 @@ import {
 } from '../../element/columns';
 import { copyPart, recycle, viewPart } from '../../element/memory';
 import { bytesOfElement, copyElement, recycleElement } from '../../element/nest';
+import { tryStack } from '../../element/stack';
 import type { Element } from '../../element/types';
 import type { Gap } from './gap';
 
@@ -172,19 +173,28 @@ export class Block implements Positions {
 
   /** This block is one of `parts`. */
   protected join(parts: Block[]): Block {
-    const [positions, gaps, { columns }] = [joinPositions(parts), joinGaps(parts), this];
-    if (columns && parts.every((part) => part.columns && canJoin(columns, part.columns))) {
-      const joined = joinColumns(
-        parts.map((part) => part.content as Columns),
-        positions.index.length,
-      );
-      return new Block(joined, positions, gaps);
-    }
+    const [positions, gaps] = [joinPositions(parts), joinGaps(parts)];
+    const columns = columnsOfAll(parts, positions.index.length);
+    if (columns) return new Block(joinColumns(columns, positions.index.length), positions, gaps);
     const rows: Element[] = [];
     for (const part of parts) for (const row of part.views()) rows.push(row);
     const shared = parts.some((part) => part.shared || part.columns !== undefined);
     return new Block(rows, positions, gaps, shared);
   }
+}
+
+/** Columns that can be joined. A few rows among them are stacked, so that they do not turn all the others into rows. */
+function columnsOfAll(parts: Block[], length: number): Columns[] | undefined {
+  const model = parts.find((part) => part.columns)?.columns;
+  const inRows = parts.reduce((sum, part) => sum + (part.columns ? 0 : part.length), 0);
+  if (!model || inRows > length / 4) return undefined;
+  const all: Columns[] = [];
+  for (const part of parts) {
+    const columns = part.columns ?? tryStack(part.views().map((row, at) => (part.gaps?.[at] ? rowOf(model, 0, viewPart) : row)));
+    if (!columns || !canJoin(model, columns)) return undefined;
+    all.push(columns);
+  }
+  return all;
 }
 
 /** With the positions of its `length` elements. */

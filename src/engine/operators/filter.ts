@@ -4,6 +4,7 @@ import { invalid } from '../../errors';
 import type { UserFunction } from '../../graph/function-types';
 import type { GraphNode, NoArgs } from '../../graph/node';
 import { userFunction } from '../../graph/user-function';
+import { type Block, type Gaps, someGaps } from '../blocks/block';
 import { FILTERED } from '../blocks/gap';
 import { defineOperator } from '../plan/operator';
 import { Invoker } from '../run/invoke';
@@ -25,6 +26,11 @@ function toVerdict(result: unknown): boolean {
   return Boolean(result);
 }
 
+function gapsOf(verdicts: Block): Gaps | undefined {
+  const [kept, { gaps }, hole] = [verdicts.views(), verdicts, FILTERED];
+  return someGaps(kept.map((keep, at) => gaps?.[at] ?? (keep ? undefined : hole)));
+}
+
 defineOperator('filter', {
   elements: 'filters',
   holes: 'silent',
@@ -33,8 +39,8 @@ defineOperator('filter', {
     return async function* ([blocks], run) {
       for await (const block of blocks) {
         for await (const [inputs, verdicts] of invoker.results(block, run, toVerdict)) {
-          const gaps = verdicts.views().map((keep, at) => verdicts.gaps?.[at] ?? (keep ? undefined : FILTERED));
-          yield gaps.some(Boolean) ? inputs.withGaps(gaps) : inputs;
+          const gaps = gapsOf(verdicts);
+          yield gaps ? inputs.withGaps(gaps) : inputs;
         }
       }
     };

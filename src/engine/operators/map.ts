@@ -21,6 +21,8 @@ defineOperator('map', {
     return async function* ([blocks], run) {
       for await (const block of blocks) {
         for await (const [, results] of invoker.results(block, run)) yield results;
+        // The function has had copies, unless there was only one row.
+        if (block.selectsCopies && block.length > 1) block.recycle();
       }
     };
   },

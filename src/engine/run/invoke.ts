@@ -7,11 +7,12 @@ import type { Callable, UserFunction } from '../../graph/function-types';
 import { attachmentsOf, type GraphNode } from '../../graph/node';
 import { redirectMathRandom } from '../../util/math-random';
 import { type Block, type Blocks, countFrom } from '../blocks/block';
-import { failureOf, type Gap } from '../blocks/gap';
+import type { Gap } from '../blocks/gap';
 import { RowBuffer } from '../blocks/row-buffer';
 import { breathe, iterationOf, type Run } from '../plan/stage';
 import { Draws, isThenable, mayDrawAt } from '../random/draws';
 import { mix, OperatorKey, uniform } from '../random/keys';
+import { BlockCalls } from './block-calls';
 
 /** For fewer, it does not pay to compile their making. */
 const MANY_ROWS = 64;
@@ -98,38 +99,29 @@ export class Invoker {
     const prepared = await this.#prepare(run);
     const [{ fn, key }, draws, onDraw] = [prepared, prepared.draws(), this.#listener(run)];
     const [{ epoch }, { activity, clock }] = [run.keys, run.host];
-    const [buffer, rowAt] = [new RowBuffer(clock), this.#rowsOf(block)];
+    // Inputs that go on are best left whole, as no one can free the memory of a part.
+    const buffer = new RowBuffer(clock, this.keepsInput ? block.length : undefined);
+    const rowAt = this.#rowsOf(block);
+    const call = (at: number): unknown => {
+      const index = block.index[at];
+      const pass = block.pass[at];
+      if (activity) activity[0] = index;
+      return draws.begin(index, pass).call(fn, rowAt(at), contextOf(key, epoch, index, pass, onDraw));
+    };
+    const calls = new BlockCalls(this.node, block, buffer, call, accept);
     try {
-      for (let at = 0; at < block.length;) {
-        let waited = false;
-        const gap = block.gaps?.[at];
-        if (gap) buffer.pushGap(gap);
-        else {
-          const index = block.index[at];
-          const pass = block.pass[at];
-          if (activity) activity[0] = index;
-          try {
-            const context = contextOf(key, epoch, index, pass, onDraw);
-            let result = draws.begin(index, pass).call(fn, rowAt(at), context);
-            waited = isThenable(result);
-            if (waited) {
-              draws.pause();
-              result = await result;
-            }
-            if (accept) buffer.push(accept(result));
-            else buffer.pushCopy(result, block.length - at - 1);
-          } catch (error) {
-            buffer.pushGap(failureOf(this.node, index, error));
-          }
-        }
+      while (calls.at < block.length) {
         // After one wait there may be a longer one, which what is ready should not sit through.
-        if (++at === block.length || waited || buffer.full) {
-          draws.rest();
-          const inputs = block.slice(at - buffer.length, at);
-          yield [inputs, buffer.toBlock(inputs.index, inputs.pass).withCheckpoint(inputs.checkpoint)];
-          await breathe(run);
-          buffer.restart();
+        const pending = calls.fill();
+        if (pending) {
+          draws.pause();
+          await calls.settle(pending);
         }
+        draws.rest();
+        const inputs = block.slice(calls.at - buffer.length, calls.at);
+        yield [inputs, buffer.toBlock(inputs.index, inputs.pass).withCheckpoint(inputs.checkpoint)];
+        await breathe(run);
+        buffer.restart();
       }
     } finally {
       draws.rest();

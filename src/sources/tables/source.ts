@@ -43,6 +43,13 @@ function constantVector(value: Partition[string], length: number): Vector {
   return { length, array, primitive: true };
 }
 
+/** Inside a generator, this loop would have V8 compile all of that again and again. */
+function positionsFrom(first: number, length: number): Float64Array {
+  const positions = new Float64Array(length);
+  for (let row = 0; row < length; row++) positions[row] = first + row;
+  return positions;
+}
+
 /** A split is a row group, or some batches. An element's position is its file and its row there, in one. */
 export function tableSource({ args, files, data }: NodeOf<'table'>, cut?: Cut): StripSource {
   const [stride, { perGroup = 1 }] = [positionsPerFile(files), cut ?? {}];
@@ -79,9 +86,7 @@ export function tableSource({ args, files, data }: NodeOf<'table'>, cut?: Cut): 
           name,
           Object.hasOwn(partition, name) ? constantVector(partition[name], length) : vectors[at++],
         ]);
-        const positions = new Float64Array(length);
-        for (let row = 0; row < length; row++) positions[row] = next + row;
-        yield { ...toRows(structVector(length, fields)), positions };
+        yield { ...toRows(structVector(length, fields)), positions: positionsFrom(next, length) };
         next += length;
       }
     } catch (cause) {
@@ -91,7 +96,7 @@ export function tableSource({ args, files, data }: NodeOf<'table'>, cut?: Cut): 
       if (!hasCode(error, 'DATA_LOSS')) throw error;
       // Each row that is lost keeps its place, as the footer has counted it.
       for (const end = file * stride + first + rows; next < end; next += BLOCK_ROWS) {
-        const positions = Float64Array.from({ length: Math.min(BLOCK_ROWS, end - next) }, (_, row) => next + row);
+        const positions = positionsFrom(next, Math.min(BLOCK_ROWS, end - next));
         yield {
           content: Array.from(positions, () => undefined),
           errors: Array.from(positions, () => error),

@@ -48,40 +48,63 @@ export interface LineRules {
   skips?: (bytes: Buffer, start: number, end: number) => boolean;
 }
 
-/** The lines at the cursor, without their breaks. */
-export function* frameLines(cursor: Cursor, rules: LineRules): Generator<Frames> {
-  const mostLines = cursor.readsLargePieces ? LARGE_FRAME_LINES : FRAME_LINES;
-  for (let more = true; more;) {
-    more = cursor.more();
-    const { bytes } = cursor;
-    const endOf = rules.lineEnds(bytes);
-    let frames: Frames = { bytes, starts: [], ends: [] };
-    let at = 0;
-    let overlong = false;
-    let mayHandOver = cursor.readsLargePieces;
-    while (at < bytes.length) {
-      const end = endOf(at);
-      overlong = end - at > rules.maxBytes;
+/** Finds the lines of one buffer, some at a time. */
+class LineScanner {
+  /** Where the lines that it has found end. */
+  at = 0;
+  /** Why it has stopped for good. */
+  stop: 'end' | 'overlong' | undefined;
+  readonly #endOf: ReturnType<LineEnds>;
+
+  /** `more` says that the stream may go on after these bytes. */
+  constructor(
+    private readonly bytes: Buffer,
+    private readonly more: boolean,
+    private readonly rules: LineRules,
+  ) {
+    this.#endOf = rules.lineEnds(bytes);
+  }
+
+  next(most: number): Frames {
+    const [{ bytes, more }, { maxBytes, skips }] = [this, this.rules];
+    const [starts, ends]: number[][] = [[], []];
+    let { at } = this;
+    let isOverlong = false;
+    while (at < bytes.length && starts.length < most) {
+      const end = this.#endOf(at);
+      isOverlong = end - at > maxBytes;
       // A last CR may be half of a CRLF.
-      if (overlong || (more && (end === bytes.length || (end === bytes.length - 1 && bytes[end] === CR)))) break;
-      const isLoneMark = end === bytes.length && end === at + 3 && isMarkAt(bytes, at);
-      if (!isLoneMark && !rules.skips?.(bytes, at, end)) {
-        frames.starts.push(at);
-        frames.ends.push(end);
+      const isLast = end >= bytes.length - 1;
+      if (isOverlong || (isLast && more && (end === bytes.length || bytes[end] === CR))) break;
+      const isLoneMark = isLast && end === bytes.length && end === at + 3 && isMarkAt(bytes, at);
+      if (!isLoneMark && !skips?.(bytes, at, end)) {
+        starts.push(at);
+        ends.push(end);
       }
       at = afterBreak(bytes, end);
-      if (frames.starts.length < mostLines) continue;
-      yield frames;
-      mayHandOver = false;
-      frames = { bytes, starts: [], ends: [] };
     }
-    if (mayHandOver && !overlong) {
-      for (const owned of cursor.handOver(Math.min(at, bytes.length))) yield { ...frames, owned };
+    this.at = Math.min(at, bytes.length);
+    if (starts.length < most) this.stop = isOverlong ? 'overlong' : 'end';
+    return { bytes, starts, ends };
+  }
+}
+
+/** The lines at the cursor, without their breaks. */
+export function* frameLines(cursor: Cursor, rules: LineRules): Generator<Frames> {
+  const isLarge = cursor.readsLargePieces;
+  for (let more = true; more; ) {
+    more = cursor.more();
+    const lines = new LineScanner(cursor.bytes, more, rules);
+    const next = (): Frames => lines.next(isLarge ? LARGE_FRAME_LINES : FRAME_LINES);
+    let frames = next();
+    if (isLarge && lines.stop === 'end') {
+      for (const owned of cursor.handOver(lines.at)) yield { ...frames, owned };
       continue;
     }
+    for (; !lines.stop; frames = next()) yield frames;
     yield frames;
-    if (overlong) throw rules.tooLong(cursor.offset + at);
-    cursor.pass(at);
+    if (lines.stop === 'overlong') throw rules.tooLong(cursor.offset + lines.at);
+    cursor.pass(lines.at);
   }
 }
 
