@@ -18,6 +18,8 @@ import type { SplitCall, Workload } from './workload';
 /** How far fast workers may run ahead of a slow split, in splits for each that can run at once. */
 const LOOKAHEAD = 4;
 const MOST_BEGUN_EARLY = 8;
+/** A shorter split would not be worth its call. */
+const LEAST_TAPERED_MS = 15;
 
 /** Runs a stage's splits on workers, ahead of the consumer and within a budget of bytes. */
 export class SplitFeed implements Feed, CursorOwner {
@@ -44,6 +46,7 @@ export class SplitFeed implements Feed, CursorOwner {
   /** What running cursors are expected to bring. */
   readonly #promised = new Map<RemoteCursor, number>();
   #promisedBytes = 0;
+  #drawnTo = 0;
   /** The last that the consumer took. */
   #latest: RemoteCursor | undefined;
 
@@ -222,7 +225,15 @@ export class SplitFeed implements Feed, CursorOwner {
 
   #wantedUnits(): number {
     const [{ workload }, budget] = [this, this.#budget];
-    return Math.min(workload.maxUnits, this.pace.splitUnits(budget, this.#senders, workload.leastUnits?.(budget)));
+    const least = workload.leastUnits?.(budget) ?? 0;
+    const tapered = workload.held ? Math.floor(Math.max(1, least, this.#unitsOfTaper())) : Infinity;
+    return Math.min(workload.maxUnits, tapered, this.pace.splitUnits(budget, this.#senders, least));
+  }
+
+  /** Splits shrink towards the end, so that all threads end together. */
+  #unitsOfTaper(): number {
+    const slots = SPLITS_PER_THREAD * Math.max(1, this.job.roster.threads);
+    return Math.max(this.pace.unitsIn(LEAST_TAPERED_MS), (this.workload.units - this.#drawnTo) / slots);
   }
 
   /**
@@ -238,7 +249,7 @@ export class SplitFeed implements Feed, CursorOwner {
   #draw(needed: boolean): RemoteCursor | undefined | null {
     const units = Math.min(this.#wantedUnits(), this.#firstPass.unitsLeft);
     const cursor = this.source.next(units, (split) => this.#open(split), this.#advance, needed);
-    if (cursor) this.#firstPass.drawn(cursor.start, cursor.end);
+    if (cursor) this.#firstPass.drawn(cursor.start, (this.#drawnTo = cursor.end));
     return cursor;
   }
 
