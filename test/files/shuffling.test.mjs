@@ -3,9 +3,10 @@ import fc from 'fast-check';
 import t from 'tap';
 import { Dataset } from 'tensorfeed';
 import { graphOf } from '../../dist/graph/node.js';
+import { recordStrips } from '../../dist/sources/records/strips.js';
 import { cases, read, sorted, stateAfter } from '../dataset/helpers.mjs';
 import { range, startCluster } from '../support/service.mjs';
-import { fileMaker, PACKERS } from './helpers.mjs';
+import { fileMaker, PACKERS, untilFailure } from './helpers.mjs';
 
 const write = fileMaker(t);
 const { target: service } = await startCluster(t, { workers: 2 });
@@ -179,8 +180,20 @@ t.test("a CSV file's cells of several lines stay whole, or are an error", async 
       .distribute({ service, onNotice() {} });
   t.equal(await withHidden(story).count(), 40_501);
   const rowLike = story.replaceAll('upon', 'up,n');
-  await t.rejects(withHidden(rowLike).count(), /long cell of several lines.*multiline: true/);
+  const { elements, error } = await untilFailure(withHidden(`-1,"a\n${'-2,b\n'.repeat(80_000)}-3,c"\n`));
+  t.ok(
+    elements.every(({ id }) => id >= 0),
+    'no line of the cell is taken for a row',
+  );
+  t.match(error?.message, /look like \d+ rows.*multiline: true/);
   t.equal(await withHidden(rowLike, { multiline: true }).count(), 40_501);
+
+  // Files that are too large to check keep the short look.
+  const { args, files } = graphOf(
+    Dataset.csv(write(`id,text\n${rows(200)}${rowLike}`), { indexed: false, types: 'string' }),
+  );
+  const strips = recordStrips(args, files, { bytes: 128 << 10, lookBytes: 8 << 10 });
+  t.throws(() => [...strips.read(0, strips.splits)], /long cell of several lines.*multiline: true/);
 });
 
 t.test('a later seed, a cache and a second shuffle keep one order', async (t) => {

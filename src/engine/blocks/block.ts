@@ -190,7 +190,8 @@ function columnsOfAll(parts: Block[], length: number): Columns[] | undefined {
   if (!model || inRows > length / 4) return undefined;
   const all: Columns[] = [];
   for (const part of parts) {
-    const columns = part.columns ?? tryStack(part.views().map((row, at) => (part.gaps?.[at] ? rowOf(model, 0, viewPart) : row)));
+    const columns =
+      part.columns ?? tryStack(part.views().map((row, at) => (part.gaps?.[at] ? rowOf(model, 0, viewPart) : row)));
     if (!columns || !canJoin(model, columns)) return undefined;
     all.push(columns);
   }

@@ -1,7 +1,6 @@
 // Orders depend on every value that this file computes.
 import type { FrozenFile } from '../../graph/node';
 import { lookBytesOf } from '../csv/strip-framing';
-import { csvFraming } from '../csv/table';
 import { type Cut, lastAtMost, runStarts, type StripSource, type Survey } from '../source';
 import { guessSizes, MAX_SPLIT_BYTES } from './describe';
 import type { RecordFiles } from './format';
@@ -21,9 +20,9 @@ const sumOf = (numbers: number[]): number => numbers.reduce((sum, number) => sum
 const rowsOf = (args: StreamedArgs, files: FrozenFile[]): number =>
   args.rowsPerSplit * totalSplits({ ...args, files }, args.splitBytes);
 
-function csvLookOf(args: StreamedArgs, source: RecordFiles): number | undefined {
+function csvLookOf(args: StreamedArgs, source: RecordFiles, stripBytes: number): number | undefined {
   if (args.format !== 'csv' || !args.quote || args.multiline) return undefined;
-  return lookBytesOf(source, csvFraming(source, args.layouts, true));
+  return lookBytesOf(source, args.layouts, stripBytes);
 }
 
 export function surveyRecords(args: StreamedArgs, files: FrozenFile[]): Survey {
@@ -44,7 +43,7 @@ export function surveyRecords(args: StreamedArgs, files: FrozenFile[]): Survey {
   const seeks = mayCut && unseekable.length === 0;
   const packing = args.wrappings.some((wrapping) => wrapping.packing === 'zstd') ? 'zstd' : 'gzip';
   return {
-    cut: { bytes: cut, lookBytes: cut < MAX_SPLIT_BYTES && !isBlind ? csvLookOf(args, source) : undefined },
+    cut: { bytes: cut, lookBytes: cut < MAX_SPLIT_BYTES && !isBlind ? csvLookOf(args, source, cut) : undefined },
     ...{ strips: totalSplits(source, cut), bytes, rows, seeks },
     shareBytes: seeks ? cut : Math.max(LEAST_STRIP_BYTES, bytes / rows),
     guessed: unseekable.length > 0,

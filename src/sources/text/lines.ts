@@ -92,7 +92,7 @@ class LineScanner {
 /** The lines at the cursor, without their breaks. */
 export function* frameLines(cursor: Cursor, rules: LineRules): Generator<Frames> {
   const isLarge = cursor.readsLargePieces;
-  for (let more = true; more; ) {
+  for (let more = true; more;) {
     more = cursor.more();
     const lines = new LineScanner(cursor.bytes, more, rules);
     const next = (): Frames => lines.next(isLarge ? LARGE_FRAME_LINES : FRAME_LINES);
