@@ -8,6 +8,7 @@ import { clangTidy } from './lint/clang-tidy.mjs';
 import { layerViolations } from './lint/layers.mjs';
 import { checkProtocol } from './lint/protocol.mjs';
 import { checkPythonBuilder } from './python/builder.mjs';
+import { checkReference } from './reference/pages.mjs';
 import { pythonProgram } from './setup/conda.mjs';
 import { cppSources, typeScriptSources } from './lint/sources.mjs';
 
@@ -26,6 +27,7 @@ const CHECKS = {
   },
   layers,
   api: checkApiReports,
+  reference: checkReference,
   protocol: checkProtocol,
   'python-api': checkPythonBuilder,
   ruff() {

@@ -10,8 +10,9 @@ import { toTensors } from './tensors';
 export type FieldChoice<Key = string | number> = Key | readonly Key[] | Readonly<Record<string, Key>>;
 
 export interface TfjsOptions<Key = string | number, State = unknown> {
-  /** Default: the whole element. */
+  /** The model's inputs: a field or an index, or a list or an object of them. Default: the whole element. */
   xs?: FieldChoice<Key>;
+  /** The labels, named as `xs` is. */
   ys?: FieldChoice<Key>;
   /** What `state()` gave: the first epoch goes on from there. */
   resume?: State;

@@ -410,6 +410,7 @@ class Operators(ABC):
 
         Args:
             weights: How likely each dataset is to give the next element. Default: all alike.
+            seed: Default: the pipeline's.
             stop_on_empty: End when any dataset does, and not when all have. Default: False.
         """
         return cls._source("sample", datasets, options_of(weights=weights, seed=seed, stopOnEmpty=stop_on_empty))

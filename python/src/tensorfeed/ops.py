@@ -63,7 +63,7 @@ def cast(
 
 
 def center_crop(size: int | Sequence[int]) -> Builtin:
-    """Cuts the part of this size at the centre."""
+    """Cuts the part of this size at the centre. An odd pixel is left at the bottom or the right."""
     return Builtin("centerCrop", size)
 
 
@@ -83,6 +83,8 @@ def color_jitter(
         seed: Built-ins of one kind and one seed draw alike, as an image and its mask need. Default: the
             pipeline's.
         brightness: A factor's range, or x for 1 - x to 1 + x. Default: no change.
+        contrast: As `brightness`.
+        saturation: As `brightness`.
         hue: A range of turns of the colour wheel within -0.5 to 0.5, or x for -x to x. Default: no change.
     """
     return Builtin(
@@ -384,7 +386,7 @@ def random_flip(
     direction: Literal["horizontal", "vertical"] | None = None,
     probability: float | None = None,
 ) -> Builtin:
-    """Mirrors left and right, or top and bottom. The default `probability` is 0.5.
+    """Mirrors left and right or, with the `direction` 'vertical', top and bottom. The default `probability` is 0.5.
 
     Args:
         seed: Built-ins of one kind and one seed draw alike, as an image and its mask need. Default: the
@@ -458,7 +460,8 @@ def resize(
     antialias: bool | None = None,
     fit: Literal["fill", "inside", "outside"] | None = None,
 ) -> Builtin:
-    """As tf.image.resize. With `fit`, the image keeps its proportions and lies just inside or outside the size.
+    """As tf.image.resize. By default it stretches. With `fit`, the image keeps its proportions and lies just inside
+    or outside the size.
 
     Args:
         dtype: 'uint8' rounds the result to that, which is faster, and which the colour augmentations need.

@@ -14,6 +14,8 @@ class TlsOptions(TypedDict, total=False):
     """This side's certificate, followed by its chain. A server needs one, and so does a client under mutual TLS.
     """
     key: str | bytes | PathLike[str]
+    """That certificate's private key, with no passphrase.
+    """
     client_ca: str | bytes | PathLike[str]
     """On a server, turns mutual TLS on: callers need a certificate from one of these authorities.
     """

@@ -93,7 +93,9 @@ export const augmentOps = {
     options: ChanceOptions & {
       /** A factor's range, or x for 1 - x to 1 + x. Default: no change. */
       brightness?: number | RangeGiven;
+      /** As `brightness`. */
       contrast?: number | RangeGiven;
+      /** As `brightness`. */
       saturation?: number | RangeGiven;
       /** A range of turns of the colour wheel within -0.5 to 0.5, or x for -x to x. Default: no change. */
       hue?: number | RangeGiven;

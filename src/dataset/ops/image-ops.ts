@@ -56,7 +56,7 @@ function resampling(owner: string, { method = 'bilinear', antialias = false, dty
 
 /** They take [height, width, channels], or any number of such images, each with draws of its own. */
 export const imageOps = {
-  /** As tf.image.resize. With `fit`, the image keeps its proportions and lies just inside or outside the size. */
+  /** As tf.image.resize. By default it stretches. With `fit`, the image keeps its proportions and lies just inside or outside the size. */
   resize<M extends Method = 'bilinear', D extends 'uint8' | undefined = undefined>(
     size: readonly [height: number, width: number],
     options?: ResamplingOptions<M, D> & { fit?: 'fill' | 'inside' | 'outside' },
@@ -71,7 +71,7 @@ export const imageOps = {
     return builtinOf({ name: 'resize', size: sizeFor(owner, size), fit, ...resampling(owner, given) });
   },
 
-  /** Cuts the part of this size at the centre. */
+  /** Cuts the part of this size at the centre. An odd pixel is left at the bottom or the right. */
   centerCrop(size: SizeGiven): Builtin<'same', 'numbers'> {
     return builtinOf({ name: 'centerCrop', size: sizeFor('ops.centerCrop()', size) });
   },
@@ -101,7 +101,7 @@ export const imageOps = {
     return builtinOf({ name: 'randomResizedCrop', ...crop, ...resampling(owner, given) });
   },
 
-  /** Mirrors left and right, or top and bottom. The default `probability` is 0.5. */
+  /** Mirrors left and right or, with the `direction` 'vertical', top and bottom. The default `probability` is 0.5. */
   randomFlip(
     options?: RandomOptions & { direction?: 'horizontal' | 'vertical'; probability?: number },
   ): Builtin<'same', 'numbers'> {

@@ -17,6 +17,7 @@ import { branchRun } from './zip';
 export interface SampleOptions {
   /** How likely each dataset is to give the next element. Default: all alike. */
   weights?: readonly number[];
+  /** Default: the pipeline's. */
   seed?: number;
   /** End when any dataset does, and not when all have. Default: false. */
   stopOnEmpty?: boolean;

@@ -10,6 +10,7 @@ export interface TlsOptions {
   ca?: string | Uint8Array;
   /** This side's certificate, followed by its chain. A server needs one, and so does a client under mutual TLS. */
   cert?: string | Uint8Array;
+  /** That certificate's private key, with no passphrase. */
   key?: string | Uint8Array;
   /** On a server, turns mutual TLS on: callers need a certificate from one of these authorities. */
   clientCa?: string | Uint8Array;
