@@ -12,7 +12,7 @@ const CORPORA = {
   sums: '0 1 2 3 4 5 6 7 8 9 + - ='.split(' '),
 };
 
-// Each byte is a token. A real tokenizer would be a function in a module: see fromModule().
+// Each byte is a token. For a real tokenizer, use ops.tokenize().
 const tokenize = ({ text }) => ({ tokens: Int32Array.from(Buffer.from(text)) });
 
 function rowsOf(folder, weights) {

@@ -1,4 +1,4 @@
-# Your settings. docs/reference/deployment.md explains them.
+# Your settings. docs/guides/kubernetes.md explains them.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
@@ -8,7 +8,7 @@ components: []
 images:
   - name: tensorfeed
     newName: tensorfeed
-    newTag: 0.1.0
+    newTag: 0.2.0
 secretGenerator:
   # Make the file with: (umask 077; openssl rand -hex 32 > deploy/kubernetes/token)
   - name: tensorfeed-token

@@ -23,9 +23,7 @@ function draw(pattern, random) {
   return encodePng(width, height, pixels);
 }
 
-/** The folder that the command line names, or else a temporary one of generated images. */
-export const imageFolderFromCommandLine = async () => process.argv[2] || generatedImageFolder();
-
+/** A temporary folder with a subfolder for each class. */
 export async function generatedImageFolder() {
   const folder = mkdtempSync(join(tmpdir(), 'tensorfeed-images-'));
   process.on('exit', () => rmSync(folder, { recursive: true, force: true }));

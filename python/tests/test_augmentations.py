@@ -1,4 +1,4 @@
-"""The augmentations against torchvision's. docs/reference/augmentation.md states these tolerances."""
+"""The augmentations against torchvision's. docs/reference/builtins.md states these tolerances."""
 
 from collections import Counter
 

@@ -15,6 +15,7 @@ const LONG = [
   'test/dataset/resuming/new-weights',
   'test/dataset/resuming/resume-contract',
   'test/deploy/',
+  'test/docs/guides',
   'test/files/shuffling',
   'test/examples/',
   'test/install/',

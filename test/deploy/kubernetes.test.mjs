@@ -1,5 +1,4 @@
 import { spawnSync } from 'node:child_process';
-import { randomBytes } from 'node:crypto';
 import { cpSync, existsSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import path from 'node:path';
 import t from 'tap';
@@ -9,20 +8,40 @@ import { output } from '../../scripts/lib/run.mjs';
 import { cachedKubectl, cachedKubernetesServers } from '../../scripts/setup/conda.mjs';
 import { skipWithout } from '../cluster/helpers.mjs';
 import { startKubernetes } from '../cluster/resolvers/kube-apiserver.mjs';
+import { blocksOf, needsTorch, readPage, userProject } from '../docs/pages.mjs';
 import { temporaryFolder, until } from '../servers/helpers.mjs';
 import { startPod } from './pods.mjs';
 
 const [servers, program] = [cachedKubernetesServers(), cachedKubectl()];
-const token = randomBytes(32).toString('hex');
+const GUIDE = readPage('docs/guides/kubernetes.md');
+const [VOLUME_PATCH, TRAINER_VARIABLES] = blocksOf(GUIDE, 'yaml');
+const [MAKE_TOKEN] = blocksOf(GUIDE, 'sh')[1].split('\n');
 
-/** A copy of the manifests, filled in as docs/reference/deployment.md says. */
+/** A copy of the manifests, filled in as the guide says. */
 function manifests(components) {
-  const folder = temporaryFolder();
+  const cwd = temporaryFolder();
+  const folder = path.join(cwd, 'deploy/kubernetes');
   cpSync(inRoot('deploy/kubernetes'), folder, { recursive: true });
-  writeFileSync(path.join(folder, 'token'), `${token}\n`);
+  output('sh', ['-ec', MAKE_TOKEN], { cwd });
   const file = path.join(folder, 'kustomization.yaml');
-  writeFileSync(file, readFileSync(file, 'utf8').replace('components: []', `components: [${components}]`));
+  const settings = readFileSync(file, 'utf8').replace('components: []', `components: [${components}]`);
+  writeFileSync(file, settings + VOLUME_PATCH);
   return folder;
+}
+
+/** What the guide's trainer finds in its environment. */
+function trainerToken(objects) {
+  const [, name, key] = /TENSORFEED_TOKEN.*secretKeyRef: \{ name: (\S+), key: (\S+) \}/s.exec(TRAINER_VARIABLES);
+  return atob(objects[`Secret/${name}`].data[key]);
+}
+
+/** Runs the guide's trainers, with the address and the volume that the pods have here. */
+async function checkTrainers(t, objects, address, root) {
+  writeFileSync(path.join(root, 'data/sales.csv'), `price,units\n${'9.5,1\n'.repeat(200)}`);
+  const text = GUIDE.replaceAll('tensorfeed-dispatcher:5050', address).replaceAll('/data/', `${root}/data/`);
+  const project = userProject(t, { TENSORFEED_TOKEN: trainerToken(objects) });
+  await t.test("the guide's TypeScript trainer", async (t) => project.run(t, text, 'js'));
+  await t.test("the guide's PyTorch trainer", needsTorch, async (t) => project.run(t, text, 'python'));
 }
 
 /** Gives a folder with the three files of the Secret tensorfeed-tls. */
@@ -58,6 +77,9 @@ async function checkPods(t, objects, scheme, credentials) {
   for (const probe of ['startupProbe', 'livenessProbe', 'readinessProbe'])
     await Promise.all([dispatcher.passes(probe), worker.passes(probe)]);
 
+  if (scheme === 'grpc') await checkTrainers(t, objects, address, worker.root);
+
+  const token = trainerToken(objects).trim();
   const [inside, outside] = ['data/a.txt', 'tmp/b.txt'].map((name) => path.join(worker.root, name));
   for (const file of [inside, outside]) writeFileSync(file, 'one\ntwo\n');
   const suffix = '!';
@@ -115,6 +137,9 @@ await t.test('the manifests', { skip }, async (t) => {
   };
   const labels = { 'pod-security.kubernetes.io/warn': 'restricted' };
   await core.createNamespace({ body: { metadata: { name: 'feed', labels } } });
+  const volume = { accessModes: ['ReadOnlyMany'], resources: { requests: { storage: '1Gi' } } };
+  const claim = { metadata: { name: 'my-data' }, spec: volume };
+  await core.createNamespacedPersistentVolumeClaim({ namespace: 'feed', body: claim });
 
   await t.test('with a token: accepted under the restricted Pod Security Standard, and they serve', async (t) => {
     t.hasStrict(apply(manifests([])), { status: 0, stderr: '' });

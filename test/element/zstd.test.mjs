@@ -8,7 +8,7 @@ const PREFIX_BYTES = 18;
 const ZSTD = 2;
 const content = Uint8Array.from({ length: 5 << 19 }, (_, at) => (at * at) % 251);
 
-/** The chunks of a frame, as docs/internals/architecture.md lays them out. */
+/** The chunks of a frame, as docs/internals/formats.md lays them out. */
 function* chunksOf(frame) {
   const bytes = Buffer.from(frame);
   for (let at = 0; at < bytes.length;) {

@@ -1,1 +1,0 @@
-export { showProgress } from '../../dist/cli/demo/progress.js';
