@@ -1,8 +1,9 @@
 import { type FieldSummary, Tally, type TallyArgs, type TallyPart, type Word } from '../engine/aggregates/tallies';
-import { tallyNode } from '../engine/operators/tally';
+import { tallyListeners, tallyNode } from '../engine/operators/tally';
 import { plan } from '../engine/plan/plan';
 import type { GraphNode } from '../graph/node';
 import { aName, aSize, checkOptions, listOf } from '../util/checks';
+import { withProgress } from '../util/progress';
 import type { DrawnSeed } from './iteration/drawn-seed';
 import { WholeEpoch } from './iteration/whole-epoch';
 
@@ -13,11 +14,30 @@ export interface VocabularyOptions {
   minCount?: number;
 }
 
-async function tallyOf(root: GraphNode, args: TallyArgs, drawn: DrawnSeed): Promise<Tally> {
-  const tally = new Tally(args);
-  for await (const part of new WholeEpoch(root).run<TallyPart>((input) => tallyNode(input, args), drawn.value))
-    tally.merge(part);
-  return tally;
+const LABELS = { count: 'Counting', summarize: 'Summarizing', vocabulary: 'Building a vocabulary' };
+
+function tallyOf(root: GraphNode, args: TallyArgs, drawn: DrawnSeed): Promise<Tally> {
+  const [tally, epoch] = [new Tally(args), new WholeEpoch(root)];
+  const tallying = (input: GraphNode): GraphNode => tallyNode(input, args);
+  const [elements, parts] = [epoch.input, tallying(epoch.input)].map((node) => plan(node).cardinality ?? 0);
+  return withProgress(LABELS[args.kind], 'element', async (report) => {
+    let [merged, heard] = [0, 0];
+    const show = (): void => {
+      const done = Math.max(heard, tally.elements);
+      report(done, elements > 0 ? done / elements : parts > 1 ? merged / parts : undefined);
+    };
+    // One part may be all there is, as of a compressed file.
+    tallyListeners.set(args, (more) => {
+      heard += more;
+      show();
+    });
+    for await (const part of epoch.run<TallyPart>(tallying, drawn.value)) {
+      tally.merge(part);
+      merged++;
+      show();
+    }
+    return tally;
+  });
 }
 
 export async function count(root: GraphNode, drawn: DrawnSeed): Promise<number> {

@@ -414,7 +414,7 @@ export class Dataset<T = Element> implements AsyncIterable<T> {
   /** Writes the next epoch to a file: objects as Examples, and bytes and strings as they are. Gives their number. */
   async writeTFRecord(path: string | URL, options?: WriteTFRecordOptions): Promise<number> {
     this.#refuseEndless('writeTFRecord()');
-    return writeTFRecord(this as AsyncIterable<Element>, path, options);
+    return writeTFRecord(this as AsyncIterable<Element>, this.cardinality(), path, options);
   }
 
   /**

@@ -7,6 +7,7 @@ import { aPath } from '../graph/file-url';
 import { TFRECORD_COMPRESSIONS, type TFRecordCompression, writeRecords } from '../sources/records/tfrecord-writer';
 import { checkOptions, oneOf } from '../util/checks';
 import { confined } from '../util/confinement';
+import { withProgress } from '../util/progress';
 
 export interface WriteTFRecordOptions {
   /** Default: 'gzip' for a name that ends in .gz, 'zlib' for .zz or .zlib, and otherwise 'none'. */
@@ -25,7 +26,10 @@ function recordOf(element: Element, kinds: Map<string, FeatureKind>): Uint8Array
   return encodeExample(element, kinds);
 }
 
-async function* recordsOf(elements: AsyncIterable<Element>): AsyncGenerator<Uint8Array> {
+async function* recordsOf(
+  elements: AsyncIterable<Element>,
+  onDone: (count: number) => void,
+): AsyncGenerator<Uint8Array> {
   const kinds = new Map<string, FeatureKind>();
   let count = 0;
   for await (const element of elements) {
@@ -38,12 +42,13 @@ async function* recordsOf(elements: AsyncIterable<Element>): AsyncGenerator<Uint
       });
     }
     yield record;
-    count++;
+    onDone(++count);
   }
 }
 
 export async function writeTFRecord(
   elements: AsyncIterable<Element>,
+  total: number | null,
   target: unknown,
   options: unknown,
 ): Promise<number> {
@@ -53,5 +58,8 @@ export async function writeTFRecord(
   const { compression = byName } = checkOptions(options, OWNER, { compression: oneOf(TFRECORD_COMPRESSIONS) });
   if (/\.zstd?$/i.test(path))
     throw invalid('a name without .zst, as TensorFlow reads only gzip and zlib,', OWNER, path);
-  return writeRecords(path, recordsOf(elements), compression);
+  return withProgress('Writing', 'record', (report) => {
+    const records = recordsOf(elements, (count) => report(count, total ? count / total : undefined));
+    return writeRecords(path, records, compression);
+  });
 }

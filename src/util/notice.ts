@@ -14,6 +14,7 @@ export interface LogSettings {
 
 type Fields = Record<string, string | number | undefined>;
 
+const DEFAULT_SETTINGS: LogSettings = { format: 'text', level: 'info' };
 const SETTINGS_KEY = 'tensorfeed.log';
 const settings = (): LogSettings | undefined => getEnvironmentData(SETTINGS_KEY) as LogSettings | undefined;
 
@@ -22,20 +23,39 @@ export function configureLog(chosen: LogSettings): void {
   setEnvironmentData(SETTINGS_KEY, chosen);
 }
 
+function toStandardError(text: string): void {
+  try {
+    writeSync(2, text);
+  } catch {
+    // A closed or full standard error is no reason to stop reading.
+  }
+}
+
+/** Whether a person reads the log, and wants more than its warnings. */
+export function logsInfoAsText(): boolean {
+  const { format, level } = settings() ?? DEFAULT_SETTINGS;
+  return format === 'text' && LOG_LEVELS.indexOf(level) <= LOG_LEVELS.indexOf('info');
+}
+
+let hasStatusLine = false;
+
+/** Replaces a terminal's last line, which the next notice erases, as does ''. */
+export function drawStatusLine(text: string): void {
+  if (hasStatusLine || text !== '') toStandardError(`\r\x1b[K${text}`);
+  hasStatusLine = text !== '';
+}
+
 function write(level: LogLevel, text: string, fields?: Fields): void {
   const message = withoutSecrets(text);
-  const { format, level: least } = settings() ?? { format: 'text', level: 'info' };
+  const { format, level: least } = settings() ?? DEFAULT_SETTINGS;
   if (LOG_LEVELS.indexOf(level) < LOG_LEVELS.indexOf(least)) return;
   // Later lines are indented, so that no name in a message can pass for a record of its own.
   const line =
     format === 'json'
       ? printable(JSON.stringify({ time: new Date().toISOString(), level, message, ...fields }))
       : `tensorfeed: ${message.split('\n').map(printable).join('\n  ')}`;
-  try {
-    writeSync(2, `${line}\n`);
-  } catch {
-    // A closed or full standard error is no reason to stop reading.
-  }
+  drawStatusLine('');
+  toStandardError(`${line}\n`);
 }
 
 /** Tells the user something now: a trainer that holds the event loop would hold back an asynchronous write. */

@@ -3,8 +3,8 @@ import { hasCode } from '../../errors';
 import { Dataset, LocalCluster, type NDArray, ops } from '../../index';
 import { NODE_PACKAGE } from '../../tfjs/packages';
 import { loadRuntime } from '../../tfjs/runtime';
+import { logEpochs } from './epoch-log';
 import type { DemoFiles } from './files';
-import { showProgress } from './progress';
 
 const EPOCHS = 3;
 
@@ -45,7 +45,7 @@ async function learn(tf: Layers, ...batches: [train: Batches, test: Batches]): P
   model.compile({ optimizer: 'adam', loss: 'sparseCategoricalCrossentropy', metrics: ['accuracy'] });
 
   console.log(`Training on the "${tf.getBackend()}" backend`);
-  await model.fitDataset(train, { epochs: EPOCHS, verbose: 0, callbacks: showProgress(EPOCHS, train.size) });
+  await model.fitDataset(train, { epochs: EPOCHS, verbose: 0, callbacks: logEpochs(EPOCHS, train.size) });
 
   const [, accuracy] = await model.evaluateDataset(test);
   console.log(`Test accuracy: ${(100 * accuracy.arraySync()).toFixed(1)}%`);
@@ -53,12 +53,12 @@ async function learn(tf: Layers, ...batches: [train: Batches, test: Batches]): P
 
 async function stream(train: Batches): Promise<void> {
   console.log('Reading the batches, with no model');
-  const progress = showProgress(EPOCHS, Number(train.cardinality()));
+  const log = logEpochs(EPOCHS, Number(train.cardinality()));
   for (let epoch = 0; epoch < EPOCHS; epoch++) {
-    progress.onEpochBegin(epoch);
+    log.onEpochBegin(epoch);
     let batch = 0;
-    for await (const { image } of train) progress.onBatchEnd(batch++, { size: image.shape[0] });
-    progress.onEpochEnd(epoch, {});
+    for await (const { image } of train) log.onBatchEnd(batch++, { size: image.shape[0] });
+    log.onEpochEnd(epoch, {});
   }
   console.log(`To train a model on them, run \`npm install ${NODE_PACKAGE}\`, and then this demo again`);
 }

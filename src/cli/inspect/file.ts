@@ -1,11 +1,12 @@
 import { Dataset } from '../../dataset/dataset';
 import { ops } from '../../dataset/ops/ops';
-import { NDArray } from '../../element/ndarray';
+import type { NDArray } from '../../element/ndarray';
 import { leavesByPath } from '../../element/nest';
 import type { Element, Leaf } from '../../element/types';
-import { START } from '../../engine/blocks/block';
+import { type Block, START } from '../../engine/blocks/block';
 import { plan } from '../../engine/plan/plan';
-import type { Host } from '../../engine/plan/stage';
+import type { Host, Stage } from '../../engine/plan/stage';
+import type { SplitsState } from '../../engine/run/merged-splits';
 import { openStage } from '../../engine/run/open';
 import { FeedError, withoutSecrets } from '../../errors';
 import { type GraphNode, graphOf } from '../../graph/node';
@@ -17,6 +18,8 @@ import { withFile } from '../../sources/storage';
 import { tableFormatOf } from '../../sources/tables/formats';
 import { Folder } from '../../storage/folder';
 import { systemClock } from '../../util/clock';
+import { type ReportProgress, withProgress } from '../../util/progress';
+import { type FieldType, typeOfField } from '../field-type';
 
 export const FORMATS = [
   'tfRecord',
@@ -44,12 +47,8 @@ export interface InspectOptions {
   options?: object;
 }
 
-export interface Field {
+export interface Field extends FieldType {
   name: string;
-  /** A dtype, or a primitive's type. Where elements differ, all of them. */
-  dtype: string;
-  /** Left out for a primitive. An axis that varies is null. */
-  shape?: (number | null)[];
 }
 
 export interface Report {
@@ -73,18 +72,19 @@ function fieldsOf(sample: Element[]): Field[] {
       if (!leavesByName.get(name)?.push(leaf)) leavesByName.set(name, [leaf]);
     }
   }
-  return Array.from(leavesByName, ([name, leaves]) => {
-    const types = leaves.map((leaf) => (leaf instanceof NDArray ? leaf.dtype : leaf === null ? 'null' : typeof leaf));
-    const shapes = leaves.flatMap((leaf) => (leaf instanceof NDArray ? [leaf.shape] : []));
-    const shape = shapes
-      .at(0)
-      ?.map((length, axis) => (shapes.every((other) => other[axis] === length) ? length : null));
-    return { name, dtype: [...new Set(types)].join(' | '), shape };
-  });
+  return Array.from(leavesByName, ([name, leaves]) => ({ name, ...typeOfField(leaves) }));
+}
+
+/** How much has been read: of the elements where their number is known, and otherwise of the splits. */
+function shareOf(stage: Stage, { checkpoint: [state] }: Block, count: number): number | undefined {
+  if (stage.cardinality) return count / stage.cardinality;
+  if (stage.kind === 'gathered' || stage.units < 2 || !state) return undefined;
+  const [nextUnit, , , [open]] = state as SplitsState;
+  return (open?.[0] ?? nextUnit) / stage.units;
 }
 
 /** Reads by blocks, as counting needs no element made. `whole` reads on after the sample. */
-async function survey(dataset: Dataset<unknown>, rows: number, whole: boolean) {
+async function survey(dataset: Dataset<unknown>, rows: number, whole: boolean, report?: ReportProgress) {
   const unused = (): never => {
     throw new FeedError('INTERNAL', 'A file source reads no service, and ignores no error');
   };
@@ -103,6 +103,7 @@ async function survey(dataset: Dataset<unknown>, rows: number, whole: boolean) {
     for (let at = 0; at < block.length && wantsMore(); at++)
       if (!block.gaps?.[at]) found.sample.push(block.row(at, true));
     bytes += block.bytes;
+    report?.(found.count, shareOf(stage, block, found.count + found.damaged));
     if (!whole && !wantsMore()) break;
   }
   return found;
@@ -133,7 +134,9 @@ export async function inspectPath(location: string, { rows, options, ...named }:
   const format = named.format ?? (path === undefined ? formatOfFolder(given) : withFile(path, detectFormat));
   const dataset = open(given, format, options);
   const isRecords = graphOf(dataset)?.op === 'records' || dataset.cardinality() === null;
-  const { count, ...found } = await survey(dataset, rows, isRecords);
+  const { count, ...found } = await withProgress('Inspecting', 'element', (report) =>
+    survey(dataset, rows, isRecords, report),
+  );
   let { sample } = found;
   let kind: string = format;
   if (format === 'tfRecord' && sample.length > 0) {

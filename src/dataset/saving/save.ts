@@ -28,7 +28,7 @@ import {
 import { DRAFT_PREFIX, Folder } from '../../storage/folder';
 import { checkOptions, oneOf } from '../../util/checks';
 import { notice } from '../../util/notice';
-import { ProgressLine } from '../../util/progress';
+import { type ReportProgress, withProgress } from '../../util/progress';
 import type { DrawnSeed } from '../iteration/drawn-seed';
 import { WholeEpoch } from '../iteration/whole-epoch';
 import { partUnitsOf } from './part-size';
@@ -124,33 +124,21 @@ async function writeParts(
   folder: Folder,
   pipeline: Pipeline,
   { seed, format, partUnits, type }: SavePlan,
+  report: ReportProgress,
 ): Promise<Manifest['parts']> {
   const saving = (input: GraphNode): GraphNode => ({
     op: 'save',
     inputs: [input],
     args: { folder: folder.path, format, partUnits, type },
   });
-  const [progress, parts, total] = [
-    new ProgressLine('Saving'),
-    [] as Manifest['parts'],
-    plan(saving(pipeline.input)).cardinality,
-  ];
+  const [parts, total] = [[] as Manifest['parts'], plan(saving(pipeline.input)).cardinality];
   let [done, elements] = [0, 0];
-  const state = (): [string, number | undefined] => [
-    `${elements.toLocaleString('en')} elements`,
-    total ? done / total : undefined,
-  ];
-  const timer = setInterval(() => progress.show(...state()), 250).unref();
-  try {
-    for await (const [number, count] of pipeline.run<SavedPart>(saving, seed)) {
-      if (count > 0) parts.push([nameOfPart(number, format), count]);
-      [done, elements] = [done + 1, elements + count];
-    }
-    return parts;
-  } finally {
-    clearInterval(timer);
-    progress.end(...state());
+  for await (const [number, count] of pipeline.run<SavedPart>(saving, seed)) {
+    if (count > 0) parts.push([nameOfPart(number, format), count]);
+    [done, elements] = [done + 1, elements + count];
+    report(elements, total ? done / total : undefined);
   }
+  return parts;
 }
 
 /** Gives the number of elements. `drawn` stands in for a seed that the pipeline lacks. */
@@ -171,8 +159,10 @@ export async function save(root: GraphNode, path: unknown, options: unknown, dra
       return totalOf(manifest.parts);
     }
   }
-  const settled = await claim(folder, pipeline, identity, format, drawn.value);
-  const parts = await writeParts(folder, pipeline, settled);
+  const [settled, parts] = await withProgress('Saving', 'element', async (report) => {
+    const claimed = await claim(folder, pipeline, identity, format, drawn.value);
+    return [claimed, await writeParts(folder, pipeline, claimed, report)] as const;
+  });
 
   const [names, listed] = [new Set(folder.names()), new Set(parts.map(([name]) => name))];
   const lost = parts.find(([name]) => !names.has(name));

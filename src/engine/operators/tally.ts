@@ -19,13 +19,19 @@ declare module '../../graph/node' {
 
 export const tallyNode = (input: GraphNode, args: TallyArgs): GraphNode => ({ op: 'tally', inputs: [input], args });
 
+/** Who hears how many elements each block adds, where a tally runs on the thread that made its `args`. */
+export const tallyListeners = new WeakMap<TallyArgs, (elements: number) => void>();
+
 /** Enough to keep many threads busy, and few enough to merge in no time. */
 const MOST_PARTS = 512;
 const PART = { rows: 4096, bytes: 8 * BLOCK_BYTES };
 
 async function tallied({ args }: NodeOf<'tally'>, blocks: Blocks, run: Run): Promise<Block> {
   const tally = new Tally(args);
-  for await (const block of wholeBlocks(blocks, run)) tally.add(block);
+  for await (const block of wholeBlocks(blocks, run)) {
+    tally.add(block);
+    tallyListeners.get(args)?.(block.length);
+  }
   return new Block([tally.toPart()], { index: Float64Array.of(0), pass: Float64Array.of(0) });
 }
 

@@ -1,6 +1,7 @@
 import { allocateBuffer } from '../../element/memory';
 import { FeedError } from '../../errors';
 import type { RecordIndex } from '../../graph/file-args';
+import { type ReportProgress, withProgress } from '../../util/progress';
 import { isRemote, mapAhead } from '../ahead';
 import { openFrozen, withFrozen } from '../frozen';
 import { lastAtMost } from '../source';
@@ -133,6 +134,12 @@ function* piecesIn(
 const INDEX_FETCH_BYTES = 512 << 10;
 
 export function buildIndex(source: RecordFiles, framing: Framing): RecordIndex {
+  return withProgress('Indexing', 'record', (report) => findRecords(source, framing, report));
+}
+
+function findRecords(source: RecordFiles, framing: Framing, report: ReportProgress): RecordIndex {
+  const totalBytes = source.files.reduce((sum, { bytes }) => sum + bytes, 0);
+  let earlierBytes = 0;
   const [starts, ends] = [new NumberList(), new NumberList()];
   const firsts = mapAhead(
     source.files,
@@ -145,8 +152,10 @@ export function buildIndex(source: RecordFiles, framing: Framing): RecordIndex {
             starts.push(offset);
             ends.push(offset + pieces.ends[at] - pieces.starts[at]);
           });
+          report(starts.length, (earlierBytes + pieces.offsets[pieces.offsets.length - 1]) / totalBytes);
         }
       });
+      earlierBytes += frozen.bytes;
       return first;
     },
   );

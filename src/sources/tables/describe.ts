@@ -4,6 +4,7 @@ import { type Condition, type Literal, testOf } from '../../graph/condition';
 import { Constant } from '../../graph/constant';
 import type { ColumnType, TableArgs, TableIndex } from '../../graph/file-args';
 import type { NodeOf } from '../../graph/node';
+import { withProgress } from '../../util/progress';
 import type { Look } from '../ahead';
 import { freezeByFooters } from '../frozen';
 import { absolute, expandPaths, filesUnder, type Paths, patternsOf } from '../paths';
@@ -194,13 +195,17 @@ export function describeTable(
   const partitions = partitionsOf(patternsOf(given, owner).map(absolute), all);
   const paths = passingFolders(all, partitions, format, choice.where ?? []);
   const selection = new Selection(choice, partitions);
-  const { files, found } = freezeByFooters(paths, (file) =>
-    footerOf(file, format, (footer) => {
-      const digest = (): Digest => selection.digest(file.path, footer);
-      // Footers arrive in any order, and the first file decides.
-      const made = file.path === paths[0] || selection.columns.length > 0 ? digest() : undefined;
-      return made ? () => made : digest;
-    }),
+  let done = 0;
+  const { files, found } = withProgress('Reading footers', 'file', (report) =>
+    freezeByFooters(paths, (file) =>
+      footerOf(file, format, (footer) => {
+        report(++done, done / paths.length);
+        const digest = (): Digest => selection.digest(file.path, footer);
+        // Footers arrive in any order, and the first file decides.
+        const made = file.path === paths[0] || selection.columns.length > 0 ? digest() : undefined;
+        return made ? () => made : digest;
+      }),
+    ),
   );
   const digests = found.map((digest, at) => {
     try {
