@@ -24,7 +24,7 @@ const RESULTS = {
 };
 
 /** The overload that takes the most, where that is not the first. */
-const OVERLOADS = { imageFolder: 1, filter: 1, parseExample: 1 };
+const OVERLOADS = { imageFolder: 1, filter: 1, parseExample: 1, csv: 1, jsonLines: 1, parquet: 1, arrow: 1 };
 
 export function readApi() {
   const { options } = ts.getParsedCommandLineOfConfigFile(inRoot('tsconfig.json'), {}, ts.sys);
@@ -64,7 +64,12 @@ export function readApi() {
     const { name } = symbol;
     const signatures = checker.getTypeOfSymbol(symbol).getCallSignatures();
     const signature = signatures[OVERLOADS[name] ?? 0];
-    const method = { name, doc: signatures.map(docOf).find(Boolean) ?? '', positional: [], result: RESULTS[name] };
+    const method = {
+      name,
+      doc: [signature, ...signatures].map(docOf).find(Boolean) ?? '',
+      positional: [],
+      result: RESULTS[name],
+    };
     for (const parameter of signature.parameters) {
       const optional = checker.isOptionalParameter(parameter.valueDeclaration) || name === 'parseExample';
       const parts = partsOf(checker.getTypeOfSymbol(parameter));

@@ -48,6 +48,7 @@ import { type IteratorState, loadState } from './iteration/saved-state';
 import { unclosedIterators } from './iteration/unclosed-iterators';
 import * as files from './nodes/file-nodes';
 import type { CsvCell, CsvOptions, JsonLinesOptions, TextOptions, WebDatasetOptions } from './nodes/file-nodes';
+import type { CsvRow, DeclaredOr, JsonRow } from './nodes/row-types';
 import { itemsNode, listFilesNode, rangeNode, slicesNode, zipNode } from './nodes/source-nodes';
 import { splitNodes, type SplitOptions } from './nodes/split-nodes';
 import { tableNode, type TableOptions } from './nodes/table-nodes';
@@ -148,13 +149,33 @@ export class Dataset<T = Element> implements AsyncIterable<T> {
     return Object.assign(new Dataset<LabelledImage>(node), { classNames: Object.freeze(classNames) });
   }
 
+  // Each overload that infers a row's type needs two type arguments or more, so a call with one takes the next overload.
+
+  /** An object for each row, keyed by the header. Its type follows from the options. */
+  static csv<
+    Column extends string,
+    Name extends string,
+    const Types extends CsvOptions['types'],
+    Defaults extends NonNullable<CsvOptions['defaults']>,
+    Row,
+  >(
+    paths: Paths,
+    options: CsvOptions & { columns?: readonly Column[]; names?: readonly Name[]; types?: Types; defaults?: Defaults },
+  ): Dataset<DeclaredOr<Row, CsvRow<Column, Name, Types, Defaults>>>;
   /** An object for each row, keyed by the header. `Row` is its type, which is not checked. */
-  static csv<Row = Record<string, CsvCell | null>>(paths: Paths, options?: CsvOptions): Dataset<Row> {
+  static csv<Row = Record<string, CsvCell | null>>(paths: Paths, options?: CsvOptions): Dataset<Row>;
+  static csv(paths: Paths, options?: CsvOptions): Dataset<unknown> {
     return new Dataset(files.csvNode(paths, options));
   }
 
+  /** The value on each line. Its type follows from `types`, whose fields every line is taken to have. */
+  static jsonLines<const Types extends NonNullable<JsonLinesOptions['types']>, Row>(
+    paths: Paths,
+    options: JsonLinesOptions & { types: Types },
+  ): Dataset<DeclaredOr<Row, JsonRow<Types>>>;
   /** The value on each line. `Row` is its type, which is not checked. */
-  static jsonLines<Row = Record<string, Element>>(paths: Paths, options?: JsonLinesOptions): Dataset<Row> {
+  static jsonLines<Row = Record<string, Element>>(paths: Paths, options?: JsonLinesOptions): Dataset<Row>;
+  static jsonLines(paths: Paths, options?: JsonLinesOptions): Dataset<unknown> {
     return new Dataset(files.jsonLinesNode(paths, options));
   }
 
@@ -168,13 +189,25 @@ export class Dataset<T = Element> implements AsyncIterable<T> {
     return new Dataset(files.webDatasetNode(paths, options));
   }
 
+  /** An object for each row of Parquet files, or of all those in a folder. Its keys are `columns`. */
+  static parquet<Column extends string, Row>(
+    paths: Paths,
+    options: TableOptions & { columns: readonly Column[] },
+  ): Dataset<DeclaredOr<Row, Record<Column, Element>>>;
   /** An object for each row of Parquet files, or of all those in a folder. `Row` is its type, which is not checked. */
-  static parquet<Row = Record<string, Element>>(paths: Paths, options?: TableOptions): Dataset<Row> {
+  static parquet<Row = Record<string, Element>>(paths: Paths, options?: TableOptions): Dataset<Row>;
+  static parquet(paths: Paths, options?: TableOptions): Dataset<unknown> {
     return new Dataset(tableNode('parquet', paths, options));
   }
 
   /** As `parquet`, for Arrow's IPC files and streams. */
-  static arrow<Row = Record<string, Element>>(paths: Paths, options?: TableOptions): Dataset<Row> {
+  static arrow<Column extends string, Row>(
+    paths: Paths,
+    options: TableOptions & { columns: readonly Column[] },
+  ): Dataset<DeclaredOr<Row, Record<Column, Element>>>;
+  /** As `parquet`, for Arrow's IPC files and streams. */
+  static arrow<Row = Record<string, Element>>(paths: Paths, options?: TableOptions): Dataset<Row>;
+  static arrow(paths: Paths, options?: TableOptions): Dataset<unknown> {
     return new Dataset(tableNode('arrow', paths, options));
   }
 

@@ -1,5 +1,5 @@
 import type { NDArray } from '../element/ndarray';
-import type { ElementOf } from '../element/types';
+import type { ElementOf, Tuple } from '../element/types';
 import type { ElementContext } from '../engine/run/invoke';
 import type { FromTfjs, TensorTools } from '../tfjs/tensor-function';
 
@@ -11,7 +11,11 @@ export type Tensors<T> = T extends string | bigint | null | undefined | NDArray<
   ? T
   : T extends number | boolean | NDArray
     ? FromTfjs
-    : { [K in keyof T]: Tensors<T[K]> };
+    : T extends Tuple
+      ? { [K in keyof T]: Tensors<T[K]> }
+      : T extends readonly (infer Item)[]
+        ? Tensors<Item>[]
+        : { [K in keyof T]: Tensors<T[K]> };
 
 /** An element made of a function's result, in which whatever has no type is taken for a tensor. */
 export type FromTensors<R> = 0 extends 1 & R
@@ -19,4 +23,8 @@ export type FromTensors<R> = 0 extends 1 & R
   : R extends
         NDArray | ArrayBufferView | { dataSync(): unknown } | string | number | bigint | boolean | null | undefined
     ? ElementOf<R>
-    : { -readonly [K in keyof R]: FromTensors<R[K]> };
+    : R extends Tuple
+      ? { -readonly [K in keyof R]: FromTensors<R[K]> }
+      : R extends readonly (infer Item)[]
+        ? FromTensors<Item>[]
+        : { -readonly [K in keyof R]: FromTensors<R[K]> };

@@ -33,6 +33,9 @@ export type DTypeOfView<T> = T extends { [Symbol.toStringTag]: infer Tag extends
   ? DTypeByTag[Tag]
   : DType;
 
+/** Any other array needs a case of its own: mapped by keys, a list that may hold lists would be expanded without end. */
+export type Tuple = readonly [] | readonly [unknown, ...unknown[]];
+
 /** The element that a value becomes: its typed arrays and tensors arrive as NDArrays. */
 export type ElementOf<T> = T extends Leaf
   ? T
@@ -40,7 +43,11 @@ export type ElementOf<T> = T extends Leaf
     ? NDArray<DTypeOfView<T>>
     : T extends TensorLike
       ? NDArray
-      : { -readonly [K in keyof T]: ElementOf<T[K]> };
+      : T extends Tuple
+        ? { -readonly [K in keyof T]: ElementOf<T[K]> }
+        : T extends readonly (infer Item)[]
+          ? ElementOf<Item>[]
+          : { -readonly [K in keyof T]: ElementOf<T[K]> };
 
 declare const ITEM: unique symbol;
 
@@ -61,7 +68,11 @@ export type Batched<T> =
           ? BatchOf<boolean, 'bool'>
           : T extends string
             ? BatchOf<string, 'string'>
-            : { [K in keyof T]: Batched<T[K]> };
+            : T extends Tuple
+              ? { [K in keyof T]: Batched<T[K]> }
+              : T extends readonly (infer Item)[]
+                ? Batched<Item>[]
+                : { [K in keyof T]: Batched<T[K]> };
 
 interface PrimitiveByDType {
   float64: number;
@@ -77,7 +88,11 @@ export type Unbatched<T> =
     ? typeof ITEM extends keyof T
       ? NonNullable<T[typeof ITEM & keyof T]>
       : NDArray<D> | PrimitiveByDType[D & keyof PrimitiveByDType]
-    : { [K in keyof T]: Unbatched<T[K]> };
+    : T extends Tuple
+      ? { [K in keyof T]: Unbatched<T[K]> }
+      : T extends readonly (infer Item)[]
+        ? Unbatched<Item>[]
+        : { [K in keyof T]: Unbatched<T[K]> };
 
 /** One slice of what `fromTensorSlices` takes. */
 export type SliceOf<T> = T extends readonly (infer Item)[]
