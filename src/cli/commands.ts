@@ -1,6 +1,7 @@
 import type { Command } from 'commander';
 import { addDemoCommand } from './demo/command';
 import { addInspectCommand } from './inspect/command';
+import { addPreviewCommand } from './preview/command';
 import { addRegisterCommand } from './register';
 import { addServerCommands } from './servers/commands';
 import { addStatusCommand } from './status/command';
@@ -11,5 +12,6 @@ export function addCommands(program: Command): void {
   addStatusCommand(program);
   addRegisterCommand(program);
   addInspectCommand(program);
+  addPreviewCommand(program);
   addDemoCommand(program);
 }

@@ -44,12 +44,12 @@ export async function datasetOfModule(
   file: string,
   name = 'default',
   args: unknown[] = [],
-): Promise<{ dataset: Tensorfeed.Dataset<unknown> } & Pick<Exports, 'elementSpec'>> {
+): Promise<{ dataset: Tensorfeed.Dataset<unknown> } & Pick<Exports, 'elementSpec' | 'classNames'>> {
   const { Dataset } = library();
-  const { [name]: given, elementSpec } = await exportsOf(file);
+  const { [name]: given, elementSpec, classNames } = await exportsOf(file);
   const dataset: unknown =
     typeof given === 'function' ? await (given as (...all: unknown[]) => unknown)(...args) : given;
-  if (dataset instanceof Dataset) return { dataset: dataset as Tensorfeed.Dataset<unknown>, elementSpec };
+  if (dataset instanceof Dataset) return { dataset: dataset as Tensorfeed.Dataset<unknown>, elementSpec, classNames };
   throw new FeedError(
     'INVALID_ARGUMENT',
     `Expected a Dataset, or a function that returns one, as the ${name === 'default' ? 'default export' : `export "${name}"`} of ${file}. It must come from the ` +

@@ -1,14 +1,13 @@
 import { type ElementSpec, mergeSpecs, specOf, withUnknownFirstAxis } from '../element/spec';
 import { plan } from '../engine/plan/plan';
-import type { Host, Run } from '../engine/plan/stage';
 import { failingIfAllDropped } from '../engine/run/ignored-errors';
 import { openStage } from '../engine/run/open';
 import { FeedError } from '../errors';
-import { type GraphNode, type NodeOf, traitsOf } from '../graph/node';
+import { type GraphNode, traitsOf } from '../graph/node';
 import { ServiceReader } from '../reader/service-reader';
 import { nativeEnvironment } from '../rpc/native-network';
-import { systemClock } from '../util/clock';
 import { Scope } from '../util/signals';
+import { alone, runHere } from './iteration/run-here';
 
 const SAMPLE_ROWS = 32;
 const SAMPLE_BYTES = 8 << 20;
@@ -23,24 +22,11 @@ function endsInPartialBatch(node: GraphNode): boolean {
   return node.op === 'bucketByLength' || cardinality === null || cardinality % node.args.size !== 0;
 }
 
-/** Looking must take nothing from a shared job. */
-function alone(node: NodeOf<'registered'>): NodeOf<'registered'> {
-  return { ...node, args: { ...node.args, jobName: undefined, consumerIndex: undefined, numConsumers: undefined } };
-}
-
 /** The narrowest spec that holds a pipeline's first elements. It runs here, whatever the pipeline distributes. */
 export async function inferSpec(root: GraphNode): Promise<ElementSpec> {
   const scope = new Scope();
   const services = new ServiceReader(nativeEnvironment);
-  const host: Host = {
-    clock: systemClock,
-    readService: (node, run, checkpoint) =>
-      node.op === 'distribute'
-        ? openStage(plan(node.inputs[0]), run, checkpoint)
-        : services.read(alone(node), run, checkpoint),
-    onIgnored: () => undefined,
-  };
-  const run: Run = { host, keys: { seed: 0, seeded: false, branch: 0, epoch: 0, pass: 0 }, signal: scope.signal };
+  const run = runHere(services, scope.signal);
   try {
     const declared =
       root.op === 'registered'

@@ -235,6 +235,14 @@ export function arraysNode(format: ArrayArgs['format'], paths: Paths, given: unk
   return describeArrays(expandPaths(paths, owner), format, options);
 }
 
+/** No element depends on the names, so they are no part of the graph. */
+export const classNamesByNode = new WeakMap<GraphNode, readonly string[]>();
+
 export function imageFolderParts(paths: Paths, given: unknown): { node: GraphNode; classNames: string[] } {
-  return describeImages(paths, optionsOf(given, 'imageFolder()', { classes: listOf(aName), withPath: aBoolean }));
+  const parts = describeImages(
+    paths,
+    optionsOf(given, 'imageFolder()', { classes: listOf(aName), withPath: aBoolean }),
+  );
+  classNamesByNode.set(parts.node, parts.classNames);
+  return parts;
 }

@@ -80,6 +80,11 @@ export class Tokenizer {
     return work.replace(field, ids);
   }
 
+  /** The text that ids stand for, with its special tokens. */
+  decode(ids: number[]): Promise<string> {
+    return this.#own.decode(ids, false);
+  }
+
   async #encodings(texts: string[]): Promise<(Library.Encoding | Error)[]> {
     const together = this.#pads ? undefined : await this.#own.encodeBatch(texts, this.#options).catch(() => undefined);
     // A text that cannot be encoded fails by itself.

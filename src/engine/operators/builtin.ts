@@ -58,7 +58,7 @@ const grows = ({ args }: NodeOf<'builtin'>): boolean =>
 /** Files can decode to any size, so the last few say little about the next. */
 const MAX_DECODED_ROWS = 64;
 
-function targetsOf(tree: BuiltinTree, path: Path = []): { path: Path; steps: BuiltinStep[] }[] {
+export function targetsOf(tree: BuiltinTree, path: Path = []): { path: Path; steps: BuiltinStep[] }[] {
   if ('steps' in tree) return [{ path, steps: tree.steps }];
   return tree.fields.flatMap(([name, inner]) => targetsOf(inner, [...path, name]));
 }
