@@ -11,7 +11,7 @@
 #include "common/descriptor.h"
 
 // An arena is a file in memory that a reader owns. Workers on its machine write arrays into the file's slots, and
-// their frames then name the slots. docs/architecture.md gives the protocol.
+// their frames then name the slots. docs/internals/architecture.md gives the protocol.
 namespace tensorfeed::arena {
 
 inline constexpr uint32_t kSlots = 1024;

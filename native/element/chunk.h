@@ -9,8 +9,8 @@
 namespace tensorfeed {
 
 // A frame is a flattened value cut into chunks, each compressed and checked by itself. A chunk is also a valid
-// `Chunk` message of proto/, which is why it starts with a protobuf tag and length. docs/architecture.md has the
-// layout.
+// `Chunk` message of proto/, which is why it starts with a protobuf tag and length. docs/internals/formats.md has
+// the layout.
 inline constexpr uint8_t kFrameVersion = 1;
 inline constexpr size_t kChunkBytes = size_t{1} << 20;
 inline constexpr size_t kChunkPrefixBytes = 18;
