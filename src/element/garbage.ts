@@ -10,6 +10,8 @@ const STEP_BYTES = Math.min(2 ** 30, Math.floor(getHeapStatistics().heap_size_li
 /** V8 starts a full collection for a larger array, whatever it was told before. */
 const MAX_ANNOUNCED_BYTES = 64 << 20;
 const BYTES_BETWEEN_REVIEWS = 24 << 20;
+/** A small heap has only this much room. So one such array starts a full collection, even if it is soon given back. */
+const LARGE_BYTES = 8 << 20;
 /** When this much more has outlived the young collections, a full one is due. */
 const MAX_SURVIVING_BYTES = 96 << 20;
 /** A slow reader can afford one sooner. Otherwise what each epoch leaves behind would pile up for hundreds of them. */
@@ -56,7 +58,8 @@ function review(): void {
 export function borrowing<T>(bytes: number, lend: () => T): T {
   // V8 weighs its young arrays only when it allocates one itself. Later, it would find the new ones alive too.
   if (unreviewedBytes > 0) new ArrayBuffer(1);
-  if (unreviewedBytes >= BYTES_BETWEEN_REVIEWS && bytes <= MAX_ANNOUNCED_BYTES) review();
+  const isDue = unreviewedBytes >= BYTES_BETWEEN_REVIEWS || (bytes >= LARGE_BYTES && bytes > announcedBytes);
+  if (isDue && bytes <= MAX_ANNOUNCED_BYTES) review();
   const arrays = lend();
   unreviewedBytes += bytes;
   if (bytes <= Math.min(announcedBytes, MAX_ANNOUNCED_BYTES)) announce(-bytes);
