@@ -55,6 +55,12 @@ for (const [name, local] of Object.entries(PIPELINES)) {
   });
 }
 
+t.test('the readers of a shared job get each batch once', async (t) => {
+  const local = PIPELINES['batches after ignoreErrors()'];
+  const parts = await Promise.all([0, 1].map(() => local.distribute({ service, jobName: 'shared' }).toArray()));
+  t.strictSame(parts.flat().map(described).sort(), (await read(local.iterator({ epoch: 0 }))).map(described).sort());
+});
+
 t.test('steps stay in their place if they could fail, or do not widen, or something looks at the values', (t) => {
   t.ok(widensLate(files.map({ image: [ops.decodeImage(), ops.centerCrop(8), ops.scale(2)] }).batch(2)));
   for (const steps of [
