@@ -186,7 +186,9 @@ function decoding({ args, files }: NodeOf<'records'>): Kernel {
     const [{ bytes, starts, ends }, { index, pass }] = [block.records, block];
     // A TFRecord's records stay where they lie, and whatever parses them frees their buffer.
     const inPlace = args.format === 'tfRecord';
-    const step = inPlace ? block.length : Math.min(DECODED_ROWS, rowsPerBlock(block.bytes / block.length));
+    // The rows of CSV go into columns, and make no objects.
+    const most = args.format === 'csv' ? Infinity : DECODED_ROWS;
+    const step = inPlace ? block.length : Math.min(most, rowsPerBlock(block.bytes / block.length));
     let viewed = false;
     for (let at = 0; at < block.length; at += step) {
       const part = (numbers: Float64Array): Float64Array => numbers.subarray(at, at + step);
