@@ -1,24 +1,34 @@
-// Draws the ratios against TensorFlow from the files that `npm run bench -- --json FILE` writes.
+// Draws the ratios against the peers from the files that `npm run bench -- --json FILE` writes.
 import { readFileSync, writeFileSync } from 'node:fs';
 import { Command } from 'commander';
 import { inRoot } from '../scripts/lib/paths.mjs';
 import { main, note, StepError } from '../scripts/lib/run.mjs';
 import { drawBars } from './lib/bars.mjs';
 
-const LABELS = {
-  scalars: 'Scalars',
-  records: 'Single records',
-  batches: 'Shuffled batches',
-  large: 'Elements of 8 MB',
-  huge: 'Elements of 256 MB',
-  images: 'JPEG images',
-  examples: 'TFRecord Examples',
-  register: 'Register 256 MB',
+/** By title, the workloads of each panel with their labels. */
+const PANELS = {
+  "Times the speed of PyTorch's DataLoader": {
+    'loader-folder': 'JPEG folder, augmented',
+    'loader-shards': 'Tar shards of JPEGs',
+    'loader-tokens-json': 'Tokens in JSON Lines',
+    'loader-tokens-parquet': 'Tokens in Parquet',
+    'loader-table-csv': 'CSV table',
+    'loader-table-functions': 'CSV, with row functions',
+    'loader-table-parquet': 'Parquet table',
+  },
+  "Times the speed of TensorFlow's tf.data service": {
+    records: 'Single records',
+    batches: 'Shuffled batches',
+    large: 'Elements of 8 MB',
+    huge: 'Elements of 256 MB',
+    images: 'JPEG images',
+    examples: 'TFRecord Examples',
+  },
 };
 /** For each series of bars, the names of the targets that belong to it. */
 const SERIES = {
-  'On one host': ['Rate against TensorFlow', 'Speed against TensorFlow'],
-  'Over gRPC alone': ['Rate over gRPC against TensorFlow'],
+  'On one host': ["Rate against the DataLoader's best", 'Rate against TensorFlow'],
+  'Over gRPC': ['The same over gRPC', 'Rate over gRPC against TensorFlow'],
 };
 
 function resultsIn(file) {
@@ -35,7 +45,7 @@ function resultsIn(file) {
 const barsOf = ({ targets }) =>
   Object.entries(SERIES).flatMap(([series, names]) => {
     const found = targets.find(({ what, value }) => names.includes(what) && value > 0);
-    return found ? [{ series, value: found.value, target: found.atLeast }] : [];
+    return found ? [{ series, value: found.value }] : [];
   });
 
 await main(() => {
@@ -44,12 +54,15 @@ await main(() => {
     .option('--output <file>', 'the SVG file to write', inRoot('docs/performance.svg'))
     .parse();
   const results = program.args.flatMap(resultsIn);
-  const rows = Object.entries(LABELS).flatMap(([name, label]) => {
+  const rowOf = ([name, label]) => {
     const own = results.filter((result) => result.name === name).map(barsOf);
     const bars = own.findLast((found) => found.length > 0);
-    if (!bars) note(`leaving out ${name}, which has no ratio against TensorFlow`);
+    if (!bars) note(`leaving out ${name}, which has no ratio against a peer`);
     return bars ? [{ label, bars }] : [];
-  });
-  if (rows.length === 0) throw new StepError('there is nothing to draw');
-  writeFileSync(program.opts().output, drawBars("Times the speed of TensorFlow's tf.data service", rows));
+  };
+  const panels = Object.entries(PANELS)
+    .map(([title, labels]) => ({ title, rows: Object.entries(labels).flatMap(rowOf) }))
+    .filter(({ rows }) => rows.length > 0);
+  if (panels.length === 0) throw new StepError('there is nothing to draw');
+  writeFileSync(program.opts().output, drawBars(panels));
 });

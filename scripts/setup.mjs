@@ -39,7 +39,7 @@ const PURPOSES = {
   demo: { data: 'wanted', tfjs: 'required' },
   bench: { data: 'wanted', photos: 'wanted', tfjs: 'wanted', stores: 'wanted', trainer: 'wanted' },
   pack: { packages: ['patchelf'] },
-  installs: { tfjs: 'required', nodes: 'required' },
+  installs: { tfjs: 'required', nodes: 'required', trainer: 'required' },
   lint: { packages: ['clang-format', 'clang-tidy'], trainer: 'required' },
 };
 

@@ -18,13 +18,18 @@ def epoch_of(batches: Batches) -> tuple[int, float]:
     return count, checksum
 
 
-def read(name: str, root: str, processes: int, seconds: float) -> dict[str, float]:
-    batches = LOADERS[name](Path(root), num_workers=processes, persistent_workers=processes > 0)
-    count, checksum = epoch_of(batches)
+def pass_over(batches: Batches, seconds: float) -> dict[str, float]:
     start, total = time.perf_counter(), 0
     while time.perf_counter() - start < seconds:
-        total += epoch_of(batches)[0]
+        count, checksum = epoch_of(batches)
+        total += count
     return {"rate": total / (time.perf_counter() - start), "count": count, "checksum": checksum}
+
+
+def read(name: str, root: str, processes: int, seconds: float) -> dict[str, float]:
+    batches = LOADERS[name](Path(root), num_workers=processes, persistent_workers=processes > 0)
+    pass_over(batches, seconds)
+    return pass_over(batches, seconds)
 
 
 torch.set_num_threads(1)

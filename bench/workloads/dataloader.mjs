@@ -6,7 +6,7 @@ import { Dataset, ops, release } from 'tensorfeed';
 import { inRoot } from '../../scripts/lib/paths.mjs';
 import { unlessFresh } from '../../scripts/lib/stamp.mjs';
 import { cachedDataLoaderPython, installDataLoaderPython } from '../../scripts/setup/conda.mjs';
-import { expectEqual, wrongData } from '../lib/expect.mjs';
+import { expectEqual, expectSameSum } from '../lib/expect.mjs';
 import { now } from '../lib/timing.mjs';
 import { DEFAULT, GRPC, useTransport } from '../lib/transports.mjs';
 import { images, PHOTOS_FOLDER } from './kernels.mjs';
@@ -100,11 +100,15 @@ export async function read({ name, service, seconds, grpcOnly }) {
     }
     return { count, checksum };
   };
-  const sums = await epoch();
-  const start = now();
-  let total = 0;
-  while (now() - start < 1000 * seconds) total += (await epoch()).count;
-  return { rate: (1000 * total) / (now() - start), ...sums };
+  const pass = async () => {
+    const start = now();
+    let [total, sums] = [0];
+    while (now() - start < 1000 * seconds) total += (sums = await epoch()).count;
+    return { rate: (1000 * total) / (now() - start), ...sums };
+  };
+  // The first pays for starting, and for compiling the code.
+  await pass();
+  return pass();
 }
 
 const python = (script, ...args) =>
@@ -129,9 +133,7 @@ function workloadOf([name, { title, loader = name, atLeast, overGrpc }]) {
   const checked = ({ rate, count, checksum }) => {
     expected ??= { count, checksum };
     expectEqual(count, expected.count, 0);
-    // The readers add in different orders.
-    if (Math.abs(checksum - expected.checksum) > 1e-9 * count)
-      wrongData(0, `the readers' sums are ${expected.checksum} and ${checksum}`);
+    expectSameSum(checksum, expected.checksum, count);
     return { rate };
   };
   const secondsOf = ({ quick }) => (quick ? 0.1 : 3);

@@ -6,7 +6,7 @@ import { text } from 'node:stream/consumers';
 import { inRoot } from '../../scripts/lib/paths.mjs';
 import { cachedPythonProgram } from '../../scripts/setup/conda.mjs';
 import { seededRandom } from '../../test/servers/helpers.mjs';
-import { wrongData } from '../lib/expect.mjs';
+import { expectSameSum } from '../lib/expect.mjs';
 import { SAMPLE_STRIDE } from '../lib/noise.mjs';
 import { cpuMs } from '../lib/proc.mjs';
 import { now } from '../lib/timing.mjs';
@@ -86,9 +86,7 @@ function workload(name, { title, field, count, atLeast, mostShare, prepare, skip
       };
       const { checksum, ...figures } = await reader(trial, args);
       expected ??= checksum;
-      // The two add in different orders.
-      if (Math.abs(checksum - expected) > 1e-9 * expected)
-        wrongData(0, `the readers' sums are ${expected} and ${checksum}`);
+      expectSameSum(checksum, expected, expected);
       return figures;
     };
   const shareOf =

@@ -3,11 +3,10 @@ import { expectEqual } from '../lib/expect.mjs';
 import { rateOf } from '../lib/timing.mjs';
 import { ratioOf } from '../lib/transports.mjs';
 
-/** Long enough that 16 workers, each still compiling its code, do not fill two cores. */
-const WAIT_MS = 50;
+const WAIT_MS = 10;
 const COUNTS = [1, 4, 16];
-/** Ordered elements arrive in bursts of a split from every worker, which a short pass would catch unevenly. */
-const STRETCH = 4;
+/** Each worker compiles its code on the same two cores, and ordered elements arrive in bursts of a split from each. */
+const STRETCH = 12;
 
 export async function read({ service, workerPids, seconds }) {
   const wait = async (index) => {

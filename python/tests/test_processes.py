@@ -5,11 +5,22 @@ import gc
 import os
 import shutil
 import signal
+import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from support import FUNCTIONS, arena_files, descendants_of, function, is_running, run_python, start_python, until
+from support import (
+    FUNCTIONS,
+    arena_files,
+    descendants_of,
+    function,
+    is_running,
+    refused,
+    run_python,
+    start_python,
+    until,
+)
 from tensorfeed import Dataset
 
 
@@ -34,6 +45,17 @@ def test_local_servers_end_with_the_trainer(ending):
     finally:
         os.kill(forked, signal.SIGKILL)
     assert trainer.communicate()[1] == ""
+
+
+def test_the_local_service_serves_its_status_page():
+    trainer = start_python("list(Dataset.range(3).distribute('local', dashboard_port=0))\ninput()")
+    url = trainer.stderr.readline().split("The status page is at ")[1].strip()
+    with urllib.request.urlopen(url) as page:
+        assert b"page.mjs" in page.read()
+    trainer.communicate("\n")
+    assert trainer.returncode == 0
+    with refused("INVALID_ARGUMENT", 'only for the service "local"'):
+        Dataset.range(3).distribute("127.0.0.1:1", dashboard_port=0)
 
 
 def test_ctrl_c_interrupts_a_wait_and_loses_nothing(service, tmp_path):

@@ -5,7 +5,7 @@ import path from 'node:path';
 import t from 'tap';
 import { inRoot } from '../../scripts/lib/paths.mjs';
 import { chosen, main, output } from '../../scripts/lib/run.mjs';
-import { LATER_NODES, nodeFolder, plainPython } from '../../scripts/setup/conda.mjs';
+import { LATER_NODES, nodeFolder, plainPython, pythonProgram } from '../../scripts/setup/conda.mjs';
 import { temporaryFolder } from '../servers/helpers.mjs';
 import { checkStreaming, checkTraining } from './demo-output.mjs';
 import { follow, projectOnNpm12 } from './install-page.mjs';
@@ -41,6 +41,8 @@ function checkUse(t, project, { origin, tfjs }) {
   (tfjs ? checkTraining : checkStreaming)(t, tensorfeed(project, 'demo', '--generate'), GENERATED_IMAGES);
 
   project.addScripts();
+  const page = { statuses: ['page.css 200', 'page.mjs 200'], workers: 1 };
+  t.strictSame(JSON.parse(project.run('node', 'status-page.mjs')), page, 'the status page opens');
   const workerVersion = project.run('node', '--version').trim();
   return ['by-import.mjs', 'by-require.cjs'].flatMap((script) => {
     const { libraries, tensors, ...report } = JSON.parse(project.run('node', script));
@@ -53,6 +55,33 @@ function checkUse(t, project, { origin, tfjs }) {
     else t.match(tensors, 'npm install @tensorflow/tfjs-node', 'mapTensors says what it needs');
     return libraries;
   });
+}
+
+/** Runs the README's example with PyTorch. No index is asked: all but tensorfeed is in that Python already. */
+function checkPythonExample(t, project, source) {
+  const [pip, target] = [[plainPython(), '-m', 'pip'], path.join(project.folder, 'site')];
+  project.run(
+    ...pip,
+    'install',
+    '--no-index',
+    '--no-deps',
+    '--no-build-isolation',
+    '--disable-pip-version-check',
+    '--target',
+    target,
+    source,
+  );
+  for (const name of ['cats', 'dogs']) {
+    for (let number = 0; number < 32; number++)
+      cpSync(
+        inRoot('test/builtins/fixtures/images/420.jpg'),
+        path.join(project.folder, `photos/${name}/${number}.jpg`),
+      );
+  }
+  const [, code] = /```python\n(.*?)```/s.exec(readFileSync(inRoot('README.md'), 'utf8'));
+  const printed = project.run('env', `PYTHONPATH=${target}`, pythonProgram('python'), '-c', code);
+  const promised = Array.from(code.matchAll(/print\(.* {2}# (.*)/g), ([, line]) => line);
+  t.strictSame([...new Set(printed.trim().split('\n'))], promised, 'the Python example prints what it says');
 }
 
 async function checkPackage(t) {
@@ -123,6 +152,7 @@ async function checkGit(t) {
   t.match(project.attempt('npm', 'install', url).stderr, 'EALLOWGIT', 'the short way is refused');
   follow(project, 'echo allow-git', { 'git+URL': url });
   checkUse(t, project, { origin: 'built from source', tfjs: false });
+  checkPythonExample(t, project, `${url}#subdirectory=python`);
 }
 
 /** No index is asked: what the package needs, and what builds it, is in that Python already. */
@@ -142,6 +172,7 @@ async function checkPython(t) {
     project.run(`${name}/bin/python`, '-m', 'pip', 'install', '--no-build-isolation', source);
     t.equal(project.run(`${name}/bin/python`, '-c', use), '[[0.0, 1.0], [2.0]]\nTrue None\n', `from a ${name}`);
   }
+  checkPythonExample(t, project, wheel);
 }
 
 const CHECKS = {

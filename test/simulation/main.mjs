@@ -1,14 +1,16 @@
-// Usage: node test/simulation/main.mjs [--seeds N] [--from SEED] [--scale]
+// Usage: node test/simulation/main.mjs [--seeds N] [--from SEED] [--scale | --trainers]
 // With SIMULATION_TRACE=1 it prints what happens, which is of use for one seed.
 import { parseArgs } from 'node:util';
 import { measureScale } from './scale.mjs';
 import { simulateSeeds } from './seeds.mjs';
+import { measureTrainers, PIPELINES } from './trainer-scale.mjs';
 
 const { values } = parseArgs({
   options: {
     seeds: { type: 'string', default: '10000' },
     from: { type: 'string', default: '0' },
     scale: { type: 'boolean' },
+    trainers: { type: 'boolean' },
   },
 });
 
@@ -43,4 +45,23 @@ async function runScale() {
   }
 }
 
-await (values.scale ? runScale() : runSeeds(Number(values.from), Number(values.seeds)));
+async function runTrainers() {
+  const rows = {};
+  for (const pipeline of Object.keys(PIPELINES)) {
+    for (const [workers, trainers] of [
+      [100, 16],
+      [1000, 16],
+      [1000, 256],
+    ]) {
+      const costs = Object.entries(await measureTrainers({ pipeline, workers, trainers, steps: 40 }));
+      const label = `${pipeline}, ${workers} workers, ${trainers} trainers`;
+      rows[label] = Object.fromEntries(costs.map(([name, cost]) => [name, Number(cost.toFixed(2))]));
+    }
+  }
+  console.log('Trainers that divide one pipeline by shard(). Calls, KB and ms are for each step:');
+  console.table(rows);
+}
+
+if (values.scale) await runScale();
+else if (values.trainers) await runTrainers();
+else await runSeeds(Number(values.from), Number(values.seeds));

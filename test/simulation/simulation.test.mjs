@@ -1,13 +1,16 @@
 import t from 'tap';
+import { Dataset } from 'tensorfeed';
 import { StateStore } from '../../dist/dispatcher/state/state-store.js';
 import { StageSplits } from '../../dist/reader/splits/stage-splits.js';
 import { Pin } from '../../dist/reader/tickets/chunks.js';
 import { inFull, SHORT } from '../support/length.mjs';
 import { range } from '../support/service.mjs';
+import { Cluster } from './cluster.mjs';
 import { ALL_FAULTS } from './faults.mjs';
 import { measureScale } from './scale.mjs';
 import { scenarioOf, simulate } from './scenarios.mjs';
 import { simulateSeeds } from './seeds.mjs';
+import { measureTrainers } from './trainer-scale.mjs';
 
 const SEEDS = SHORT ? 48 : 400;
 
@@ -87,4 +90,40 @@ inFull(t).test("the dispatcher's work for a split does not grow with the cluster
     t.equal(perIdleWorkerMinute.transactions, 0);
   }
   t.ok(large.perChange.messages <= 64 + 2, 'a change of workers is one message to each reader');
+});
+
+inFull(t).test("a trainer's calls do not grow with the cluster", async (t) => {
+  for (const pipeline of ['dense', 'filtered']) {
+    const callsOn = async (workers) =>
+      (await measureTrainers({ pipeline, workers, trainers: 2, steps: 50 }))['its calls'];
+    const [few, many] = [await callsOn(50), await callsOn(1000)];
+    t.ok(many < 2 * few, `${pipeline}: ${few} calls a step with 50 workers, and ${many} with 1,000`);
+  }
+});
+
+inFull(t).test('many threads get long splits, which come in few frames', async (t) => {
+  const cluster = new Cluster(1);
+  const { world, network } = cluster;
+  const seen = { calls: 0, frames: 0, elements: 0 };
+  const read = async () => {
+    cluster.startDispatcher();
+    await Promise.all(range(40).map(() => cluster.startWorker({ workMs: 10 }).joined));
+    const reader = cluster.addReader();
+    network.onOpen = (method) => (seen.calls += Number(method === 'ReadSplit' && world.now > 8000));
+    network.onMessage = (_from, to) => (seen.frames += Number(to === reader && world.now > 8000));
+    // A function that is awaited gives a block for each element, and each block takes the worker's `workMs`.
+    for await (const { value } of cluster.read(
+      reader,
+      Dataset.range(Infinity)
+        .map(async (x) => x)
+        .distribute(reader.options),
+    )) {
+      if (value !== seen.elements++) throw new Error(`element ${seen.elements} is ${value}`);
+      if (world.now > 12_000) return;
+    }
+  };
+  await world.run(read(), 60_000).finally(() => cluster.close());
+  t.ok(seen.elements > 40 * 100 * 10, `${seen.elements} elements keep the workers busy`);
+  t.ok(seen.calls < 4 * 80, `${seen.calls} calls in four seconds`);
+  t.ok(seen.frames < 4 * 600, `${seen.frames} frames`);
 });

@@ -50,8 +50,7 @@ export class Gate {
 
   /** A web site could point a name of its own at this machine, and then read the page through its visitor's browser. */
   #isOwnName(header: string): boolean {
-    const [, bracketed, plain] = /^(?:\[([\da-f:.]+)\]|([\w.-]+))(?::\d+)?$/.exec(header.toLowerCase()) ?? [];
-    const name = (bracketed as string | undefined) ?? (plain as string | undefined);
+    const name = /^(\[[\da-f:.]+\]|[\w.-]+)(?::\d+)?$/.exec(header.toLowerCase())?.[1].replace(/[[\]]/g, '');
     if (name === undefined) return false;
     return isIP(name) !== 0 || this.#names.has(name) || this.#certificate?.checkHost(name) !== undefined;
   }

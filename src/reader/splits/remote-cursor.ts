@@ -40,6 +40,7 @@ export interface CursorOwner extends Verdicts, FrameListener {
   readonly dense: boolean;
   /** How far the core may read ahead for a cursor. */
   readonly windowBytes: number;
+  readonly lingerMs: number;
   bufferedBytes: number;
   hasRoomFor(cursor: RemoteCursor): boolean;
   /** Such a cursor's worker makes its first elements, and keeps them. */
@@ -138,9 +139,14 @@ export class RemoteCursor implements SplitCursor {
       end: this.bisection.limit(this.#unit, this.end),
       skip: this.#received - this.#rowsBefore,
     };
+    const { windowBytes, lingerMs } = this.owner;
     const attempt: Attempt = {
       peer,
-      call: this.owner.workload.call(peer, split, this.whole, { handshake, windowBytes: this.owner.windowBytes }),
+      call: this.owner.workload.call(peer, split, this.whole, {
+        handshake,
+        windowBytes,
+        lingerMs: handshake || this.awaited ? 0 : lingerMs,
+      }),
       heldBack: !this.awaited && this.owner.holdsBack(this, peer),
       split,
       careful,

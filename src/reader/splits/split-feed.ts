@@ -13,13 +13,12 @@ import { type Pace, SPLIT_BYTES } from './pace';
 import { Placement, SPLITS_PER_THREAD } from './placement';
 import { type Attempt, type CursorOwner, RemoteCursor } from './remote-cursor';
 import type { SplitAssigner } from './split-assigner';
+import { DOUBLING_MS, Spread } from './spread';
 import type { SplitCall, Workload } from './workload';
 
 /** How far fast workers may run ahead of a slow split, in splits for each that can run at once. */
 const LOOKAHEAD = 4;
 const MOST_BEGUN_EARLY = 8;
-/** A shorter split would not be worth its call. */
-const LEAST_TAPERED_MS = 15;
 
 /** Runs a stage's splits on workers, ahead of the consumer and within a budget of bytes. */
 export class SplitFeed implements Feed, CursorOwner {
@@ -35,6 +34,7 @@ export class SplitFeed implements Feed, CursorOwner {
   readonly #placement: Placement;
   readonly #waitMonitor: WaitMonitor;
   readonly #firstPass: FirstPass;
+  readonly #spread: Spread;
   readonly #cursors = new Set<RemoteCursor>();
   /** Cursors that the consumer has not taken yet, in order. */
   readonly #ahead: RemoteCursor[] = [];
@@ -47,6 +47,7 @@ export class SplitFeed implements Feed, CursorOwner {
   readonly #promised = new Map<RemoteCursor, number>();
   #promisedBytes = 0;
   #drawnTo = 0;
+  #cancelRetry: (() => void) | undefined;
   /** The last that the consumer took. */
   #latest: RemoteCursor | undefined;
 
@@ -59,6 +60,7 @@ export class SplitFeed implements Feed, CursorOwner {
     const { dense, pace, units } = workload;
     [this.shared, this.host, this.dense, this.pace] = [source.shared, run.host, dense, pace];
     this.#firstPass = new FirstPass(workload.repeating);
+    this.#spread = new Spread(job, pace);
     this.#scope = new Scope(run.signal);
     this.#placement = new Placement(job, workload);
     // Planning waits for held elements whether or not the trainer does. The wait for tickets speaks for it.
@@ -70,6 +72,7 @@ export class SplitFeed implements Feed, CursorOwner {
     const stopListening = job.onChange(this.#advance);
     onAbort(this.#scope.signal, () => {
       stopListening();
+      this.#cancelRetry?.();
       for (const cursor of this.#cursors) cursor.close();
     });
   }
@@ -140,6 +143,10 @@ export class SplitFeed implements Feed, CursorOwner {
 
   get windowBytes(): number {
     return Math.ceil(Math.min(SPLIT_BYTES, this.#budget / (this.workload.held ? 8 : 4)));
+  }
+
+  get lingerMs(): number {
+    return this.#spread.lingerMs(this.#promised.size);
   }
 
   hasRoomFor(cursor: RemoteCursor): boolean {
@@ -225,15 +232,11 @@ export class SplitFeed implements Feed, CursorOwner {
 
   #wantedUnits(): number {
     const [{ workload }, budget] = [this, this.#budget];
-    const least = workload.leastUnits?.(budget) ?? 0;
-    const tapered = workload.held ? Math.floor(Math.max(1, least, this.#unitsOfTaper())) : Infinity;
+    const left = workload.units - this.#drawnTo;
+    // What a reader of a shared job has leased, the others cannot have.
+    const least = Math.max(this.shared ? 0 : this.#spread.leastUnits(budget, left), workload.leastUnits?.(budget) ?? 0);
+    const tapered = workload.held ? Math.floor(Math.max(1, least, this.#spread.taperedUnits(left))) : Infinity;
     return Math.min(workload.maxUnits, tapered, this.pace.splitUnits(budget, this.#senders, least));
-  }
-
-  /** Splits shrink towards the end, so that all threads end together. */
-  #unitsOfTaper(): number {
-    const slots = SPLITS_PER_THREAD * Math.max(1, this.job.roster.threads);
-    return Math.max(this.pace.unitsIn(LEAST_TAPERED_MS), (this.workload.units - this.#drawnTo) / slots);
   }
 
   /**
@@ -318,6 +321,13 @@ export class SplitFeed implements Feed, CursorOwner {
       this.#orphans.delete(cursor);
     }
     while (this.#mayRunAhead()) {
+      if (this.#promised.size >= this.#spread.mostRunning) {
+        this.#cancelRetry ??= this.job.env.clock.after(DOUBLING_MS, () => {
+          this.#cancelRetry = undefined;
+          this.#advance();
+        });
+        break;
+      }
       const peer = this.#placement.free();
       const cursor = peer && this.#draw(false);
       if (!cursor) break;

@@ -31,11 +31,11 @@ export function callForElements(
   options: CallOptions,
   recipe?: Uint8Array,
 ): SplitCall {
-  const { handshake, windowBytes } = options;
+  const { handshake, windowBytes, lingerMs } = options;
   const stream = openStream(job.env.network, peer.address, workerMethods.readSplit, windowBytes);
   const ask = (to?: Addressing): void => {
     const [first, ...more] = recipe ? partsOfRecipe(recipe) : [];
-    stream.send({ ...request, ...to, handshake, recipe: first });
+    stream.send({ ...request, ...to, handshake, lingerMs, recipe: first });
     for (const part of more) stream.send({ recipe: part });
   };
   if (job.forwarding) return job.forwarding.call(stream, peer.address, job.placeOf(peer), options, ask);

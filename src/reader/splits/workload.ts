@@ -20,6 +20,8 @@ export interface CallOptions {
   handshake: boolean;
   /** How far the worker may run ahead of what has been taken from the call. */
   windowBytes: number;
+  /** How long the worker may keep small elements, if that is longer than it would. */
+  lingerMs?: number;
 }
 
 /** How well a worker suits a split, from 0, the best, to below 1. `load` is the share of its slots that are taken. */

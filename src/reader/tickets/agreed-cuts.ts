@@ -8,7 +8,8 @@ import { homeOf } from './homes';
 
 /** Without an answer the reader cuts as it proposed, which at worst has some work done twice. */
 const ANSWER_MS = 1000;
-const LEAST_SPLITS = 4;
+/** In a stretch. The first sizes are far too small, and must not hold for a split on each of a thousand threads. */
+const [LEAST_SPLITS, MOST_SPLITS] = [4, 32];
 
 const powerOfTwoBelow = (number: number): number => 2 ** Math.floor(Math.log2(Math.max(1, number)));
 const nextMultiple = (after: number, step: number): number => (Math.floor(after / step) + 1) * step;
@@ -39,7 +40,7 @@ export class AgreedCuts {
     const { env, roster } = this.job;
     const proposal = {
       units,
-      end: nextMultiple(start, units * Math.max(LEAST_SPLITS, powerOfTwoBelow(roster.threads))),
+      end: nextMultiple(start, units * Math.max(LEAST_SPLITS, powerOfTwoBelow(Math.min(MOST_SPLITS, roster.threads)))),
     };
     const judge = homeOf(hashText(this.name), roster.peers.values(), (peer) => env.clock.now() >= peer.benchedUntil);
     const deadline = new Scope(this.signal);

@@ -29,6 +29,7 @@ export class Outbox {
   #pending: Block[] = [];
   #pendingBytes = 0;
   #sentAt = -Infinity;
+  #lingerMs = LINGER_MS;
   #cancelTimer: (() => void) | undefined;
   #writable = true;
 
@@ -42,6 +43,11 @@ export class Outbox {
     private readonly meter: WorkMeter,
     readonly maxElementBytes = Infinity,
   ) {}
+
+  /** For a reader that is in no hurry, even for the first block. */
+  linger(ms: number): void {
+    if (ms > LINGER_MS) [this.#lingerMs, this.#sentAt] = [ms, this.clock.now()];
+  }
 
   /** Resolves when there is room for more. */
   async send(block: Block): Promise<void> {
@@ -65,8 +71,8 @@ export class Outbox {
     if (block.bytes >= FRAME_BYTES && this.#pending.length > 0) this.flush();
     this.#pending.push(block);
     this.#pendingBytes += block.bytes;
-    if (this.#pendingBytes >= FRAME_BYTES || this.clock.now() - this.#sentAt >= LINGER_MS) this.flush();
-    else this.#cancelTimer ??= this.clock.after(LINGER_MS, () => this.#flushOrFail());
+    if (this.#pendingBytes >= FRAME_BYTES || this.clock.now() - this.#sentAt >= this.#lingerMs) this.flush();
+    else this.#cancelTimer ??= this.clock.after(this.#lingerMs, () => this.#flushOrFail());
   }
 
   async #room(): Promise<void> {

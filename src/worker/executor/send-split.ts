@@ -49,6 +49,7 @@ export async function sendSplit(
 
   const { clock } = run.host;
   const startedAt = clock.now();
+  outbox.linger(order.request.lingerMs);
   let rows = 0;
   const widening = widens ? Widening.of(stage) : undefined;
   // A ceiling is on the elements that the reader gets, which only their making can tell.

@@ -1,5 +1,6 @@
 import { dtypeOfTypedArray, type RealDType, type TypedArray } from '../../../element/dtype';
 import { giveBack } from '../../../element/garbage';
+import { allocateBuffer } from '../../../element/memory';
 import type { Element } from '../../../element/types';
 import { native } from '../../../native/addon';
 import type { ScalarType } from '../column-type';
@@ -216,13 +217,14 @@ export class LeafReader {
       const packed = rest.subarray(start, end);
       rest = rest.subarray(end);
       if (highest === 0) return [];
-      const levels = Buffer.allocUnsafeSlow(count);
+      const levels = allocateBuffer(count);
       return [levels, native.decodeHybrid(packed, 32 - Math.clz32(highest), levels)];
     };
     const { leaf } = this;
     const [repetition] = readLevels(leaf.repetition, second?.repetition_levels_byte_length);
     const [levels, least = 0] = readLevels(leaf.present, second?.definition_levels_byte_length);
     const definition = least < leaf.present ? levels : undefined;
+    if (levels && !definition) giveBack(levels.buffer);
     const defined = definition ? countAtLeast(definition, 0, count, leaf.present) : count;
 
     const page = { count, definition, repetition, at: 0, valueAt: 0 };
