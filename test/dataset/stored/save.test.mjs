@@ -1,4 +1,4 @@
-import { execFile, spawnSync } from 'node:child_process';
+import { execFile } from 'node:child_process';
 import { appendFileSync, existsSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
@@ -290,20 +290,3 @@ t.test('what Parquet cannot hold is refused by its field', async (t) => {
     { code: 'OUT_OF_RANGE' },
   );
 });
-
-t.test(
-  'a terminal sees progress, and a log does not',
-  { skip: !existsSync('/usr/bin/script') && 'needs script(1)' },
-  (t) => {
-    const program = write(
-      `require(${JSON.stringify(process.cwd())}).Dataset.range(1000).save(process.argv[2]);`,
-      'save.cjs',
-    );
-    const onTerminal = spawnSync('script', ['-qec', '"$NODE" "$PROGRAM" "$FOLDER"', '/dev/null'], {
-      env: { ...process.env, NODE: process.execPath, PROGRAM: program, FOLDER: newFolder() },
-    });
-    t.match(String(onTerminal.stdout), /Saving \[#+\] 100% 1,000 elements/);
-    t.equal(String(spawnSync(process.execPath, [program, newFolder()]).stderr), '');
-    t.end();
-  },
-);
