@@ -4,8 +4,12 @@ export const SPLIT_BYTES = 16 << 20;
 const MAX_GROWTH = 8;
 /** When waiting takes this many times as long as making, one thread can keep the link full. */
 const LINK_BOUND_FACTOR = 2;
+/** From the request to the last element, with the wait for its turn. */
+const LONGEST_IN_TURN_MS = 4 * SPLIT_MS;
 const LEAST_HEDGE_MS = 500;
 const HEDGE_FACTOR = 4;
+/** Splits that share a full link end together, so the first takes the wait of all. A second copy would only slow them. */
+const LINK_HEDGE_FACTOR = 16;
 
 const blend = (average: number | undefined, sample: number): number =>
   average === undefined ? sample : (average + sample) / 2;
@@ -16,6 +20,7 @@ export class Pace {
   #bytesPerUnit = 0;
   #waitedMs = 0;
   #largestUnits = 0;
+  #elapsedMsPerUnit = 0;
   /** Sums in which older splits count less and less. */
   readonly #recent = { units: 0, busyMs: 0, waitedMs: 0 };
 
@@ -29,7 +34,8 @@ export class Pace {
     return this.#recent.waitedMs > LINK_BOUND_FACTOR * this.#recent.busyMs;
   }
 
-  record(units: number, busyMs: number, bytes: number, waitedMs: number): void {
+  record(units: number, busyMs: number, bytes: number, waitedMs: number, elapsedMs = 0): void {
+    this.#elapsedMsPerUnit = elapsedMs / units;
     this.#msPerUnit = blend(this.#msPerUnit, Math.max(0, busyMs) / units);
     this.#bytesPerUnit = Math.max(bytes / units, blend(this.#bytesPerUnit, bytes / units));
     this.#waitedMs += (waitedMs - this.#waitedMs) / 8;
@@ -52,8 +58,13 @@ export class Pace {
     // A thread does not make such an element while it sends the last, so one alone would leave the link idle.
     if (senders === 0 || this.#bytesPerUnit > SPLIT_BYTES) return 0;
     const { units, waitedMs } = this.#recent;
-    // One sender's split is used as it arrives. Those of the others wait in the buffer.
-    return Math.min((SPLIT_MS * units) / waitedMs / senders, budgetBytes / (senders - 1) / this.#bytesPerUnit);
+    return Math.min(
+      (SPLIT_MS * units) / waitedMs / senders,
+      // Splits that shared a slow link end together, and the last of them were hardly awaited.
+      LONGEST_IN_TURN_MS / this.#elapsedMsPerUnit,
+      // One sender's split is used as it arrives. Those of the others wait in the buffer.
+      budgetBytes / (senders - 1) / this.#bytesPerUnit,
+    );
   }
 
   unitsIn(ms: number): number {
@@ -66,6 +77,7 @@ export class Pace {
 
   /** How long to wait for a split before asking a second worker. Never, until some split has shown what is usual. */
   hedgeAfterMs(units: number): number {
-    return Math.max(LEAST_HEDGE_MS, HEDGE_FACTOR * Math.max(units * (this.#msPerUnit ?? Infinity), this.#waitedMs));
+    const byWaits = (this.linkBound ? LINK_HEDGE_FACTOR : HEDGE_FACTOR) * this.#waitedMs;
+    return Math.max(LEAST_HEDGE_MS, HEDGE_FACTOR * units * (this.#msPerUnit ?? Infinity), byWaits);
   }
 }

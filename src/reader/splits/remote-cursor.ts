@@ -224,7 +224,7 @@ export class RemoteCursor implements SplitCursor {
     } else if (frame.end) {
       const { start, end, skip } = attempt.split;
       if (skip === 0 && end > start && !attempt.careful)
-        pace.record(end - start, frame.end.busyMs, attempt.bytes, this.waitedMs);
+        pace.record(end - start, frame.end.busyMs, attempt.bytes, this.waitedMs, job.env.clock.now() - attempt.askedAt);
       if (attempt !== this.attempts[0]) job.roster.bench(this.attempts[0].peer);
       this.#endAttempts();
       [this.#unit, this.#rowsBefore] = [end, attempt.rowsBefore + frame.end.rows];

@@ -41,6 +41,14 @@ t.test('the link is not the limit while the worker or the consumer is', async (t
   t.equal(pace.linkBound, false);
 });
 
+t.test('a split that takes the wait of those beside it is not late, and theirs are not quick', async (t) => {
+  const pace = new Pace();
+  for (let split = 0; split < 40; split++) pace.record(2, 1, 16 * MB, split % 8 === 0 ? 850 : 0, 850);
+  t.ok(pace.hedgeAfterMs(2) > 850);
+  t.ok(pace.hedgeAfterMs(2) < 4 * 850);
+  t.equal(pace.splitUnits(BUDGET, 2), 2);
+});
+
 async function addBehindLink(t, cluster) {
   const port = await pickUnusedPort();
   const proxy = await startProxy(t, port, { mbPerS: 150 });
