@@ -3,8 +3,9 @@ import { once } from 'node:events';
 import { connect, createServer } from 'node:net';
 import { checkNoise, noise, VARIANTS } from './noise.mjs';
 import { peaks } from './proc.mjs';
+import { together } from './timing.mjs';
 
-export async function send({ megabytes }) {
+export async function send({ host, megabytes }) {
   const elements = Array.from({ length: VARIANTS }, (_, seed) => new Uint8Array(noise(seed, megabytes).buffer));
   const server = createServer((socket) => {
     let position = 0;
@@ -13,11 +14,11 @@ export async function send({ megabytes }) {
     socket.on('error', () => socket.destroy());
     write();
   });
-  await once(server.listen(0, '127.0.0.1'), 'listening');
+  await once(server.listen(0, host), 'listening');
   return server.address().port;
 }
 
-export function receive({ port, senderPid, megabytes, seconds }) {
+export function receive({ host, port, senderPid, megabytes, seconds }) {
   const bytes = new Uint8Array(megabytes * 1e6);
   const data = new Float32Array(bytes.buffer);
   let [filled, position] = [0, 0];
@@ -44,7 +45,18 @@ export function receive({ port, senderPid, megabytes, seconds }) {
         socket.destroy(error);
       }
     };
-    const socket = connect({ host: '127.0.0.1', port, onread: { buffer: () => bytes.subarray(filled), callback } });
+    const socket = connect({ host, port, onread: { buffer: () => bytes.subarray(filled), callback } });
     socket.on('error', reject).on('end', () => reject(new Error('the sender left')));
   });
+}
+
+/** Measures `streams` connections at once. `from` and `to` are each a trial or an end of a link. */
+export async function overTcp(from, to, { streams = 1, megabytes, seconds }) {
+  const host = from.address ?? '127.0.0.1';
+  const senders = Array.from({ length: streams }, () => from.role(import.meta.url, 'send', { host, megabytes }));
+  const ports = await Promise.all(senders.map((sender) => sender.next()));
+  const receiving = senders.map(({ pid }, at) =>
+    to.role(import.meta.url, 'receive', { host, port: ports[at], senderPid: pid, megabytes, seconds }).next(),
+  );
+  return together(await Promise.all(receiving));
 }

@@ -46,3 +46,19 @@ export async function rateOf(dataset, check, seconds) {
   const iterator = dataset.iterator();
   return new Meter(iterator, check).rate(seconds).finally(() => iterator.return());
 }
+
+/** The figures of readers that ran at once: rates add up, and of the others the highest counts. */
+export function together(samples) {
+  const combine = (key, values) =>
+    ['rate', 'mbPerS'].includes(key) ? values.reduce((sum, value) => sum + value) : Math.max(...values);
+  const keys = Object.keys(samples[0]);
+  return Object.fromEntries(
+    keys.map((key) => [
+      key,
+      combine(
+        key,
+        samples.map((sample) => sample[key]),
+      ),
+    ]),
+  );
+}

@@ -41,18 +41,19 @@ export class Trial {
     return cluster;
   }
 
-  spawn(command, args) {
-    return this.#own(spawn(command, args, { stdio: ['ignore', 'pipe', 'inherit'] })).child;
+  spawn(command, args, input = 'ignore') {
+    return this.#own(spawn(command, args, { stdio: [input, 'pipe', 'inherit'] })).child;
   }
 
   /**
    * Calls a module's export as `name(args, send)` in a new process. `next()` gives each value that it sends and then
-   * its result, or throws what it threw.
+   * its result, or throws what it threw. `options` are for `fork`.
    */
-  role(module, name, args) {
+  role(module, name, args, options) {
     const { child, exited } = this.#own(
       fork(new URL('role.mjs', import.meta.url), [String(module), name, JSON.stringify(args)], {
         stdio: ['ignore', 2, 2, 'ipc'],
+        ...options,
       }),
     );
     const messages = on(child, 'message');

@@ -1,15 +1,13 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { Dataset, fromModule } from 'tensorfeed';
 import { pickUnusedPort } from 'tensorfeed/testing';
 import { expectEqual } from '../lib/expect.mjs';
 import { BATCH_BYTES, batches, withoutFashionMnist } from '../lib/fashion-mnist.mjs';
-import { checkNoise, VARIANTS } from '../lib/noise.mjs';
+import { noiseStream } from '../lib/noise-stream.mjs';
 import { loopbackBytes } from '../lib/proc.mjs';
 import { now } from '../lib/timing.mjs';
 import { useTransport } from '../lib/transports.mjs';
 
 const PROXY = new URL('../lib/proxy.mjs', import.meta.url);
-const NOISE = new URL('../lib/noise.mjs', import.meta.url).href;
 const DRAIN_MS = 250;
 const LARGE_MB = 8;
 const FIXED = ['none', 'lz4', 'snappy', 'zstd'];
@@ -23,14 +21,7 @@ const LINKS = [
 /** Each gives an endless dataset, a check, and the size of an element. */
 const DATA = {
   batches: (files) => ({ ...batches(files), elementMb: BATCH_BYTES / 1e6 }),
-  large: () => ({
-    dataset: Dataset.range(VARIANTS)
-      .map(fromModule(NOISE, 'noiseOf', LARGE_MB))
-      .cache()
-      .repeat(),
-    check: ({ data }, position) => checkNoise(data, { seed: position % VARIANTS, megabytes: LARGE_MB, position }),
-    elementMb: LARGE_MB,
-  }),
+  large: () => ({ ...noiseStream(LARGE_MB), elementMb: LARGE_MB }),
 };
 
 export async function read({ service, data, files, compression, count, hops }) {

@@ -18,10 +18,11 @@ import { growth } from './growth.mjs';
 import { idle } from './idle.mjs';
 import { INTEROP_WORKLOADS } from './interop.mjs';
 import { KERNEL_WORKLOADS } from './kernels.mjs';
-import { conditions, huge, large } from './large-elements.mjs';
+import { conditions, huge, large, sizes } from './large-elements.mjs';
 import { epoch, newWorker } from './latency.mjs';
 import { limits } from './limits.mjs';
 import { modes } from './modes.mjs';
+import { network } from './network.mjs';
 import { OFFLOAD_WORKLOADS } from './offload.mjs';
 import { PYTHON_WORKLOADS } from './python.mjs';
 import { RECIPE_WORKLOADS } from './recipes.mjs';
@@ -42,7 +43,9 @@ export const WORKLOADS = [
   batches,
   large,
   huge,
+  sizes,
   conditions,
+  network,
   ...DATALOADER_WORKLOADS,
   ...KERNEL_WORKLOADS,
   ...RECIPE_WORKLOADS,

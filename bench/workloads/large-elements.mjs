@@ -1,55 +1,55 @@
 import { execFileSync } from 'node:child_process';
 import { mkdirSync } from 'node:fs';
 import path from 'node:path';
-import { Dataset, fromModule, release } from 'tensorfeed';
+import { release } from 'tensorfeed';
 import { inRoot } from '../../scripts/lib/paths.mjs';
 import { expectEqual } from '../lib/expect.mjs';
-import { checkNoise, VARIANTS } from '../lib/noise.mjs';
+import { noiseStream } from '../lib/noise-stream.mjs';
+import { VARIANTS } from '../lib/noise.mjs';
 import { PEAK_COLUMNS, peaks } from '../lib/proc.mjs';
-import { rateOf } from '../lib/timing.mjs';
+import { overTcp } from '../lib/tcp.mjs';
+import { rateOf, together } from '../lib/timing.mjs';
 import { DEFAULT, GRPC, ratesAgainstTensorFlow, ratioOf, useTransport } from '../lib/transports.mjs';
 
-const NOISE = new URL('../lib/noise.mjs', import.meta.url).href;
-const TCP = new URL('../lib/tcp.mjs', import.meta.url);
 const RELEASING = `${GRPC}, with release()`;
+const TCP = 'Plain TCP';
+const OF_TCP = 0.85;
 const COLUMNS = { mbPerS: 'MB/s', ...PEAK_COLUMNS };
 
 export async function read({ service, workerPid, megabytes, seconds, grpcOnly, releasing, liveObjects = 0, tls }) {
   useTransport({ grpcOnly });
   const heap = Array.from({ length: liveObjects }, (_, id) => ({ id }));
-  // As in TensorFlow's pipeline, the worker makes each array once, so that only the transfer is timed.
-  const dataset = Dataset.range(VARIANTS)
-    .map(fromModule(NOISE, 'noiseOf', megabytes))
-    .cache()
-    .repeat();
-  const check = (element, position) => {
-    // The first element comes before the clock starts, so there is time for all of it.
-    const stride = position === 0 ? 1 : undefined;
-    checkNoise(element.data, { seed: position % VARIANTS, megabytes, position, stride });
+  const { dataset, check } = noiseStream(megabytes);
+  const use = (element, position) => {
+    check(element, position);
     if (releasing) release(element);
   };
-  const rate = await rateOf(dataset.distribute({ service, tls: tls && { ca: tls.ca } }), check, seconds);
+  const rate = await rateOf(dataset.distribute({ service, tls: tls && { ca: tls.ca } }), use, seconds);
   // This keeps them alive until now.
   heap.forEach(({ id }, at) => expectEqual(id, at, at));
   return { rate, mbPerS: rate * megabytes, ...peaks(workerPid) };
 }
 
-/** `stretch` lengthens both passes: with few elements a second, a runtime takes longer to warm up. */
+/**
+ * `stretch` lengthens both passes: with few elements a second, a runtime takes longer to warm up. There are `pairs`
+ * workers, and as many readers that each read from all.
+ */
 const reading =
-  ({ megabytes, stretch }, how) =>
+  ({ megabytes, stretch, pairs = 1 }, how) =>
   async (trial, { seconds }) => {
-    const { target: service, workers } = await trial.cluster({ tls: how?.tls });
-    const args = { service, workerPid: workers[0].pid, megabytes, seconds: seconds * stretch, ...how };
-    return trial.role(import.meta.url, 'read', args).next();
+    const { target: service, workers } = await trial.cluster({ workers: pairs, tls: how?.tls });
+    const args = { service, megabytes, seconds: seconds * stretch, ...how };
+    const readers = workers.map(({ pid }) => trial.role(import.meta.url, 'read', { ...args, workerPid: pid }).next());
+    return together(await Promise.all(readers));
   };
 
-function workload({ name, allocators, atLeast, ofTcp, ...size }) {
+const overSockets =
+  ({ megabytes, stretch, pairs }) =>
+  (trial, { seconds }) =>
+    overTcp(trial, trial, { streams: pairs, megabytes, seconds: seconds * stretch });
+
+function workload({ name, allocators, atLeast, ...size }) {
   const { megabytes, stretch } = size;
-  const tcp = async (trial, { seconds }) => {
-    const sender = trial.role(TCP, 'send', { megabytes });
-    const args = { port: await sender.next(), senderPid: sender.pid, megabytes, seconds: seconds * stretch };
-    return trial.role(TCP, 'receive', args).next();
-  };
   const peak = (whose, label, column) => ({
     what: `${whose} against TensorFlow's`,
     value: ratioOf(label, 'TensorFlow', column),
@@ -61,21 +61,14 @@ function workload({ name, allocators, atLeast, ofTcp, ...size }) {
     cases: {
       [DEFAULT]: reading(size),
       [GRPC]: reading(size, { grpcOnly: true }),
-      ...(ofTcp && { [RELEASING]: reading(size, { grpcOnly: true, releasing: true }), 'Plain TCP': tcp }),
+      [RELEASING]: reading(size, { grpcOnly: true, releasing: true }),
+      [TCP]: overSockets(size),
     },
     peer: { kind: 'rate', pipeline: 'noise', elementMb: megabytes, variants: VARIANTS, stretch, allocators },
     columns: COLUMNS,
     targets: [
       ...ratesAgainstTensorFlow(atLeast),
-      ...(ofTcp
-        ? [
-            {
-              what: 'Rate over gRPC with release() against plain TCP',
-              value: ratioOf(RELEASING, 'Plain TCP'),
-              atLeast: ofTcp,
-            },
-          ]
-        : []),
+      { what: 'Rate over gRPC with release() against plain TCP', value: ratioOf(RELEASING, TCP), atLeast: OF_TCP },
       peak("Reader's peak memory", DEFAULT, 'readerMb'),
       peak("Reader's peak memory over gRPC", GRPC, 'readerMb'),
       // With shared memory, the worker's figure counts the reader's pages again.
@@ -86,8 +79,30 @@ function workload({ name, allocators, atLeast, ofTcp, ...size }) {
 
 const LARGE = { megabytes: 8, stretch: 3 };
 
-export const large = workload({ name: 'large', ...LARGE, allocators: ['default', 'tuned'], atLeast: 2, ofTcp: 0.75 });
+export const large = workload({ name: 'large', ...LARGE, allocators: ['default', 'tuned'], atLeast: 2 });
 export const huge = workload({ name: 'huge', megabytes: 256, stretch: 2, allocators: ['tuned'], atLeast: 3 });
+
+const SHAPES = [1, 8, 64].flatMap((megabytes) =>
+  [1, 2].map((pairs) => [`${megabytes} MB, ${pairs} to ${pairs}`, { ...LARGE, megabytes, pairs }]),
+);
+
+export const sizes = {
+  name: 'sizes',
+  title: 'Random arrays over gRPC with release(), from one worker to one reader, and from two workers to two readers',
+  runs: 3,
+  cases: Object.fromEntries(
+    SHAPES.flatMap(([label, shape]) => [
+      [label, reading(shape, { grpcOnly: true, releasing: true })],
+      [`${label}, plain TCP`, overSockets(shape)],
+    ]),
+  ),
+  columns: COLUMNS,
+  targets: SHAPES.map(([label]) => ({
+    what: `Rate against plain TCP: ${label}`,
+    value: ratioOf(label, `${label}, plain TCP`),
+    atLeast: OF_TCP,
+  })),
+};
 
 const [cert, key] = ['cert.pem', 'key.pem'].map((name) => inRoot('.build/bench/tls', name));
 
