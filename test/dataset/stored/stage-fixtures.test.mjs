@@ -7,9 +7,15 @@ import { enter, summaryOf } from '../fixtures/file-pipelines.mjs';
 import { cachedIn, LOCAL, RESUMED } from '../fixtures/stage-pipelines.mjs';
 import { read, scratch, startCluster } from '../helpers.mjs';
 
-const fixtures = new URL('../fixtures/v1/stages/', import.meta.url);
-const entries = readFileSync(new URL('expected.jsonl', fixtures), 'utf8').trimEnd().split('\n').map(JSON.parse);
-const ofKind = (wanted) => entries.filter(({ kind }) => kind === wanted);
+const folderOf = (version) => new URL(`../fixtures/${version}/stages/`, import.meta.url);
+const fixtures = folderOf('v1');
+
+function ofKind(wanted, version = 'v1') {
+  const lines = readFileSync(new URL('expected.jsonl', folderOf(version)), 'utf8')
+    .trimEnd()
+    .split('\n');
+  return lines.map(JSON.parse).filter(({ kind }) => kind === wanted);
+}
 
 const home = process.cwd();
 await enter(scratch(t));
@@ -20,21 +26,35 @@ const PLACES = {
   local: (dataset) => dataset,
   distributed: (dataset) => dataset.distribute({ service, onNotice() {} }),
 };
-for (const [kind, place] of Object.entries(PLACES)) {
-  t.test(`v1 states of ${kind} iterations resume`, async (t) => {
-    for (const { name, state, rest } of ofKind(kind)) {
-      const dataset = place((RESUMED[name] ?? LOCAL[name])());
-      t.strictSame(await read(dataset, { resume: state }).then(summaryOf, String), rest, name);
-    }
-  });
+for (const version of ['v1', 'v2']) {
+  for (const [kind, place] of Object.entries(PLACES)) {
+    t.test(`${version} states of ${kind} iterations resume`, async (t) => {
+      for (const { name, state, rest } of ofKind(kind, version)) {
+        const dataset = place((RESUMED[name] ?? LOCAL[name])());
+        t.strictSame(await read(dataset, { resume: state }).then(summaryOf, String), rest, name);
+      }
+    });
+  }
 }
+
+t.test('a v2 cache is read', async (t) => {
+  const folder = copyCaches(t, 'v2');
+  for (const { name, elements, madeBy } of ofKind('cached', 'v2')) {
+    const found = await read(cachedIn(folder, name));
+    t.strictSame(summaryOf(found.map(([element]) => element)), elements, name);
+    t.ok(
+      found.every(([, madeAt]) => madeAt <= madeBy),
+      `${name}: from the file`,
+    );
+  }
+});
 
 /** Version 1 knew these files by their sizes alone, or did not know of them. */
 const UNPROVEN = ['textLines, 33 files', 'imageFolder', 'listFiles', 'files in flatMap', 'fromModule, a file'];
 
-function copyCaches(t) {
+function copyCaches(t, version = 'v1') {
   const folder = scratch(t);
-  cpSync(new URL('cache', fixtures), folder, { recursive: true });
+  cpSync(new URL('cache', folderOf(version)), folder, { recursive: true });
   return folder;
 }
 
