@@ -14,6 +14,7 @@ const LONG = [
   'test/dataset/resuming/long-chains',
   'test/dataset/resuming/new-weights',
   'test/dataset/resuming/resume-contract',
+  'test/dataset/stored/stage-fixtures',
   'test/deploy/',
   'test/docs/guides',
   'test/files/shuffling',

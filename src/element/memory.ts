@@ -33,6 +33,12 @@ export function allocateBuffer(bytes: number): Buffer {
   return bytes < MIN_POOLED_BYTES ? Buffer.allocUnsafeSlow(bytes) : Buffer.from(allocate('uint8', bytes).buffer);
 }
 
+/** Frees a buffer that was read into, whether or not it is the pool's, and leaves its views empty. */
+export function freeBuffer(buffer: ArrayBufferLike): void {
+  if (buffer.byteLength >= MIN_POOLED_BYTES) giveBack(buffer);
+  if (buffer.byteLength > 0) native.discard(buffer);
+}
+
 /** What a handle has kept in the core. */
 export function openHandle({ handle, bytes }: NativeBlockHandle): unknown {
   return borrowing(bytes, () => native.openBlockHandle(handle));

@@ -140,10 +140,16 @@ t.test('parsing frees the buffers that were read, and never one that has been se
   const ids = Array.from({ length: count }, (_, id) => BigInt(id));
   const parse = ops.parseExample({ id: 'int64' });
   const idsOf = async (dataset) => (await all(dataset.map(parse))).map(({ id }) => id);
-  const { discard } = native;
   let freed = 0;
-  native.discard = (buffer) => ((freed += buffer.byteLength), discard(buffer));
-  t.teardown(() => (native.discard = discard));
+  for (const name of ['release', 'discard']) {
+    const free = native[name];
+    native[name] = (buffer) => {
+      freed += buffer.byteLength;
+      free(buffer);
+      freed -= buffer.byteLength;
+    };
+    t.teardown(() => (native[name] = free));
+  }
 
   for (const options of [{ indexed: true }, { splitBytes: 100_000 }, { splitBytes: Infinity }]) {
     const records = Dataset.tfRecord(path, options);

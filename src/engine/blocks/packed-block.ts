@@ -1,5 +1,4 @@
-import { giveBack } from '../../element/garbage';
-import { allocate, MIN_POOLED_BYTES } from '../../element/memory';
+import { allocate, freeBuffer } from '../../element/memory';
 import { NDArray } from '../../element/ndarray';
 import { bytesOfElement } from '../../element/nest';
 import type { Element } from '../../element/types';
@@ -118,9 +117,7 @@ export class PackedBlock extends Block {
 
   /** As `recycle`, for a caller who knows that no view of it is in use. */
   free(): void {
-    const { buffer } = this.records.bytes;
-    if (buffer.byteLength >= MIN_POOLED_BYTES) giveBack(buffer);
-    if (buffer.byteLength > 0) native.discard(buffer);
+    freeBuffer(this.records.bytes.buffer);
   }
 
   protected override join(parts: Block[]): Block {

@@ -1,3 +1,4 @@
+import { freeBuffer } from '../../element/memory';
 import type { Columns } from '../../element/columns';
 import { NDArray } from '../../element/ndarray';
 import { setKey } from '../../element/nest';
@@ -5,7 +6,6 @@ import { tryStack } from '../../element/stack';
 import type { Element } from '../../element/types';
 import { describe, FeedError, messageOf } from '../../errors';
 import type { CsvSettings } from '../../graph/file-args';
-import { native } from '../../native/addon';
 import { type Pieces, placeOf, type RecordFiles, type RecordFormat } from '../records/format';
 import type { Rows } from '../source';
 import { cellReader, type Decimal, takesShortNumbers } from './cells';
@@ -143,7 +143,7 @@ export function csvFormat(source: RecordFiles, settings: CsvSettings): RecordFor
 
   const decode = (pieces: Pieces): Rows => {
     const table = readPlain(pieces) ?? readInParts(pieces);
-    if (pieces.owned) native.discard(pieces.bytes.buffer);
+    if (pieces.owned) freeBuffer(pieces.bytes.buffer);
     const [{ values, errors }, failed] = [table, table.errors.some(Boolean)];
     const content = !failed || fillFailed(table, pieces.starts.length) ? columnsOf(settings, values) : undefined;
     if (content) return { content, errors: failed ? errors : undefined };
