@@ -6,7 +6,7 @@ import { ago, duration, figure, percent, printable } from './format';
 import { Pipeline } from './pipeline';
 import { type Column, Table } from './table';
 
-const FIRST_NOTICES = 4;
+const FIRST_NOTICES = 2;
 
 /** By bottleneck. */
 const BADGES: Partial<Record<string, [text: string, tone: string]>> = {

@@ -10,7 +10,7 @@ import { joinJob, leaveJob } from './jobs/jobs';
 import { reviseSchedule, scheduleNews } from './jobs/rounds';
 import type { Presence } from './state/state';
 import type { StateStore } from './state/state-store';
-import { checkedLoad, checkedReport } from './status';
+import { areWorkersBusy, checkedLoad, checkedReport } from './status';
 
 type ReaderStream = ServerStream<typeof dispatcherMethods.joinJob>;
 type WorkerStream = ServerStream<typeof dispatcherMethods.joinPool>;
@@ -112,13 +112,15 @@ export class Members {
       stream.send({ joined, workers: [...state.workers.values()] });
       store.record(reviseSchedule(state, jobId));
       this.#pushSchedule(jobId);
-      let readersTold = 1;
+      let [readersTold, busyTold] = [1, false];
       for (let message = await stream.read(); message; message = await stream.read()) {
         if (message.report) {
           [presence.report, presence.heardAt] = [checkedReport(message.report), this.env.clock.now()];
           this.observer?.onReport(presence);
           const readers = Math.max(1, state.readersOf(jobId).filter(([id]) => state.connected.has(id)).length);
           if (readers !== readersTold) stream.send({ readers: (readersTold = readers) });
+          const workersBusy = state.presences.size > 1 && areWorkersBusy(state);
+          if (workersBusy !== busyTold) stream.send({ workersBusy: (busyTold = workersBusy) });
         }
         if (message.progress && state.readers.has(readerId))
           this.#takeProgress(jobId, consumerIndex, message.progress, stream);

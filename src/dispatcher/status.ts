@@ -2,7 +2,7 @@
 import { create } from '@bufbuild/protobuf';
 import { MAX_NOTICE_LENGTH, MOST_NOTICES } from '../reader/stats/notices';
 import { MAX_OPERATORS } from '../reader/stats/reporter';
-import { type Bottleneck, BOTTLENECKS, verdictOf } from '../reader/stats/verdict';
+import { type Bottleneck, BOTTLENECKS, BUSY_SHARE, verdictOf } from '../reader/stats/verdict';
 import {
   type JobStatus,
   JobStatusSchema,
@@ -112,7 +112,16 @@ export function jobOf(presences: Presence[], workers: number, now: number): JobS
   });
 }
 
-function workersWanted(state: State, jobs: JobStatus[]): number {
+type Need = Pick<JobStatus, 'bottleneck' | 'waitShare'>;
+
+/** A reader sees only the time that goes into its own elements, and other trainers may take the rest. */
+export function areWorkersBusy(state: State): boolean {
+  const workers = state.availableWorkers();
+  const busy = sumOf(workers, ({ id }) => state.loads.get(id)?.busyThreads ?? 0);
+  return busy > 0 && busy >= BUSY_SHARE * sumOf(workers, ({ threads }) => threads);
+}
+
+function workersWanted(state: State, jobs: Need[]): number {
   if (jobs.length === 0) return 0;
   const workers = state.availableWorkers();
   const count = workers.length;
@@ -127,7 +136,8 @@ function workersWanted(state: State, jobs: JobStatus[]): number {
   return Math.max(1, Math.min(count, Math.ceil(busy / TARGET_UTILIZATION)));
 }
 
-function serviceVerdict(jobs: JobStatus[], workers: number, wanted: number): string {
+export function serviceVerdict(state: State, jobs: Need[]): string {
+  const [workers, wanted] = [state.availableWorkers().length, workersWanted(state, jobs)];
   if (workers === 0) return 'The service has no workers. Start one with: tensorfeed worker';
   if (jobs.length === 0) return 'Nothing is being read.';
   const jobsWith = (...kinds: Bottleneck[]): number =>
@@ -151,7 +161,6 @@ export function statusOf(state: State, now: number, startedAt: number): ServiceS
   }
   const available = state.availableWorkers().length;
   const jobs = [...byJob.values()].map((presences) => jobOf(presences, available, now));
-  const wanted = workersWanted(state, jobs);
   return create(ServiceStatusSchema, {
     uptimeMs: now - startedAt,
     datasets: state.datasets.size,
@@ -164,7 +173,7 @@ export function statusOf(state: State, now: number, startedAt: number): ServiceS
     })),
     jobs,
     idleJobs: [...state.jobs.keys()].filter((id) => !byJob.has(id)).length,
-    workersWanted: wanted,
-    verdict: serviceVerdict(jobs, available, wanted),
+    workersWanted: workersWanted(state, jobs),
+    verdict: serviceVerdict(state, jobs),
   });
 }

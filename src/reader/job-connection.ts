@@ -62,6 +62,7 @@ export class JobConnection implements Job {
   /** How often it has joined, and how many readers the job had when the dispatcher last said. */
   connections = 0;
   readers = 1;
+  workersBusy = false;
   readonly #listeners = new Set<() => void>();
   #stream: JoinStream | undefined;
   #answering = false;
@@ -217,7 +218,7 @@ export class JobConnection implements Job {
     }
   }
 
-  #take({ joined, workers, removedWorkerIds, schedule, readers }: Wire.JobUpdate): void {
+  #take({ joined, workers, removedWorkerIds, schedule, readers, workersBusy }: Wire.JobUpdate): void {
     if (joined) {
       this.joined ??= joined;
       this.connections++;
@@ -230,6 +231,7 @@ export class JobConnection implements Job {
       this.roster.remove(id);
     }
     if (readers > 0) this.readers = readers;
+    this.workersBusy = workersBusy ?? (joined ? false : this.workersBusy);
     if (schedule) this.schedule = schedule;
     for (const listener of this.#listeners) listener();
   }

@@ -36,7 +36,7 @@ export class Machine {
   frozenUntil = 0;
   /** Fake time that each block of elements takes here. */
   workMs = 0;
-  /** Real time spent in its code. */
+  /** Processor time spent in its code. */
   cpuMs = 0;
   calls = new Set();
 
@@ -107,11 +107,12 @@ export class World {
       }
       this.now = event.time;
       this.events++;
-      const before = performance.now();
+      const before = process.cpuUsage();
       callback();
       // Every promise that the event resolved runs before the next event does.
       await new Promise(setImmediate);
-      if (machine) machine.cpuMs += performance.now() - before;
+      const { user, system } = process.cpuUsage(before);
+      if (machine) machine.cpuMs += (user + system) / 1000;
     }
     return work;
   }

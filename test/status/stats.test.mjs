@@ -3,7 +3,7 @@ import t from 'tap';
 import { Dataset, fromDatasetId, registerDataset } from 'tensorfeed';
 import { Profile } from '../../dist/engine/run/profile.js';
 import { bottleneckOf } from '../../dist/reader/stats/verdict.js';
-import { read, startCluster } from '../support/service.mjs';
+import { range, read, startCluster, until } from '../support/service.mjs';
 
 const { target: service } = await startCluster(t, { workers: 1, worker: { threads: 2 } });
 
@@ -104,3 +104,17 @@ await t.test('an operator that lets others run is not charged for them', async (
   profile.charge(own);
   t.same([own.ms, waits.ms], [7, 100]);
 });
+
+await t.test(
+  'trainers that keep the workers busy together are told so, though each has only a part of them',
+  async (t) => {
+    const shards = range(4).map((index) =>
+      Dataset.range(1e6).map(costly).shard(4, index).distribute({ service }).iterator(),
+    );
+    const reading = shards.map((shard) => read(shard));
+    await t.resolves(
+      until(() => shards.every((shard) => shard.stats().elements > 20 && shard.stats().bottleneck === 'workers')),
+    );
+    await Promise.all([...shards.map((shard) => shard.return()), ...reading]);
+  },
+);

@@ -3,7 +3,7 @@ import { REPORT_INTERVAL_MS, type WorkerInfo } from '../../rpc/protocol';
 import type { Clock } from '../../util/clock';
 import type { MemberObserver } from '../members';
 import type { Presence, State } from '../state/state';
-import { statusOf } from '../status';
+import { serviceVerdict } from '../status';
 import { JobHistory } from './job-history';
 import type { JobView, ServiceView, WorkerView } from './view';
 
@@ -63,7 +63,6 @@ export class History implements MemberObserver {
 
   view(address: string): ServiceView {
     const [{ state }, now] = [this, this.clock.now()];
-    const { uptimeMs, verdict } = statusOf(state, now, this.#startedAt);
     const available = state.availableWorkers().length;
     const jobs = Array.from(this.#jobs.values(), (job) => job.view(available, now));
     const describe = (worker: WorkerInfo, standing: WorkerView['state'], since = now): WorkerView => {
@@ -75,8 +74,11 @@ export class History implements MemberObserver {
       };
     };
     return {
-      uptimeMs,
-      verdict,
+      uptimeMs: now - this.#startedAt,
+      verdict: serviceVerdict(
+        state,
+        jobs.filter(({ endedMsAgo }) => endedMsAgo === undefined),
+      ),
       address,
       jobs: jobs.sort((a, b) => urgencyOf(b) - urgencyOf(a)).slice(0, MOST_JOBS_SHOWN),
       moreJobs: Math.max(0, jobs.length - MOST_JOBS_SHOWN),

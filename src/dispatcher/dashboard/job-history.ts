@@ -18,6 +18,8 @@ interface Sample {
 
 const processOf = ({ report }: Presence): string => report?.reader?.process ?? '';
 
+const withoutWorker = (text: string): string => text.replace(/ \(on worker \S+\)$/, '');
+
 function stepsOf(presence: Presence, { operators }: JobStatus): StepView[] {
   const total = sumOf(operators, ({ busyThreads }) => busyThreads) || 1;
   return (presence.report?.steps ?? []).map(({ name, inputs }, at) => {
@@ -108,7 +110,7 @@ export class JobHistory {
     if (number <= (this.#noticed.get(process) ?? 0)) return;
     this.#noticed.set(process, number);
     // Each trainer hears of a lost worker, and each epoch meets the same bad record.
-    const same = this.#notices.findIndex((notice) => notice.text === text);
+    const same = this.#notices.findIndex((notice) => withoutWorker(notice.text) === withoutWorker(text));
     const alike = this.#notices.filter((notice) => notice.ignoredError === ignoredError);
     if (same >= 0) this.#notices.splice(same, 1);
     else if (alike.length >= MOST_NOTICES / 2) this.#notices.splice(this.#notices.indexOf(alike[0]), 1);

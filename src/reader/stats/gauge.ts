@@ -46,6 +46,7 @@ interface Step {
 /** A job that is being read. */
 export interface Supply {
   workers(): number | undefined;
+  workersBusy?(): boolean;
   /** Brings `capacity` up to date. */
   settle(): void;
 }
@@ -191,6 +192,7 @@ export class Gauge {
       remoteMs: sum(this.#steps.filter(({ remote }) => remote).map(({ reader }) => since(from, reader))),
       workerMs: msOn('workers'),
       capacityMs: since(from, this.capacity),
+      workersBusy: [...this.supplies.values()].some((supply) => supply.workersBusy?.()),
       workers,
     });
     const waitShare = spanMs > 0 ? Math.min(1, waitedMs / spanMs) : Number(this.#waitingSince !== undefined);

@@ -65,6 +65,10 @@ export class Reporter implements JobWatch, Supply {
     return joined || roster.peers.size > 0 ? roster.peers.size : undefined;
   }
 
+  workersBusy(): boolean {
+    return this.connection.workersBusy;
+  }
+
   settle(): void {
     const { env, args, roster, readers, scope } = this.connection;
     if (scope.signal.aborted) return;

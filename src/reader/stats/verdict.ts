@@ -7,7 +7,7 @@ export type Bottleneck = (typeof BOTTLENECKS)[number];
 /** A trainer that waits for less of its time than this has little to gain. */
 const FED_SHARE = 0.05;
 /** Workers that a waiting reader keeps less busy than this are not what it waits for. */
-const BUSY_SHARE = 0.5;
+export const BUSY_SHARE = 0.5;
 const LEAST_SPAN_MS = 100;
 
 /** Where a reader's time went, over some span. */
@@ -20,17 +20,19 @@ export interface Evidence {
   /** What the workers spent for this reader, and what they could have. */
   workerMs: number;
   capacityMs: number;
+  /** Whether the workers are busy, if the time for other readers is counted too. */
+  workersBusy: boolean;
   /** Undefined where no tensorfeed service is read. */
   workers: number | undefined;
 }
 
 export function bottleneckOf(evidence: Evidence): Bottleneck {
-  const { spanMs, waitedMs, readerMs, remoteMs, workerMs, capacityMs, workers } = evidence;
+  const { spanMs, waitedMs, readerMs, remoteMs, workerMs, capacityMs, workersBusy, workers } = evidence;
   if (spanMs < LEAST_SPAN_MS) return workers === 0 ? 'workers' : 'unknown';
   if (waitedMs < FED_SHARE * spanMs) return 'trainer';
   if (workers === undefined) return remoteMs > readerMs ? 'unknown' : 'reader';
   if (readerMs >= waitedMs / 2 && remoteMs < waitedMs / 2) return 'reader';
-  if (workers === 0 || workerMs >= BUSY_SHARE * capacityMs) return 'workers';
+  if (workers === 0 || workersBusy || workerMs >= BUSY_SHARE * capacityMs) return 'workers';
   // Workers tell of their time along with the elements that it went into.
   return workerMs === 0 ? 'unknown' : 'transport';
 }
