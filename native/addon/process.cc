@@ -20,16 +20,6 @@ Napi::Value SetDefaultEnv(const Napi::CallbackInfo& info) {
   return {};
 }
 
-// For the whole process: glibc would otherwise hand large blocks back to the kernel, and fault them in again.
-Napi::Value KeepFreedMemory(const Napi::CallbackInfo& /*info*/) {
-#ifdef __GLIBC__
-  mallopt(M_TRIM_THRESHOLD, 256 << 20);
-  mallopt(M_MMAP_THRESHOLD, 32 << 20);
-  mallopt(M_TOP_PAD, 16 << 20);
-#endif
-  return {};
-}
-
 // glibc keeps freed memory for each thread that there has been.
 Napi::Value TrimMemory(const Napi::CallbackInfo& /*info*/) {
 #ifdef __GLIBC__
@@ -47,7 +37,6 @@ Napi::Value IsFromOwnUser(const Napi::CallbackInfo& info) {
 void ExportProcess(Napi::Object exports) {
   Export(exports, "isOwnUser", IsFromOwnUser);
   Export(exports, "setDefaultEnv", SetDefaultEnv);
-  Export(exports, "keepFreedMemory", KeepFreedMemory);
   Export(exports, "trimMemory", TrimMemory);
 }
 

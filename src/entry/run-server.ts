@@ -9,13 +9,8 @@ import { keepingAlive } from '../util/event-loop';
 import { onAbort } from '../util/signals';
 import type { WorkerOptions } from '../worker/options';
 
+/** glibc keeps for each thread the most that it has ever needed, so a server would creep up. */
 const TRIM_MS = 15_000;
-
-/** Freed memory is kept for a while. Kept for good, each thread's would creep up to the most that it ever needed. */
-function tuneMalloc(): void {
-  native.keepFreedMemory();
-  setInterval(() => native.trimMemory(), TRIM_MS).unref();
-}
 
 /** Loads only the code of the role, which halves the time to start. */
 async function start({ role, options }: ServerOrder, monitor: Monitor, signal: AbortSignal): Promise<RunningServer> {
@@ -47,7 +42,7 @@ export function runServer(
   // A function may log long after whoever read the ready line has gone.
   if (isMainThread) for (const stream of [process.stdout, process.stderr]) stream.on('error', () => undefined);
   // A server on another thread shares its process with a program that is not ours to tune.
-  if (isMainThread && process.env.TENSORFEED_MALLOPT !== '0') tuneMalloc();
+  if (isMainThread) setInterval(() => native.trimMemory(), TRIM_MS).unref();
   const run = async (): Promise<void> => {
     const monitor = new Monitor();
     let server: RunningServer;

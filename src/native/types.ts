@@ -44,8 +44,6 @@ export interface Addon extends AugmentFunctions, FormatFunctions, JsonFunctions,
   setDefaultEnv(name: string, value: string): void;
   /** Gives freed memory back to the system. */
   trimMemory(): void;
-  /** Tunes malloc for the whole process. */
-  keepFreedMemory(): void;
 
   /** Pooled memory, not cleared. */
   allocate(bytes: number): ArrayBuffer;

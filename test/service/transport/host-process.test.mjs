@@ -22,21 +22,16 @@ t.test('process.memoryUsage() counts only arrays that exist', async (t) => {
   t.ok(surplus >= 0 && surplus < 16 * MB, `${surplus} bytes beyond the elements`);
 });
 
-t.test('malloc is tuned only in a process that is a server and nothing else', async (t) => {
+t.test("malloc's settings are left alone", async (t) => {
   const folder = t.testdir();
   const [source, LD_PRELOAD] = [join(folder, 'spy.cc'), join(folder, 'spy.so')];
-  writeFileSync(source, '#include <unistd.h>\nextern "C" int mallopt(int, int) { return write(2, "mallopt\\n", 8); }');
+  const spy = [
+    '#include <unistd.h>',
+    'extern "C" int mallopt(int, int) { return write(2, "mallopt\\n", 8); }',
+    'static const auto loaded = write(2, "spying\\n", 7);',
+  ];
+  writeFileSync(source, spy.join('\n'));
   execFileSync('c++', ['-shared', '-fPIC', '-o', LD_PRELOAD, source]);
-  const tunes = async (start, env) => {
-    const script = `
-      const [{ Dataset }, testing] = [require('tensorfeed'), require('tensorfeed/testing')];
-      testing.${start}().then(async (cluster) => {
-        await Dataset.range(3).distribute({ service: cluster.resolver ?? cluster.target }).toArray();
-        await cluster.stop();
-      });`;
-    return (await node(['-e', script], { LD_PRELOAD, ...env })).stderr.includes('mallopt');
-  };
-  t.equal(await tunes('createInProcessCluster'), false, 'a trainer with servers on its threads');
-  t.equal(await tunes('TestCluster.start'), true, 'servers in processes of their own');
-  t.equal(await tunes('TestCluster.start', { TENSORFEED_MALLOPT: '0' }), false, 'unless they are told not to');
+  const script = `require('tensorfeed').Dataset.range(3).distribute({ service: 'local' }).toArray()`;
+  t.equal((await node(['-e', script], { LD_PRELOAD })).stderr, 'spying\n'.repeat(3), 'in the trainer and its servers');
 });
