@@ -26,7 +26,6 @@ const LONG = [
   'test/security/descriptors',
   'test/security/network',
   'test/security/same-user',
-  'test/status/dashboard-browser',
   'test/servers/clusters',
   'test/servers/command-line',
   'test/servers/dispatcher/expiry',

@@ -83,7 +83,7 @@ t.test('the token is in no graph, state, work directory, command line or printed
 
 t.test("service: 'local' keeps the machine's other users out", async (t) => {
   t.same(await read({ service: 'local' }), range(3));
-  await t.rejects(listWorkers(await localService.resolve()), refusal(/A token is required/));
+  await t.rejects(listWorkers(await localService().resolve()), refusal(/A token is required/));
 });
 
 t.test("a reader passes over a former worker's address that another service has taken", async (t) => {
