@@ -307,10 +307,10 @@ const ROTATION = [
 export const scenarioOf = (seed) => ROTATION[seed % ROTATION.length];
 
 /** Throws if a promise is broken. */
-export async function simulate(seed) {
+export async function simulate(seed, mostEvents) {
   const cluster = new Cluster(seed);
   try {
-    const struck = await cluster.world.run(SCENARIOS[scenarioOf(seed)](cluster), LIMIT_MS);
+    const struck = await cluster.world.run(SCENARIOS[scenarioOf(seed)](cluster), LIMIT_MS, mostEvents);
     const { events, now } = cluster.world;
     cluster.world.log(JSON.stringify(cluster.readers.map((reader) => reader.got)));
     return { struck, events, fakeMs: now, fingerprint: cluster.world.fingerprint() };

@@ -13,6 +13,8 @@ import { simulateSeeds } from './seeds.mjs';
 import { measureTrainers } from './trainer-scale.mjs';
 
 const SEEDS = SHORT ? 48 : 400;
+/** Broken code may try again for ever, and an hour of that would take minutes. */
+const MOST_EVENTS = 50_000;
 
 t.test(`every promise holds for ${SEEDS} seeds`, async (t) => {
   const { failures, struck } = await simulateSeeds(0, SEEDS);
@@ -40,7 +42,8 @@ inFull(t).test('recovery that is broken on purpose is caught', async (t) => {
     const whole = prototype[method];
     prototype[method] = broken(whole);
     try {
-      for (const seed of range(SEEDS).filter((candidate) => scenarioOf(candidate) === scenario)) await simulate(seed);
+      for (const seed of range(SEEDS).filter((candidate) => scenarioOf(candidate) === scenario))
+        await simulate(seed, MOST_EVENTS);
     } finally {
       prototype[method] = whole;
     }

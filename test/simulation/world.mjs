@@ -90,15 +90,16 @@ export class World {
     return new Promise((resolve) => this.schedule(delayMs, resolve));
   }
 
-  /** Runs events until `work` settles, and fails if that takes more than `limitMs` of fake time. */
-  async run(work, limitMs) {
+  /** Runs events until `work` settles, and fails if that takes more than `limitMs` of fake time, or `mostEvents`. */
+  async run(work, limitMs, mostEvents = Infinity) {
     let settled = false;
     const settle = () => (settled = true);
     work.then(settle, settle);
     await new Promise(setImmediate);
     while (!settled) {
       const event = this.#heap.pop();
-      if (!event || event.time > limitMs) throw new Error(`Still waiting after ${this.now.toFixed(0)} ms of fake time`);
+      if (!event || event.time > limitMs || this.events > mostEvents)
+        throw new Error(`Still waiting after ${this.now.toFixed(0)} ms of fake time`);
       const { machine, callback } = event;
       if (!callback || machine?.alive === false) continue;
       if (machine && machine.frozenUntil > event.time) {
