@@ -73,7 +73,7 @@ const training = (throughService) => async (trial, options) => {
 const against = (what, column) => ({
   what: `Time of ${what} against ready-made batches`,
   value: ratioOf('tensorfeed', 'Ready-made batches', column),
-  atMost: 1.15,
+  atMost: 1.1,
 });
 
 export const fit = {
