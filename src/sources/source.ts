@@ -69,6 +69,8 @@ export interface Cut {
   /** Of records: the bytes of a strip, and for CSV how far to look for quotes, if less than a row may be long. */
   bytes?: number;
   lookBytes?: number;
+  /** Of CSV in a store: a row is longer than that, so each strip's start is checked as in a local file. */
+  looksBack?: true;
   /** Of tables: how many strips a row group makes. */
   perGroup?: number;
 }

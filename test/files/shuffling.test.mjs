@@ -3,7 +3,6 @@ import fc from 'fast-check';
 import t from 'tap';
 import { Dataset } from 'tensorfeed';
 import { graphOf } from '../../dist/graph/node.js';
-import { recordStrips } from '../../dist/sources/records/strips.js';
 import { cases, read, sorted, stateAfter } from '../dataset/helpers.mjs';
 import { range, startCluster } from '../support/service.mjs';
 import { fileMaker, PACKERS, untilFailure } from './helpers.mjs';
@@ -187,13 +186,6 @@ t.test("a CSV file's cells of several lines stay whole, or are an error", async 
   );
   t.match(error?.message, /look like \d+ rows.*multiline: true/);
   t.equal(await withHidden(rowLike, { multiline: true }).count(), 40_501);
-
-  // Files that are too large to check keep the short look.
-  const { args, files } = graphOf(
-    Dataset.csv(write(`id,text\n${rows(200)}${rowLike}`), { indexed: false, types: 'string' }),
-  );
-  const strips = recordStrips(args, files, { bytes: 128 << 10, lookBytes: 8 << 10 });
-  t.throws(() => [...strips.read(0, strips.splits)], /long cell of several lines.*multiline: true/);
 });
 
 t.test('a later seed, a cache and a second shuffle keep one order', async (t) => {

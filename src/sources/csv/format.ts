@@ -153,6 +153,7 @@ export function csvFormat(source: RecordFiles, settings: CsvSettings): RecordFor
     return { content: rows, errors: failed ? errors : undefined };
   };
   const framing = footedFraming(source, layouts, quote, settings.footer);
-  const { lookBytes } = source.inStrips ?? {};
-  return { ...(lookBytes ? stripFraming(source, layouts, framing, lookBytes) : framing), decode, inBulk: true };
+  const { bytes, lookBytes } = source.inStrips ?? {};
+  const inStrips = bytes && lookBytes ? stripFraming(source, layouts, framing, { bytes, lookBytes }) : undefined;
+  return { ...(inStrips ?? framing), decode, inBulk: true };
 }

@@ -1,71 +1,62 @@
-// To be certain that a line break is outside quotes, a file with none is read for `maxRecordBytes`. That is too much
-// for a short strip. Where no sampled cell has a break, and the lines look like rows, a shorter look decides. Local
-// files of a moderate size are checked for a cell that would mislead it. Of others, the strip before finds out.
+// A short look guesses where a strip begins, if no sampled cell has a line break. Orders depend on that guess, which is
+// then checked. In a file without quotes, ruling out a cell of some length takes reading as many bytes, and a shuffle
+// begins at hundreds of places. So the check looks back for `maxRecordBytes` only in local files, and in objects that
+// are known to have a long row. In other objects it rules out a cell of up to a strip's length.
 import { FeedError, hasCode } from '../../errors';
-import { isRemote } from '../ahead';
+import { eachAhead, isRemote } from '../ahead';
 import { withFrozen } from '../frozen';
 import { type Framing, placeOf, type RecordFiles } from '../records/format';
-import { inLargePieces, isSeekable, piecesOf } from '../records/read';
+import { inLargePieces, isSeekable, piecesOf, STRIP_AHEAD_BYTES } from '../records/read';
 import { sampleOf } from '../records/sample';
-import { readBytes } from '../storage';
+import type { Cut } from '../source';
+import { type ByteReader, readBytes } from '../storage';
 import { plainLineEnds } from '../text/lines';
-import { rowBoundary, Unquoted } from './rows';
+import { QuoteState } from './quote-state';
+import { rowBoundary } from './rows';
 import { csvFraming, type RowLayout } from './table';
 
 const LEAST_LOOK_BYTES = 4 << 10;
 const LOOKED_ROWS = 8;
-/** A pass over so much takes a second or two where cells are quoted, and far less where none is. */
-const MAX_CHECKED_BYTES = 512 << 20;
+const LEAST_CHECKED_BYTES = 128 << 10;
+/** Where there is no quote, the searches of a sample would fetch as much. */
+const MAX_FETCHED_BYTES = 128 << 20;
 const [LF, CR] = [0x0a, 0x0d];
 
-/** How far the search for the start of a strip of `stripBytes` looks. Undefined if it must be certain. */
-export function lookBytesOf(source: RecordFiles, layouts: RowLayout[], stripBytes: number): number | undefined {
-  const framing = csvFraming(source, layouts, true);
-  let longest = 0;
-  for (const { bytes, starts, ends } of sampleOf(source, framing)) {
-    const endOfLine = plainLineEnds(bytes);
-    for (const [at, start] of starts.entries()) {
-      if (endOfLine(start) < ends[at]) return undefined;
-      longest = Math.max(longest, ends[at] - start);
-    }
-  }
-  const lookBytes = Math.min(source.maxRecordBytes, Math.max(LEAST_LOOK_BYTES, LOOKED_ROWS * longest));
-  const { files } = source;
-  if (files.some(isRemote) || files.reduce((sum, { bytes }) => sum + bytes, 0) > MAX_CHECKED_BYTES) return lookBytes;
-  const short = stripFraming(source, layouts, framing, lookBytes);
-  const errs = (_: unknown, file: number): boolean =>
-    isSeekable(source, file) && isMisled(source, framing, short, file, stripBytes);
-  return files.some(errs) ? undefined : lookBytes;
-}
-
-/** Whether the `short` search would begin some strip of a file inside a row. */
-function isMisled(source: RecordFiles, framing: Framing, short: Framing, file: number, stripBytes: number): boolean {
-  const first = framing.start?.(file) ?? 0;
-  const boundaries = withFrozen(source.files[file], (reader) => {
-    const found: number[] = [];
-    if (new Unquoted().covers(reader, first, reader.bytes)) return found;
-    for (let from = stripBytes; from < reader.bytes; from += stripBytes) {
-      const before = Math.min(from + stripBytes, reader.bytes);
-      const boundary = before > first ? short.boundary(reader, file, Math.max(first, from), before) : undefined;
-      if (boundary !== undefined) found.push(boundary);
-    }
-    return found;
-  });
-  if (boundaries.length === 0) return false;
-  let next = 0;
+/** The longest row of files that are small enough to be read whole, and whether they may have a quote. */
+function readWhole(source: RecordFiles, layouts: RowLayout[]): { longest: number; quote: boolean } {
+  const [{ files }, framing] = [source, inLargePieces(csvFraming(source, layouts, true))];
+  const seekable = [...files.keys()].filter((file) => isSeekable(source, file));
+  let [longest, quote] = [0, seekable.length < files.length];
   try {
-    for (const { starts, ends, offsets } of piecesOf(source, inLargePieces(framing), file)) {
-      for (let at = 0; at < starts.length; at++) {
-        while (boundaries[next] <= offsets[at]) next++;
-        if (boundaries[next] <= offsets[at] + ends[at] - starts[at]) return true;
+    for (const file of eachAhead(seekable, (file) => [[files[file], 0, STRIP_AHEAD_BYTES]])) {
+      for (const { bytes, starts, ends } of piecesOf(source, framing, file)) {
+        quote ||= bytes.includes('"');
+        for (let at = 0; at < starts.length; at++) longest = Math.max(longest, ends[at] - starts[at]);
       }
     }
   } catch (error) {
     // A row that is too long is for the iteration to report.
     if (!hasCode(error, 'RESOURCE_EXHAUSTED')) throw error;
-    return true;
+    return { longest: Infinity, quote: true };
   }
-  return false;
+  return { longest, quote };
+}
+
+/** How the start of a strip is guessed and checked. Empty if it must be searched for. */
+export function lookOf(source: RecordFiles, layouts: RowLayout[]): Omit<Cut, 'bytes'> {
+  const { files } = source;
+  const isSmall = files.reduce((sum, { bytes }) => sum + bytes, 0) <= MAX_FETCHED_BYTES;
+  const whole = isSmall && files.some(isRemote) ? readWhole(source, layouts) : undefined;
+  let longest = 0;
+  for (const { bytes, starts, ends } of sampleOf(source, csvFraming(source, layouts, whole?.quote ?? true))) {
+    const endOfLine = plainLineEnds(bytes);
+    for (const [at, start] of starts.entries()) {
+      if (endOfLine(start) < ends[at]) return {};
+      longest = Math.max(longest, ends[at] - start);
+    }
+  }
+  const lookBytes = Math.min(source.maxRecordBytes, Math.max(LEAST_LOOK_BYTES, LOOKED_ROWS * longest));
+  return whole?.quote && whole.longest > lookBytes ? { lookBytes, looksBack: true } : { lookBytes };
 }
 
 /** Whether the first lines have a row's delimiters, as those of a long cell seldom do. A quote has settled it anyway. */
@@ -79,26 +70,49 @@ function beginsRows(bytes: Buffer, { delimiter, width }: RowLayout): boolean {
 }
 
 /** `framing` is of a file that may quote its cells. */
-export function stripFraming(source: RecordFiles, layouts: RowLayout[], framing: Framing, lookBytes: number): Framing {
+export function stripFraming(
+  source: RecordFiles,
+  layouts: RowLayout[],
+  framing: Framing,
+  { bytes: stripBytes, lookBytes }: { bytes: number; lookBytes: number },
+): Framing {
+  const looksBack = (file: number): boolean => source.inStrips?.looksBack ?? !isRemote(source.files[file]);
+  const quotesOf = (reader: ByteReader, file: number): QuoteState =>
+    new QuoteState(reader, layouts[file], stripBytes, source.maxRecordBytes);
+
+  /** The strip's own bytes, which are at hand, almost always tell. */
+  const beginsInCell = (file: number, offset: number): boolean =>
+    withFrozen(source.files[file], (reader) => {
+      const quotes = quotesOf(reader, file);
+      return quotes.mayClose(offset, Math.max(LEAST_CHECKED_BYTES, stripBytes)) && quotes.isInside(offset);
+    });
+
+  const longCell = (file: number, offset: number): FeedError =>
+    new FeedError(
+      'FAILED_PRECONDITION',
+      `The row at ${placeOf(source, file, offset)} has a long cell of several lines, which a sample of the file did ` +
+        'not lead shuffle() to expect. Pass multiline: true',
+    );
+
   return {
     ...framing,
     searchedBytes: (32 << 10) + lookBytes,
     boundary(reader, file, from, before) {
-      const found = rowBoundary(reader, { delimiter: layouts[file].delimiter, quote: true }, lookBytes, from, before);
-      const isDoubtful = found !== undefined && !beginsRows(readBytes(reader, found, lookBytes), layouts[file]);
-      return isDoubtful ? framing.boundary(reader, file, from, before) : found;
+      const guess = rowBoundary(reader, { delimiter: layouts[file].delimiter, quote: true }, lookBytes, from, before);
+      const isDoubtful = guess !== undefined && !beginsRows(readBytes(reader, guess, lookBytes), layouts[file]);
+      const found = isDoubtful ? framing.boundary(reader, file, from, before) : guess;
+      if (found === undefined || !looksBack(file)) return found;
+      return quotesOf(reader, file).isInsideByMemory(found) ? undefined : found;
     },
     *frame(cursor, file, cut) {
+      // The strip before cannot afford this check of its end, so the two could not agree on another boundary.
+      if (!looksBack(file) && cursor.offset > layouts[file].start && beginsInCell(file, cursor.offset))
+        throw longCell(file, cursor.offset);
       for (const frames of framing.frame(cursor, file, cut)) {
         const { bytes, starts, ends } = frames;
         // Only a row whose quote is still open takes in the break at the strip's end.
-        if (cut && ends.at(-1) === bytes.length && [LF, CR].includes(bytes[bytes.length - 1])) {
-          throw new FeedError(
-            'FAILED_PRECONDITION',
-            `The row at ${placeOf(source, file, cursor.offset + starts[starts.length - 1])} has a long cell of several ` +
-              'lines, which a sample of the file did not lead shuffle() to expect. Pass multiline: true',
-          );
-        }
+        if (cut && ends.at(-1) === bytes.length && [LF, CR].includes(bytes[bytes.length - 1]))
+          throw longCell(file, cursor.offset + starts[starts.length - 1]);
         yield frames;
       }
     },

@@ -1,6 +1,6 @@
 // Orders depend on every value that this file computes.
 import type { FrozenFile } from '../../graph/node';
-import { lookBytesOf } from '../csv/strip-framing';
+import { lookOf } from '../csv/strip-framing';
 import { type Cut, lastAtMost, runStarts, type StripSource, type Survey } from '../source';
 import { guessSizes, MAX_SPLIT_BYTES } from './describe';
 import type { RecordFiles } from './format';
@@ -20,9 +20,9 @@ const sumOf = (numbers: number[]): number => numbers.reduce((sum, number) => sum
 const rowsOf = (args: StreamedArgs, files: FrozenFile[]): number =>
   args.rowsPerSplit * totalSplits({ ...args, files }, args.splitBytes);
 
-function csvLookOf(args: StreamedArgs, source: RecordFiles, stripBytes: number): number | undefined {
-  if (args.format !== 'csv' || !args.quote || args.multiline) return undefined;
-  return lookBytesOf(source, args.layouts, stripBytes);
+function csvLookOf(args: StreamedArgs, source: RecordFiles): Cut {
+  if (args.format !== 'csv' || !args.quote || args.multiline) return {};
+  return lookOf(source, args.layouts);
 }
 
 export function surveyRecords(args: StreamedArgs, files: FrozenFile[]): Survey {
@@ -43,7 +43,7 @@ export function surveyRecords(args: StreamedArgs, files: FrozenFile[]): Survey {
   const seeks = mayCut && unseekable.length === 0;
   const packing = args.wrappings.some((wrapping) => wrapping.packing === 'zstd') ? 'zstd' : 'gzip';
   return {
-    cut: { bytes: cut, lookBytes: cut < MAX_SPLIT_BYTES && !isBlind ? csvLookOf(args, source, cut) : undefined },
+    cut: { bytes: cut, ...(cut < MAX_SPLIT_BYTES && !isBlind && csvLookOf(args, source)) },
     ...{ strips: totalSplits(source, cut), bytes, rows, seeks },
     shareBytes: seeks ? cut : Math.max(LEAST_STRIP_BYTES, bytes / rows),
     guessed: unseekable.length > 0,
