@@ -1,5 +1,5 @@
-// What version 1 wrote. A failure here breaks users' work directories: do not make the fixture again.
-import { cpSync } from 'node:fs';
+// What versions 1 and 2 wrote. A failure here breaks users' work directories: do not make a fixture again.
+import { cpSync, readFileSync } from 'node:fs';
 import t from 'tap';
 import { fromDatasetId } from 'tensorfeed';
 import { admitConsumer } from '../../../dist/dispatcher/jobs/rounds.js';
@@ -10,9 +10,9 @@ import { needsTfjs } from '../../support/tfjs.mjs';
 import { CONSTANTS, SPEC } from '../fixtures/constants.mjs';
 import { fixture, startService, temporaryFolder } from '../helpers.mjs';
 
-function copyOfFixture() {
+function copyOfFixture(name = 'work-dir-v1-full') {
   const workDir = temporaryFolder();
-  cpSync(fixture('work-dir-v1-full'), workDir, { recursive: true });
+  cpSync(fixture(name), workDir, { recursive: true });
   return workDir;
 }
 
@@ -108,4 +108,23 @@ await t.test('a schedule says at which round a new consumer starts', async (t) =
     admitConsumer(state, jobId, { readerId: 'new', jobName: 'rounds', consumerIndex, numConsumers: 2 }).reply.round;
   t.equal(roundOf(1), 3, 'where its forerunner left');
   t.equal(roundOf(0), 16, 'after all that were dealt, if its forerunner was lost');
+});
+
+await t.test('version 2', async (t) => {
+  process.env.FIXTURE_WORD = 'read';
+  const { service } = await startService(t, { workDir: copyOfFixture('work-dir-v2'), readerTimeoutMs: 100 });
+  const elementsOf = (datasetId, jobName) => fromDatasetId({ service, datasetId, jobName, onNotice() {} }).toArray();
+  const listsOf = async (...args) => (await elementsOf(...args)).map((batch) => batch.toArray());
+
+  const finished = JSON.parse(readFileSync(fixture('work-dir-v2.json'), 'utf8'));
+  const batches = range(200).map((at) => [1, 3, 5, 7, 9].map((x) => 10 * at + x));
+  for (const jobName of ['left', 'lost']) {
+    t.strictSame(
+      (await listsOf('batches', jobName)).sort(([a], [b]) => a - b),
+      batches.filter(([first]) => !finished[jobName].includes(first)),
+      `job "${jobName}" goes on from its checkpoints, with each batch once`,
+    );
+  }
+  t.strictSame(await listsOf('padded'), [[4, 5], []], 'a shard is padded');
+  t.strictSame(await elementsOf('variable'), ['read 0', 'read 1'], 'a function has the variable that it needs');
 });
