@@ -16,6 +16,7 @@ import type { Forwarding } from './forwarding';
 import type { Job, JobWatch } from './job';
 import { registerGraph } from './register';
 import { type Peer, Roster } from './roster';
+import { Paces } from './splits/pace';
 
 /** A reader that closes waits this long for others to hear of it. If they do not, they learn from its silence. */
 const LEAVE_MS = 500;
@@ -50,6 +51,7 @@ export class JobConnection implements Job {
   readonly onNotice: (message: string) => void;
   readonly trace = currentTrace();
   graph: NumberedGraph | undefined;
+  paces = new Paces();
   joined: Wire.Joined | undefined;
   schedule: Wire.Schedule | undefined;
   dispatcherAway = true;

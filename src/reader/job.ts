@@ -13,6 +13,7 @@ import type { FileRead, FileTrace } from '../util/files/trace';
 import { type Arrival, arrivalOf } from './arrivals';
 import type { Forwarding } from './forwarding';
 import { NotReady, type Peer, type Roster } from './roster';
+import type { Paces } from './splits/pace';
 
 const BUFFERED_BYTES_PER_THREAD = 32 << 20;
 const LEAST_BUFFERED_BYTES = 64 << 20;
@@ -33,6 +34,7 @@ export interface Job {
   readonly args: ServiceArgs;
   readonly waitOptions: WaitOptions;
   readonly roster: Roster;
+  readonly paces: Paces;
   readonly dispatcherAway: boolean;
   /** The part of a request that is the same for every worker and stage. */
   readonly work: Pick<Work, 'jobId' | 'jobName' | 'graphId' | 'compression' | 'forTask' | 'byId' | 'sharded'>;

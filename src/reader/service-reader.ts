@@ -16,6 +16,7 @@ import { type FetchedGraphs, fetchGraph } from './fetched-graphs';
 import type { Forwarding } from './forwarding';
 import { JobConnection } from './job-connection';
 import { readRounds } from './rounds/read-rounds';
+import type { Paces } from './splits/pace';
 import { readSplits } from './splits/read-splits';
 import type { Gauge } from './stats/gauge';
 import { Reporter } from './stats/reporter';
@@ -27,6 +28,7 @@ interface Memory {
   nextEpoch: number;
   graphId?: string;
   workers: WorkerInfo[];
+  paces?: Paces;
 }
 
 const memories = new WeakMap<ServiceNode, Memory>();
@@ -188,6 +190,8 @@ export class ServiceReader {
       },
       onLeaving: (sent) => this.#awaitLeaving(sent),
     });
+
+    connection.paces = memory.paces ??= connection.paces;
 
     // A lone reader begins an epoch on the workers of its last, so it needs no dispatcher for that either.
     if (graph && args.processingMode === 'distributed_epoch' && args.jobName === undefined) {

@@ -2,6 +2,8 @@
 const SPLIT_MS = 200;
 export const SPLIT_BYTES = 16 << 20;
 const MAX_GROWTH = 8;
+/** Costs may have changed since the last epoch, so the first splits get only this part of the size that it suggests. */
+const FIRST_SHARE = 1 / 4;
 /** When waiting takes this many times as long as making, one thread can keep the link full. */
 const LINK_BOUND_FACTOR = 2;
 /** From the request to the last element, with the wait for its turn. */
@@ -23,6 +25,17 @@ export class Pace {
   #elapsedMsPerUnit = 0;
   /** Sums in which older splits count less and less. */
   readonly #recent = { units: 0, busyMs: 0, waitedMs: 0 };
+  /** What is expected until a split has shown better. */
+  readonly #guess: { units: number; bytesPerUnit: number };
+
+  /** `last` is from the last reading of the same stage. To grow from one unit would take most calls of a short epoch. */
+  constructor(last?: Pace) {
+    if (!last?.known) this.#guess = last ? last.#guess : { units: 1, bytesPerUnit: 0 };
+    else {
+      const units = Math.min(last.#largestUnits, last.unitsIn(FIRST_SHARE * SPLIT_MS));
+      this.#guess = { units, bytesPerUnit: last.#bytesPerUnit };
+    }
+  }
 
   /** Whether any split has shown what its units cost. */
   get known(): boolean {
@@ -48,8 +61,12 @@ export class Pace {
 
   /** `senders` is the number of workers that each send one split at a time, or 0 where splits go side by side. */
   splitUnits(budgetBytes: number, senders: number, least = 0): number {
-    const byTime = this.unitsIn(SPLIT_MS);
-    const byBytes = Math.min(SPLIT_BYTES, budgetBytes / 4) / this.#bytesPerUnit;
+    const bytes = Math.min(SPLIT_BYTES, budgetBytes / 4);
+    if (!this.known) {
+      const { units, bytesPerUnit } = this.#guess;
+      return Math.max(1, Math.floor(Math.min(units, (FIRST_SHARE * bytes) / bytesPerUnit)));
+    }
+    const [byTime, byBytes] = [this.unitsIn(SPLIT_MS), bytes / this.#bytesPerUnit];
     const wanted = Math.max(least, Math.min(byTime, Math.max(byBytes, this.#unitsByLink(budgetBytes, senders))));
     return Math.max(1, Math.floor(Math.min(wanted, MAX_GROWTH * this.#largestUnits)));
   }
@@ -79,5 +96,21 @@ export class Pace {
   hedgeAfterMs(units: number): number {
     const byWaits = (this.linkBound ? LINK_HEDGE_FACTOR : HEDGE_FACTOR) * this.#waitedMs;
     return Math.max(LEAST_HEDGE_MS, HEDGE_FACTOR * units * (this.#msPerUnit ?? Infinity), byWaits);
+  }
+}
+
+/** The paces of a dataset's stages, from epoch to epoch. */
+export class Paces {
+  readonly #last = new Map<string, Pace>();
+  #graphId: string | undefined;
+
+  /** `place` is the stage's in the manifest, and `kind` says what its units are. */
+  begin(graphId: string, place: number, kind: string): Pace {
+    // A variable that a function uses has changed, and so may its cost.
+    if (graphId !== this.#graphId) this.#last.clear();
+    this.#graphId = graphId;
+    const pace = new Pace(this.#last.get(`${kind} ${place}`));
+    this.#last.set(`${kind} ${place}`, pace);
+    return pace;
   }
 }

@@ -14,7 +14,7 @@ import type { Addressing } from '../forwarding';
 import type { Job } from '../job';
 import type { Peer } from '../roster';
 import { MAX_TRACEABLE_UNITS } from './crash-bisection';
-import { Pace } from './pace';
+import type { Pace } from './pace';
 import type { CallOptions, SplitCall, Workload } from './workload';
 
 export const maxUnitsOf = (node: GraphNode): number => (hasFunctions(node) ? MAX_TRACEABLE_UNITS : Infinity);
@@ -47,7 +47,7 @@ export function callForElements(
 
 /** The splits of a stage, whose elements come to the reader. */
 export class StageSplits implements Workload {
-  readonly pace = new Pace();
+  readonly pace: Pace;
   readonly dense: boolean;
   readonly units: number;
   readonly remote: number | undefined;
@@ -63,6 +63,7 @@ export class StageSplits implements Workload {
     private readonly run: Run,
   ) {
     [this.dense, this.units] = [isDense(stage), stage.units];
+    this.pace = job.paces.begin(graph.id, graph.placeOf.get(stage.node) ?? 0, 'elements');
     this.remote = remoteStartsOf(stage);
     this.maxUnits = cycleOf(stage) ? 1 : maxUnitsOf(stage.node);
     // A task has one worker, and the other readers of a shared job run ahead anyway.

@@ -9,7 +9,6 @@ import { currentTrace } from '../../util/files/trace';
 import { Scope } from '../../util/signals';
 import type { Job } from '../job';
 import type { Leased, Leases } from '../splits/leases';
-import { Pace } from '../splits/pace';
 import { SplitFeed } from '../splits/split-feed';
 import { callForElements, maxUnitsOf } from '../splits/stage-splits';
 import type { Workload } from '../splits/workload';
@@ -84,7 +83,7 @@ export async function* readTickets(
     : new TicketOffice(planFrom(0, checkpoint), options);
 
   const request = { node: graph.placeOf.get(stage.node) ?? 0, widens: widening !== undefined };
-  const pace = new Pace();
+  const pace = job.paces.begin(graph.id, request.node, 'tickets');
   const workload: Workload = {
     pace,
     dense: true,

@@ -20,7 +20,7 @@ import type { Diagnosis } from '../../rpc/wait-monitor';
 import { shortHash } from '../../graph/signature';
 import { onAbort } from '../../util/signals';
 import { bufferBudget, type Job } from '../job';
-import { Pace } from '../splits/pace';
+import type { Pace } from '../splits/pace';
 import { localAssigner, type SplitAssigner } from '../splits/split-assigner';
 import { SplitFeed } from '../splits/split-feed';
 import { describeUnits, maxUnitsOf } from '../splits/stage-splits';
@@ -199,7 +199,7 @@ export class WorkerHolders implements Holders {
   #prepare(node: GraphNode, { keys, sharers = 1 }: Run, kind: string) {
     const place = this.graph.placeOf.get(node) ?? 0;
     const shares = sharers > 1 || this.job.args.jobName !== undefined;
-    const pace = this.#paces.get(`${kind} ${place}`) ?? new Pace();
+    const pace = this.#paces.get(`${kind} ${place}`) ?? this.job.paces.begin(this.graph.id, place, kind);
     this.#paces.set(`${kind} ${place}`, pace);
     this.sharers = Math.max(this.sharers, sharers);
     const name = shares ? `${this.#digestOf(node)} ${shortHash([this.pins.member.cohort, kind, plainKeys(keys)])}` : '';

@@ -4,6 +4,7 @@ import type { NumberedGraph } from '../../graph/manifest';
 import { hasFunctions } from '../../graph/walk';
 import type { Job } from '../../reader/job';
 import { Roster } from '../../reader/roster';
+import { Paces } from '../../reader/splits/pace';
 import { localAssigner } from '../../reader/splits/split-assigner';
 import { SplitFeed } from '../../reader/splits/split-feed';
 import { StageSplits } from '../../reader/splits/stage-splits';
@@ -32,6 +33,7 @@ export function jobOnWorkers(
     // The job's own readers give the notices.
     waitOptions: { clock: env.clock, signal, onNotice: () => undefined },
     roster,
+    paces: new Paces(),
     dispatcherAway: false,
     work: { jobId, jobName, graphId, compression, forTask: !others, byId, sharded },
     graph,
