@@ -1,11 +1,11 @@
 import { FeedError, messageOf } from '../errors';
-import { leafOf } from './columns';
+import { leafOf, rowShape } from './columns';
 import { ndarray } from './create';
 import { type DType, formatShape, sizeOf } from './dtype';
 import { allocateArray, copyPart, copyValues, viewPart } from './memory';
 import type { NDArray } from './ndarray';
 import { describePath, leavesByPath, mapLeaves } from './nest';
-import type { RaggedColumns } from './ragged';
+import type { RaggedArray, RaggedColumns } from './ragged';
 import type { ArrayStacker } from './stack';
 import type { Element } from './types';
 
@@ -45,7 +45,8 @@ function settingFor(setting: unknown, path: string): unknown {
   return Object.hasOwn(setting, path) ? setting[path] : undefined;
 }
 
-function filler(dtype: DType, value: PadValue | undefined, path: string): NDArray {
+function filler(dtype: DType, { padValue }: Padding, path: string): NDArray {
+  const value = settingFor(padValue, path) as PadValue | undefined;
   try {
     if (dtype === 'bytes') return ndarray([new TextEncoder().encode(String(value ?? ''))]);
     if (dtype === 'complex64') return ndarray([value ?? 0, 0], [1], dtype);
@@ -114,10 +115,28 @@ export function paddingStacker(padding: Padding): ArrayStacker {
     const scalar = first.length === 0;
     const shape = paddedShape(arrays, scalar ? undefined : targetOf(arrays, padding, path), path);
     const column = allocateArray(dtype, [arrays.length, ...shape]);
-    if (!scalar) fill(column, filler(dtype, settingFor(padding.padValue, path) as PadValue | undefined, path));
+    if (!scalar) fill(column, filler(dtype, padding, path));
     arrays.forEach((array, at) => place(array, column, 0, 0, at * sizeOf(shape)));
     return column;
   };
+}
+
+/** Rows [start, end), each as long as the longest. Only their first axis differs, so each is one copy. */
+function padToLongest({ values, offsets }: RaggedArray, start: number, end: number, value: NDArray): NDArray {
+  let longest = 0;
+  for (let at = start; at < end; at++) longest = Math.max(longest, offsets[at + 1] - offsets[at]);
+  const rest = rowShape(values);
+  const [column, step] = [allocateArray(values.dtype, [end - start, longest, ...rest]), sizeOf(rest)];
+  fill(column, value);
+  for (let at = start; at < end; at++)
+    copyValues(
+      values,
+      step * offsets[at],
+      step * (offsets[at + 1] - offsets[at]),
+      column,
+      step * longest * (at - start),
+    );
+  return column;
 }
 
 /** Makes padded batches of rows [start, end) as `paddingStacker` does, with no element for each row. */
@@ -127,14 +146,20 @@ export function columnPadder(
 ): (start: number, end: number) => Element {
   const { layout, arrays, primitive } = columns;
   const [stackArrays, paths] = [paddingStacker(padding), new Map(leavesByPath(layout).map(([path, at]) => [at, path]))];
+  const fillers: NDArray[] = [];
   return (start, end) => {
     checkPaddedFields(layout, padding);
     return mapLeaves(layout, (column) => {
       if (primitive[column]) return copyPart(arrays[column], start, [end - start]);
+      const [lists, path] = [ragged.at(column), paths.get(column) as string];
+      if (lists && !padding.boundary && !settingFor(padding.padTo, path)) {
+        fillers[column] ??= filler(lists.values.dtype, padding, path);
+        return padToLongest(lists, start, end, fillers[column]);
+      }
       const rows: NDArray[] = [];
       for (let at = start; at < end; at++)
-        rows.push(ragged.at(column)?.part(at, at + 1, viewPart) ?? (leafOf(columns, column, at, viewPart) as NDArray));
-      return stackArrays(rows, paths.get(column) as string);
+        rows.push(lists?.part(at, at + 1, viewPart) ?? (leafOf(columns, column, at, viewPart) as NDArray));
+      return stackArrays(rows, path);
     });
   };
 }

@@ -139,3 +139,18 @@ t.test('lists whose other axes differ are not joined', async (t) => {
     .paddedBatch(4);
   t.strictSame(await mixed.distribute({ service }).toArray(), await mixed.toArray());
 });
+
+t.test('lists of rows are padded along their first axis', async (t) => {
+  const rowsOf = (id) => range(id % 4).map((row) => [id, row]);
+  const boxes = Dataset.range(200)
+    .map((id) => ndarray(rowsOf(id).flat(), [id % 4, 2], 'int32'))
+    .filter(() => true)
+    .paddedBatch(3, { padValue: -1, dropRemainder: true });
+  const expected = range(66).map((batch) => {
+    const lists = range(3 * batch + 3, 3 * batch).map(rowsOf);
+    const longest = Math.max(...lists.map(({ length }) => length));
+    const values = lists.flatMap((rows) => range(longest).flatMap((at) => rows[at] ?? [-1, -1]));
+    return ndarray(values, [3, longest, 2], 'int32');
+  });
+  t.strictSame(await boxes.distribute({ service }).toArray(), expected);
+});
