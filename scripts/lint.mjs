@@ -10,7 +10,7 @@ import { checkProtocol } from './lint/protocol.mjs';
 import { checkPythonBuilder } from './python/builder.mjs';
 import { checkReference } from './reference/pages.mjs';
 import { pythonProgram } from './setup/conda.mjs';
-import { cppSources, typeScriptSources } from './lint/sources.mjs';
+import { allCppFiles, cppSources, typeScriptSources } from './lint/sources.mjs';
 
 function layers() {
   const files = [...typeScriptSources(), ...cppSources()];
@@ -44,7 +44,7 @@ const CHECKS = {
       'python/src',
       'examples/python',
     ]),
-  'clang-format': () => run('clang-format', ['--dry-run', '--Werror', ...cppSources()]),
+  'clang-format': () => run('clang-format', ['--dry-run', '--Werror', ...allCppFiles()]),
   'clang-tidy': clangTidy,
 };
 

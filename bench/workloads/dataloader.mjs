@@ -100,15 +100,17 @@ export async function read({ name, service, seconds, grpcOnly }) {
     }
     return { count, checksum };
   };
-  const pass = async () => {
+  const pass = async (length = seconds) => {
     const start = now();
     let [total, sums] = [0];
-    while (now() - start < 1000 * seconds) total += (sums = await epoch()).count;
+    while (now() - start < 1000 * length) total += (sums = await epoch()).count;
     return { rate: (1000 * total) / (now() - start), ...sums };
   };
-  // The first pays for starting, and for compiling the code.
+  // The first pays for starting. V8 goes on compiling for about as long as the first five take.
   await pass();
-  return pass();
+  const early = await pass();
+  await pass(3 * seconds);
+  return { ...(await pass()), earlyRate: early.rate };
 }
 
 const python = (script, ...args) =>
@@ -130,11 +132,11 @@ const PROCESSES = { "DataLoader, in the trainer's process": 0, 'DataLoader, a pr
 
 function workloadOf([name, { title, loader = name, atLeast, overGrpc }]) {
   let expected;
-  const checked = ({ rate, count, checksum }) => {
+  const checked = ({ count, checksum, ...rates }) => {
     expected ??= { count, checksum };
     expectEqual(count, expected.count, 0);
     expectSameSum(checksum, expected.checksum, count);
-    return { rate };
+    return rates;
   };
   const secondsOf = ({ quick }) => (quick ? 0.1 : 3);
   const ours = (grpcOnly) => async (trial, options) => {
@@ -146,9 +148,9 @@ function workloadOf([name, { title, loader = name, atLeast, overGrpc }]) {
     return checked(JSON.parse(python('read.py', JSON.stringify(args))));
   };
   const overBest =
-    (label) =>
+    (label, column = 'rate') =>
     ({ median }) =>
-      median(label, 'rate') / Math.max(...Object.keys(PROCESSES).map((peer) => median(peer, 'rate')));
+      median(label, column) / Math.max(...Object.keys(PROCESSES).map((peer) => median(peer, 'rate')));
   return {
     name: `loader-${name}`,
     title,
@@ -162,10 +164,11 @@ function workloadOf([name, { title, loader = name, atLeast, overGrpc }]) {
       [GRPC]: ours(true),
       ...Object.fromEntries(Object.entries(PROCESSES).map(([label, processes]) => [label, theirs(processes)])),
     },
-    columns: { rate: 'Elements a second' },
+    columns: { rate: 'Elements a second', earlyRate: 'The same, from 3 s after the start' },
     targets: [
       { what: "Rate against the DataLoader's best", value: overBest(DEFAULT), atLeast },
       { what: 'The same over gRPC', value: overBest(GRPC), atLeast: overGrpc },
+      { what: 'The early rate on one host, against the same', value: overBest(DEFAULT, 'earlyRate') },
     ],
   };
 }

@@ -3,6 +3,7 @@ import { mkdirSync } from 'node:fs';
 import path from 'node:path';
 import { release } from 'tensorfeed';
 import { inRoot } from '../../scripts/lib/paths.mjs';
+import { buildBareGrpc, overBareGrpc } from '../lib/bare-grpc.mjs';
 import { expectEqual } from '../lib/expect.mjs';
 import { noiseStream } from '../lib/noise-stream.mjs';
 import { VARIANTS } from '../lib/noise.mjs';
@@ -13,6 +14,7 @@ import { DEFAULT, GRPC, ratesAgainstTensorFlow, ratioOf, useTransport } from '..
 
 const RELEASING = `${GRPC}, with release()`;
 const TCP = 'Plain TCP';
+const BARE = 'Bare gRPC';
 const OF_TCP = 0.85;
 const COLUMNS = { mbPerS: 'MB/s', ...PEAK_COLUMNS };
 
@@ -43,10 +45,13 @@ const reading =
     return together(await Promise.all(readers));
   };
 
-const overSockets =
-  ({ megabytes, stretch, pairs }) =>
-  (trial, { seconds }) =>
-    overTcp(trial, trial, { streams: pairs, megabytes, seconds: seconds * stretch });
+const streamsOf = ({ megabytes, stretch, pairs }, { seconds }) => ({
+  streams: pairs,
+  megabytes,
+  seconds: seconds * stretch,
+});
+const overSockets = (size) => (trial, options) => overTcp(trial, trial, streamsOf(size, options));
+const overGrpcAlone = (size) => (trial, options) => overBareGrpc(trial, streamsOf(size, options));
 
 function workload({ name, allocators, atLeast, ...size }) {
   const { megabytes, stretch } = size;
@@ -58,10 +63,12 @@ function workload({ name, allocators, atLeast, ...size }) {
   return {
     name,
     title: `Random float32 arrays of ${megabytes} MB`,
+    prepare: buildBareGrpc,
     cases: {
       [DEFAULT]: reading(size),
       [GRPC]: reading(size, { grpcOnly: true }),
       [RELEASING]: reading(size, { grpcOnly: true, releasing: true }),
+      [BARE]: overGrpcAlone(size),
       [TCP]: overSockets(size),
     },
     peer: { kind: 'rate', pipeline: 'noise', elementMb: megabytes, variants: VARIANTS, stretch, allocators },
@@ -69,6 +76,7 @@ function workload({ name, allocators, atLeast, ...size }) {
     targets: [
       ...ratesAgainstTensorFlow(atLeast),
       { what: 'Rate over gRPC with release() against plain TCP', value: ratioOf(RELEASING, TCP), atLeast: OF_TCP },
+      { what: "Bare gRPC's rate against plain TCP", value: ratioOf(BARE, TCP) },
       peak("Reader's peak memory", DEFAULT, 'readerMb'),
       peak("Reader's peak memory over gRPC", GRPC, 'readerMb'),
       // With shared memory, the worker's figure counts the reader's pages again.
@@ -90,9 +98,11 @@ export const sizes = {
   name: 'sizes',
   title: 'Random arrays over gRPC with release(), from one worker to one reader, and from two workers to two readers',
   runs: 3,
+  prepare: buildBareGrpc,
   cases: Object.fromEntries(
     SHAPES.flatMap(([label, shape]) => [
       [label, reading(shape, { grpcOnly: true, releasing: true })],
+      [`${label}, bare gRPC`, overGrpcAlone(shape)],
       [`${label}, plain TCP`, overSockets(shape)],
     ]),
   ),

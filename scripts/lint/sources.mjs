@@ -9,4 +9,6 @@ const sourcesIn = (folder, pattern) =>
 
 export const cppSources = () => sourcesIn('native', /\.(cc|h)$/);
 
+export const allCppFiles = () => [...cppSources(), ...sourcesIn('bench', /\.cc$/)];
+
 export const typeScriptSources = () => sourcesIn('src', /\.ts$/);
