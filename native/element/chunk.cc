@@ -45,7 +45,7 @@ ChunkPrefix ChunkPrefix::Decode(const Bytes& bytes) {
 
   const bool sizes_agree =
       prefix.codec == Codec::kNone ? prefix.stored_bytes == prefix.raw_bytes : prefix.stored_bytes < prefix.raw_bytes;
-  if (prefix.raw_bytes == 0 || prefix.raw_bytes > kChunkBytes || !sizes_agree || prefix.Encode() != bytes) {
+  if (prefix.raw_bytes == 0 || prefix.raw_bytes > kMaxChunkBytes || !sizes_agree || prefix.Encode() != bytes) {
     ThrowDamaged("a chunk has an impossible size");
   }
   return prefix;

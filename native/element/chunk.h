@@ -12,7 +12,9 @@ namespace tensorfeed {
 // `Chunk` message of proto/, which is why it starts with a protobuf tag and length. docs/internals/formats.md has
 // the layout.
 inline constexpr uint8_t kFrameVersion = 1;
-inline constexpr size_t kChunkBytes = size_t{1} << 20;
+inline constexpr size_t kMaxChunkBytes = size_t{1} << 20;
+// gRPC writes up to 1 MiB at one go, headers included, and hands any rest to another thread, at great cost.
+inline constexpr size_t kChunkBytes = kMaxChunkBytes - 4096;
 inline constexpr size_t kChunkPrefixBytes = 18;
 
 struct ChunkPrefix {

@@ -202,13 +202,24 @@ TEST_P(DamagedFrame, MutationsBehindAValidChecksumAreSafe) {
   });
 }
 
+// Stored frames, and those from Python, have chunks of the full size.
+TEST(ForgedFrame, AChunkMayBeLongerThanTheEncoderMakesIt) {
+  const Value value = ArrayOf(Noise(kMaxChunkBytes - 100));
+  Bytes raw;
+  for (const Bytes& chunk : ChunksOf(value, Codec::kNone)) {
+    raw.insert(raw.end(), chunk.begin() + kChunkPrefixBytes, chunk.end());
+  }
+  ASSERT_GT(raw.size(), kChunkBytes);
+  EXPECT_TRUE(Same(DecodeFrame(SpanOf(ForgeChunk(raw, Codec::kNone, raw.size()))), value));
+}
+
 TEST_P(DamagedFrame, AChunkThatLiesAboutItsRawSizeIsDataLoss) {
   const Bytes stored(small_.begin() + kChunkPrefixBytes, small_.end());
   ChunkPrefix::Bytes prefix{};
   std::copy_n(small_.begin(), prefix.size(), prefix.begin());
   const size_t raw_bytes = ChunkPrefix::Decode(prefix).raw_bytes;
   ASSERT_EQ(Outcome(ForgeChunk(stored, GetParam(), raw_bytes)), Code::kOk);
-  for (const size_t claimed : {size_t{0}, raw_bytes - 1, raw_bytes + 1, kChunkBytes + 1, size_t{UINT32_MAX}}) {
+  for (const size_t claimed : {size_t{0}, raw_bytes - 1, raw_bytes + 1, kMaxChunkBytes + 1, size_t{UINT32_MAX}}) {
     EXPECT_EQ(Outcome(ForgeChunk(stored, GetParam(), claimed)), Code::kDataLoss) << claimed;
   }
 }
