@@ -19,7 +19,7 @@ namespace {
 
 using Element = std::vector<uint8_t>;
 
-constexpr size_t kMessageBytes = size_t{1} << 20;
+constexpr size_t kMessageBytes = size_t{1020} << 10;  // The core's kChunkBytes.
 constexpr size_t kCheckedEvery = size_t{64} << 10;
 constexpr size_t kVariants = 3;
 
@@ -112,9 +112,7 @@ double Seconds() { return std::chrono::duration<double>(std::chrono::steady_cloc
 int main(int count, char** given) {
   const std::vector<std::string> arguments(given + 1, given + count);
   if (arguments.size() != 1 && arguments.size() != 3) Fail("it takes MEGABYTES [PORT SECONDS]");
-  // The same settings as the core's, in native/rpc/settings.cc.
-  setenv("GRPC_EXPERIMENTS", "tcp_frame_size_tuning,tcp_rcv_lowat,tcp_read_chunks",
-         1);  // NOLINT(concurrency-mt-unsafe)
+  // As in the core.
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   const size_t bytes = std::stoul(arguments[0]) * 1'000'000;
   if (arguments.size() == 1) Send(bytes);

@@ -1,6 +1,5 @@
 #include "rpc/settings.h"
 
-#include <absl/strings/string_view.h>
 #include <absl/synchronization/mutex.h>
 #include <grpc/grpc.h>
 #include <grpc/support/log.h>
@@ -14,22 +13,8 @@
 
 #include "common/error.h"
 
-namespace grpc_core {
-// No installed header declares it. It is weak, so that a gRPC without it still links.
-[[gnu::weak]] void ForceEnableExperiment(absl::string_view experiment, bool enable);
-}  // namespace grpc_core
-
 namespace tensorfeed {
 namespace {
-
-// With these, gRPC wakes once for each HTTP/2 frame and not for each packet, and reads into blocks small enough for
-// malloc to reuse. Its only public switch is an environment variable, which other copies of gRPC would obey too.
-void ReadWholeFrames() {
-  if (grpc_core::ForceEnableExperiment == nullptr) return;
-  for (const char* name : {"tcp_frame_size_tuning", "tcp_rcv_lowat", "tcp_read_chunks"}) {
-    grpc_core::ForceEnableExperiment(name, true);
-  }
-}
 
 int PingIntervalMs(int liveness_timeout_ms) { return std::max(1, liveness_timeout_ms / 3); }
 
@@ -66,7 +51,6 @@ unsigned NetworkThreads() {
 void PrepareTransport() {
   static std::once_flag once;
   std::call_once(once, [] {
-    ReadWholeFrames();
     // Debian builds Abseil with its search for deadlocks, which takes one global lock inside every other.
     absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
     // Every failure that matters reaches the caller as a status; gRPC's own log would only repeat it.

@@ -130,3 +130,14 @@ t.test('the last splits arrive, in any order, and a budget that the user set hol
   t.strictSame(endsOf(await read(open(10))), expected(10));
   t.strictSame(endsOf(await read(open(10, { deterministic: false }))).sort(), expected(10).sort());
 });
+
+t.test('a link on which one chunk outlasts the liveness timeout still delivers', async (t) => {
+  const cluster = await startCluster(t, { workers: 0 });
+  const port = await pickUnusedPort();
+  const proxy = await startProxy(t, port, { mbPerS: 0.25 });
+  await cluster.addWorker({ port, advertise: proxy.address, threads: 1 });
+  const options = { service: cluster.target, compression: 'none', livenessTimeoutMs: 3000 };
+  const elements = Dataset.range(1).map(() => new Uint8Array(1e6).fill(7));
+  const [{ data }] = await elements.distribute(options).toArray();
+  t.ok(data.length === 1e6 && data.every((value) => value === 7));
+});
