@@ -5,6 +5,7 @@
 #include <grpcpp/generic/async_generic_service.h>
 #include <grpcpp/generic/generic_stub.h>
 #include <grpcpp/grpcpp.h>
+#include <malloc.h>
 
 #include <algorithm>
 #include <array>
@@ -112,6 +113,8 @@ double Seconds() { return std::chrono::duration<double>(std::chrono::steady_cloc
 int main(int count, char** given) {
   const std::vector<std::string> arguments(given + 1, given + count);
   if (arguments.size() != 1 && arguments.size() != 3) Fail("it takes MEGABYTES [PORT SECONDS]");
+  // Otherwise, in some runs, malloc gives gRPC's read buffers back after every message, which halves the rate.
+  mallopt(M_TRIM_THRESHOLD, 256 << 20);
   // As in the core.
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   const size_t bytes = std::stoul(arguments[0]) * 1'000'000;
