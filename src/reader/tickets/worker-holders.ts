@@ -39,7 +39,7 @@ import { TicketOffice } from './ticket-office';
 /** Records are found many times faster than anything is made of them, so few need to be at hand. */
 const RAW_SHARE = 1 / 8;
 /** Splits that are read in order may be joined, and longer ones take fewer calls. */
-const RAW_SHARE_IN_ORDER = 1 / 4;
+const RAW_SHARE_IN_ORDER = 1 / 2;
 /** For large batches, workers may hold so many times what the reader buffers. */
 const MOST_HELD_PER_BUFFERED = 2;
 
