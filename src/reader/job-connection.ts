@@ -16,7 +16,7 @@ import type { Forwarding } from './forwarding';
 import type { Job, JobWatch } from './job';
 import { registerGraph } from './register';
 import { type Peer, Roster } from './roster';
-import { Paces } from './splits/pace';
+import type { Paces } from './splits/pace';
 
 /** A reader that closes waits this long for others to hear of it. If they do not, they learn from its silence. */
 const LEAVE_MS = 500;
@@ -31,6 +31,7 @@ export interface JobConnectionOptions {
   keys: Keys;
   jobEpoch: number;
   repetition: number;
+  paces: Paces;
   signals: (AbortSignal | undefined)[];
   onNotice?: (message: string) => void;
   /** Hears of each message that is still on its way when the connection closes. */
@@ -46,12 +47,12 @@ export class JobConnection implements Job {
   readonly dispatcher: DispatcherLocator;
   readonly readerId: string;
   readonly roster: Roster;
+  readonly paces: Paces;
   readonly scope: Scope;
   readonly waitOptions: WaitOptions;
   readonly onNotice: (message: string) => void;
   readonly trace = currentTrace();
   graph: NumberedGraph | undefined;
-  paces = new Paces();
   joined: Wire.Joined | undefined;
   schedule: Wire.Schedule | undefined;
   dispatcherAway = true;
@@ -73,7 +74,7 @@ export class JobConnection implements Job {
   #failure: string | undefined;
 
   constructor(private readonly options: JobConnectionOptions) {
-    ({ env: this.env, args: this.args } = options);
+    ({ env: this.env, args: this.args, paces: this.paces } = options);
     this.dispatcher = locatorOf(options.link.locator ?? options.address);
     const { clock } = this.env;
     this.readerId = this.env.newId();

@@ -16,7 +16,7 @@ import { type FetchedGraphs, fetchGraph } from './fetched-graphs';
 import type { Forwarding } from './forwarding';
 import { JobConnection } from './job-connection';
 import { readRounds } from './rounds/read-rounds';
-import type { Paces } from './splits/pace';
+import { Paces } from './splits/pace';
 import { readSplits } from './splits/read-splits';
 import type { Gauge } from './stats/gauge';
 import { Reporter } from './stats/reporter';
@@ -28,13 +28,13 @@ interface Memory {
   nextEpoch: number;
   graphId?: string;
   workers: WorkerInfo[];
-  paces?: Paces;
+  paces: Paces;
 }
 
 const memories = new WeakMap<ServiceNode, Memory>();
 
 function memoryOf(node: ServiceNode): Memory {
-  const memory = memories.get(node) ?? { nextEpoch: 0, workers: [] };
+  const memory = memories.get(node) ?? { nextEpoch: 0, workers: [], paces: new Paces() };
   memories.set(node, memory);
   return memory;
 }
@@ -183,6 +183,7 @@ export class ServiceReader {
       keys,
       jobEpoch: reading.jobEpoch,
       repetition: reading.repetitions++,
+      paces: memory.paces,
       signals: [signal, link.signal],
       onNotice: (text) => {
         this.gauge?.notices.add(text);
@@ -190,8 +191,6 @@ export class ServiceReader {
       },
       onLeaving: (sent) => this.#awaitLeaving(sent),
     });
-
-    connection.paces = memory.paces ??= connection.paces;
 
     // A lone reader begins an epoch on the workers of its last, so it needs no dispatcher for that either.
     if (graph && args.processingMode === 'distributed_epoch' && args.jobName === undefined) {
