@@ -1,6 +1,6 @@
-// The ceiling that gRPC sets: one stream of 1 MiB messages, with no frames, checksums or JavaScript, into one reused
-// buffer. Usage: bare-grpc MEGABYTES               serves one stream on loopback, and prints its port
-//        bare-grpc MEGABYTES PORT SECONDS  reads it, and prints the elements a second
+// The ceiling that gRPC sets: one stream, with no frames, checksums or JavaScript, into one reused buffer.
+//   bare-grpc MEGABYTES               serves one stream on loopback, and prints its port
+//   bare-grpc MEGABYTES PORT SECONDS  reads it, and prints the elements a second
 #include <absl/synchronization/mutex.h>
 #include <grpcpp/generic/async_generic_service.h>
 #include <grpcpp/generic/generic_stub.h>
