@@ -16,7 +16,7 @@ struct Attachment;
 class Writer {
  public:
   // A frame costs less than a slot below this size.
-  static constexpr size_t kMinPlacedBytes = size_t{64} << 10;
+  static constexpr size_t kMinPlacedBytes = size_t{32} << 10;
   // Past this, arrays travel on the call. It bounds what a reader that keeps its elements can charge to a worker.
   static constexpr size_t kMaxHeldBytes = size_t{1} << 30;
 

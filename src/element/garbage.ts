@@ -16,7 +16,7 @@ const LARGE_BYTES = 8 << 20;
 const MAX_SURVIVING_BYTES = 96 << 20;
 /** A slow reader can afford one sooner. Otherwise what each epoch leaves behind would pile up for hundreds of them. */
 const SLOW_STEP_BYTES = 128 << 20;
-const SLOW_STEP_MS = 2000;
+const SLOW_BYTES_PER_MS = 64 << 10;
 
 /** If a version of V8 shows the program what it was told, it is told nothing. */
 function countIsHidden(): boolean {
@@ -33,6 +33,8 @@ let unreviewedBytes = 0;
 let announcedBytes = 0;
 let leastHeldBytes = Infinity;
 let steppedAt = 0;
+/** The least that V8's count has been since the last step. V8 goes by how far it has risen from there. */
+let leastCount = Infinity;
 
 /** Gives all the memory outside the heap that is in use. */
 function announce(bytes: number): number {
@@ -45,31 +47,37 @@ function review(): void {
   if (!(mayAnnounce ??= countIsHidden())) return;
   const heldBytes = announce(0);
   leastHeldBytes = Math.min(leastHeldBytes, heldBytes);
-  const now = performance.now();
-  const affordable = STEP_BYTES - announcedBytes >= SLOW_STEP_BYTES && now - steppedAt >= SLOW_STEP_MS;
+  const [now, usedBytes] = [performance.now(), STEP_BYTES - announcedBytes];
+  const affordable = usedBytes >= SLOW_STEP_BYTES && usedBytes <= SLOW_BYTES_PER_MS * (now - steppedAt);
   if (!affordable && announcedBytes >= 2 * MAX_ANNOUNCED_BYTES && heldBytes - leastHeldBytes < MAX_SURVIVING_BYTES)
     return;
   steppedAt = now;
-  announce(STEP_BYTES - announcedBytes);
-  leastHeldBytes = heldBytes;
+  announce(usedBytes);
+  [leastHeldBytes, leastCount] = [heldBytes, Infinity];
+}
+
+/** Takes new arrays off what was announced, and with them the small ones that V8 itself has made meanwhile. */
+function takeUp(bytes: number): void {
+  const count = announce(-bytes) + announcedBytes;
+  if (count > leastCount && count - leastCount <= announcedBytes) announce(leastCount - count);
+  else leastCount = count;
 }
 
 /** Runs `lend`, which makes arrays of about `bytes` on the core's memory. */
 export function borrowing<T>(bytes: number, lend: () => T): T {
   // V8 weighs its young arrays only when it allocates one itself. Later, it would find the new ones alive too.
-  if (unreviewedBytes > 0) new ArrayBuffer(1);
+  new ArrayBuffer(1);
   const isDue = unreviewedBytes >= BYTES_BETWEEN_REVIEWS || (bytes >= LARGE_BYTES && bytes > announcedBytes);
   if (isDue && bytes <= MAX_ANNOUNCED_BYTES) review();
   const arrays = lend();
   unreviewedBytes += bytes;
-  if (bytes <= Math.min(announcedBytes, MAX_ANNOUNCED_BYTES)) announce(-bytes);
+  if (bytes <= Math.min(announcedBytes, MAX_ANNOUNCED_BYTES)) takeUp(bytes);
   return arrays;
 }
 
 /** Detaches a buffer that is the core's, and gives its memory back. */
 export function giveBack(buffer: ArrayBufferLike): void {
-  const bytes = Math.min(unreviewedBytes, buffer.byteLength);
-  unreviewedBytes -= bytes;
+  const bytes = buffer.byteLength;
   if (announcedBytes > 0 && bytes <= Math.min(STEP_BYTES - announcedBytes, MAX_ANNOUNCED_BYTES)) announce(bytes);
   native.release(buffer);
 }

@@ -13,6 +13,7 @@ export class Cursor {
   /** Where the stream ends, if that is known. */
   readonly end: number | undefined;
   #ended = false;
+  #whole = false;
   #readBytes = FIRST_READ_BYTES;
   #damage: { error: unknown } | undefined;
 
@@ -29,13 +30,20 @@ export class Cursor {
     return this.#ended;
   }
 
-  get readsLargePieces(): boolean {
-    return this.#readBytes === LARGE_READ_BYTES;
-  }
-
   /** For records that cost little each: fewer and larger blocks spare the work that each block takes. */
   readInLargePieces(): void {
-    if (this.end !== undefined) this.#readBytes = LARGE_READ_BYTES;
+    if (this.end !== undefined) [this.#readBytes, this.#whole] = [LARGE_READ_BYTES, true];
+  }
+
+  /** Whether a buffer's records should go on together, with the buffer. */
+  get readsWholePieces(): boolean {
+    return this.#whole;
+  }
+
+  /** For records that wait undecoded. Their buffers would outlive the young collections, so someone must free them. */
+  readInWholePieces(): void {
+    this.#whole = true;
+    if (this.end !== undefined) this.#readBytes = Math.max(this.#readBytes, READ_BYTES);
   }
 
   /** Adds to `bytes`, and gives false at the end. They at most double, so a false length takes no memory. */

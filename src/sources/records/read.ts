@@ -74,16 +74,19 @@ export function recallingBoundary(framing: Framing): Framing {
   };
 }
 
-/** Only for an epoch. A sample is of whole pieces, so what is inferred depends on their size. */
-export function inLargePieces(framing: Framing): Framing {
+/** Only for an epoch. A sample is of pieces, so what is inferred depends on their size. */
+function withCursor(framing: Framing, prepare: (cursor: Cursor) => void): Framing {
   return {
     ...framing,
     frame(cursor, file, cut) {
-      cursor.readInLargePieces();
+      prepare(cursor);
       return framing.frame(cursor, file, cut);
     },
   };
 }
+
+export const inLargePieces = (framing: Framing): Framing => withCursor(framing, (cursor) => cursor.readInLargePieces());
+export const inWholePieces = (framing: Framing): Framing => withCursor(framing, (cursor) => cursor.readInWholePieces());
 
 /** The records of a file, or of some of its splits, a buffer at a time. */
 export function* piecesOf(source: RecordFiles, framing: Framing, file: number, splits?: Splits): Generator<Pieces> {

@@ -11,6 +11,7 @@ import { linesFormat } from '../text/lines';
 import { type Framing, type Pieces, placeOf, type RecordFiles, type RecordFormat } from './format';
 import {
   inLargePieces,
+  inWholePieces,
   isSeekable,
   piecesAt,
   piecesOf,
@@ -131,7 +132,7 @@ export function streamedRecords(args: StreamedArgs, files: FrozenFile[], decode?
     rowsPerSplit: args.rowsPerSplit,
     size: null,
     *read(start, end) {
-      const framing = recallingBoundary(inBulk ? inLargePieces(format) : format);
+      const framing = recallingBoundary(inBulk ? inLargePieces(format) : decode ? inWholePieces(format) : format);
       for (let split = start; split < end;) {
         const file = lastAtMost(firstSplits, split);
         const count = inBulk ? Math.min(end, firstSplits[file + 1]) - split : 1;

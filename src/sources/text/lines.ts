@@ -13,8 +13,8 @@ const CR = 0x0d;
 const END_OF_DOS_FILE = 0x1a;
 /** The strings of so few lines die young, which costs the collector little. */
 const FRAME_LINES = 1024;
-/** Those that are read in large pieces never become strings. */
-const LARGE_FRAME_LINES = 1 << 14;
+/** Those that are read in whole pieces never become strings. */
+const WHOLE_FRAME_LINES = 1 << 14;
 const SEARCH_BYTES = 16 << 10;
 const MAX_COUNTED_BYTES = 32 << 20;
 
@@ -91,13 +91,13 @@ class LineScanner {
 
 /** The lines at the cursor, without their breaks. */
 export function* frameLines(cursor: Cursor, rules: LineRules): Generator<Frames> {
-  const isLarge = cursor.readsLargePieces;
+  const isWhole = cursor.readsWholePieces;
   for (let more = true; more;) {
     more = cursor.more();
     const lines = new LineScanner(cursor.bytes, more, rules);
-    const next = (): Frames => lines.next(isLarge ? LARGE_FRAME_LINES : FRAME_LINES);
+    const next = (): Frames => lines.next(isWhole ? WHOLE_FRAME_LINES : FRAME_LINES);
     let frames = next();
-    if (isLarge && lines.stop === 'end') {
+    if (isWhole && lines.stop === 'end') {
       for (const owned of cursor.handOver(lines.at)) yield { ...frames, owned };
       continue;
     }
