@@ -44,8 +44,8 @@ class Client {
  public:
   static Client& Global() {
     PrepareTransport();
-    // Never destroyed, so that no exit waits for its threads.
-    static auto* client = new Client(NetworkThreads());
+    // Never destroyed: network threads may use it while the process exits.
+    static auto* client = new Client();
     return *client;
   }
 
@@ -66,8 +66,11 @@ class Client {
   }
 
  private:
-  explicit Client(unsigned threads)
-      : events_(std::make_shared<EventQueue>(std::make_unique<grpc::CompletionQueue>(), threads)) {}
+  Client() : events_(ProcessQueue(NewQueue)) {}
+
+  static std::shared_ptr<EventQueue> NewQueue() {
+    return std::make_shared<EventQueue>(std::make_unique<grpc::CompletionQueue>(), NetworkThreads());
+  }
 
   static std::string KeyOf(const CallOptions& options) {
     std::string key =

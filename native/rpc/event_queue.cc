@@ -92,4 +92,10 @@ std::optional<uint64_t> EventQueue::AwaitStall() {
   }
 }
 
+const std::shared_ptr<EventQueue>& ProcessQueue(const std::function<std::shared_ptr<EventQueue>()>& make) {
+  // Never destroyed, so that no exit waits for its threads.
+  static const auto* queue = new std::shared_ptr<EventQueue>(make());
+  return *queue;
+}
+
 }  // namespace tensorfeed

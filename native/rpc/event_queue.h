@@ -55,4 +55,8 @@ class EventQueue {
   std::vector<std::thread> threads_;
 };
 
+// The queue of this process's outgoing calls, which is never closed. The first caller's `make` gives it, so a server
+// can lend its own: the threads of two queues all poll the same sockets, and wake each other for every message.
+const std::shared_ptr<EventQueue>& ProcessQueue(const std::function<std::shared_ptr<EventQueue>()>& make);
+
 }  // namespace tensorfeed

@@ -144,6 +144,8 @@ Server::Server(const std::string& address, int liveness_timeout_ms, const Server
   settings.on_trouble = [this](std::string message) { OnTrouble(std::move(message)); };
   acceptor_ = std::make_unique<Acceptor>(std::move(listening), std::move(settings));
 
+  lends_queue_ = ProcessQueue([this] { return core_->events; }) == core_->events;
+
   const std::lock_guard lock(mutex_);
   for (int i = 0; i < kPendingRequests; ++i) RequestCall();
 }
@@ -152,8 +154,13 @@ Server::~Server() { Stop(std::chrono::milliseconds(0)); }
 
 void Server::RequestCall() {
   auto call = std::make_shared<ServerCall>(core_);
+  ++requests_;
   core_->events->Start([&call](void* tag) { call->Request(tag); },
-                       [this, call](bool ok) { ok ? OnCall(call) : call->Abandon(); });
+                       [this, call](bool ok) {
+                         ok ? OnCall(call) : call->Abandon();
+                         const std::lock_guard lock(mutex_);
+                         if (--requests_ == 0) no_requests_.notify_all();
+                       });
 }
 
 void Server::OnCall(const std::shared_ptr<ServerCall>& call) {
@@ -213,7 +220,9 @@ void Server::Stop(std::chrono::milliseconds grace) {
   }
   acceptor_->Stop();
   core_->server->Shutdown(std::chrono::system_clock::now() + grace);
-  core_->events->Close();
+  if (!lends_queue_) core_->events->Close();
+  std::unique_lock lock(mutex_);
+  no_requests_.wait(lock, [this] { return requests_ == 0; });
 }
 
 }  // namespace tensorfeed

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <condition_variable>
 #include <deque>
 #include <functional>
 #include <memory>
@@ -52,8 +53,12 @@ class Server {
   Gate gate_;
   std::shared_ptr<Core> core_;
   int port_ = 0;
+  bool lends_queue_ = false;
   std::mutex mutex_;
   bool stopping_ = false;
+  // Requests for calls whose completions, which use this object, have not run.
+  int requests_ = 0;
+  std::condition_variable no_requests_;
   std::deque<AcceptedCall> accepted_;
   std::function<void()> watcher_;
   PeerTable<Link> links_;
