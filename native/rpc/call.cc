@@ -9,6 +9,8 @@ namespace {
 
 // A larger frame counts whole until it has gone, so that its sender does not hold two.
 constexpr size_t kMaxOverlappedBytes = size_t{16} << 20;
+// A frame's header goes out with the chunk after it, if the two fit in one write of gRPC's.
+constexpr size_t kMaxHeldBackBytes = (kMaxChunkBytes - kChunkBytes) / 2;
 
 // gRPC may hold a slice after the write has completed, so the slice keeps its own share of the memory.
 grpc::Slice Borrow(const Buffer& buffer) {
@@ -270,7 +272,12 @@ void Call::EncodeAndWrite() {
 }
 
 void Call::Write(const grpc::ByteBuffer& message, bool last_of_message) {
-  StartUnlocked([&](void* tag) { StartWrite(message, tag); },
+  grpc::WriteOptions options;
+  // A first write also carries the call's headers, and would not complete while it is held.
+  if (std::exchange(has_written_, true) && !last_of_message && message.Length() <= kMaxHeldBackBytes) {
+    options.set_buffer_hint();
+  }
+  StartUnlocked([&](void* tag) { StartWrite(message, options, tag); },
                 [this, last_of_message, bytes = message.Length(), started = SteadySeconds()](bool ok) {
                   if (ok) link_->meter.Wrote(bytes, started, SteadySeconds());
                   if (ok && !last_of_message) return EncodeAndWrite();

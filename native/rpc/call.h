@@ -1,6 +1,7 @@
 #pragma once
 
 #include <grpcpp/alarm.h>
+#include <grpcpp/impl/call_op_set.h>
 #include <grpcpp/support/byte_buffer.h>
 
 #include <deque>
@@ -86,7 +87,7 @@ class Call : public std::enable_shared_from_this<Call> {
 
   // The hooks run with the call locked.
   virtual void StartRead(grpc::ByteBuffer* message, void* tag) = 0;
-  virtual void StartWrite(const grpc::ByteBuffer& message, void* tag) = 0;
+  virtual void StartWrite(const grpc::ByteBuffer& message, grpc::WriteOptions options, void* tag) = 0;
   virtual void StartFinish(const Status& status, void* tag) = 0;
   virtual void TryCancel() = 0;
   virtual void OnReadsEnded() = 0;
@@ -146,6 +147,7 @@ class Call : public std::enable_shared_from_this<Call> {
   std::deque<Outgoing> outbox_;
   size_t outbox_bytes_ = 0;
   bool writing_ = false;  // While set, the front of the outbox stays, and the writer alone uses it.
+  bool has_written_ = false;
   bool writes_ended_ = false;
   std::optional<Status> finish_;
   grpc::Alarm encode_alarm_;

@@ -130,7 +130,7 @@ class ClientCall final : public Call {
   }
 
   void StartRead(grpc::ByteBuffer* message, void* tag) override { stream_->Read(message, tag); }
-  void StartWrite(const grpc::ByteBuffer& message, void* tag) override { stream_->Write(message, tag); }
+  void StartWrite(const grpc::ByteBuffer& message, grpc::WriteOptions options, void* tag) override { stream_->Write(message, options, tag); }
   void StartFinish(const Status& /*status*/, void* tag) override { stream_->WritesDone(tag); }
   void TryCancel() override { context_.TryCancel(); }
 
@@ -167,7 +167,7 @@ class FailedCall final : public Call {
 
  private:
   void StartRead(grpc::ByteBuffer* /*message*/, void* /*tag*/) override {}
-  void StartWrite(const grpc::ByteBuffer& /*message*/, void* /*tag*/) override {}
+  void StartWrite(const grpc::ByteBuffer& /*message*/, grpc::WriteOptions /*options*/, void* /*tag*/) override {}
   void StartFinish(const Status& /*status*/, void* /*tag*/) override {}
   void TryCancel() override {}
   void OnReadsEnded() override {}
