@@ -1,6 +1,7 @@
 // V8 answers every few dozen megabytes of new array memory with a full collection, whose cost grows with the program's
-// heap. Most elements are dropped at once, and a collection of the young generation frees those for far less. So V8
-// is told of the core's arrays ahead of time, in large steps, each of which costs one full collection.
+// heap, and after which it compiles much code again. Most elements are dropped at once, and a collection of the young
+// generation frees those for far less. So V8 is told of the core's arrays ahead of time, in large steps, each of which
+// costs one full collection.
 // That count only paces collections. process.memoryUsage() shows another, of the arrays that exist.
 import { getHeapStatistics } from 'node:v8';
 import { native } from '../native/addon';
@@ -14,9 +15,9 @@ const BYTES_BETWEEN_REVIEWS = 24 << 20;
 const LARGE_BYTES = 8 << 20;
 /** When this much more has outlived the young collections, a full one is due. */
 const MAX_SURVIVING_BYTES = 96 << 20;
-/** A slow reader can afford one sooner. Otherwise what each epoch leaves behind would pile up for hundreds of them. */
-const SLOW_STEP_BYTES = 128 << 20;
-const SLOW_BYTES_PER_MS = 64 << 10;
+/** Less is worth one if it lasts a whole period, as what is in use comes and goes, and is half the heap. */
+const MIN_LASTING_BYTES = 16 << 20;
+const PERIOD_MS = 500;
 
 /** If a version of V8 shows the program what it was told, it is told nothing. */
 function countIsHidden(): boolean {
@@ -31,34 +32,46 @@ let mayAnnounce: boolean | undefined;
 let unreviewedBytes = 0;
 /** What V8 has been told of, and no array has taken up yet. */
 let announcedBytes = 0;
-let leastHeldBytes = Infinity;
-let steppedAt = 0;
+/** The least memory outside the heap that has been in use. */
+const leastHeldBytes = { sinceStep: Infinity, inPeriod: Infinity };
+let periodBegan = 0;
 /** The least that V8's count has been since the last step. V8 goes by how far it has risen from there. */
 let leastCount = Infinity;
 
-/** Gives all the memory outside the heap that is in use. */
+/** Gives V8's count: all the memory outside the heap that is in use, and `announcedBytes`. */
 function announce(bytes: number): number {
   announcedBytes += bytes;
-  return native.adjustExternalMemory(bytes) - announcedBytes;
+  return native.adjustExternalMemory(bytes);
+}
+
+function hasLastingGarbage(): boolean {
+  const now = performance.now();
+  if (now - periodBegan < PERIOD_MS) return false;
+  const lastingBytes = leastHeldBytes.inPeriod - leastHeldBytes.sinceStep;
+  [periodBegan, leastHeldBytes.inPeriod] = [now, Infinity];
+  return lastingBytes >= MIN_LASTING_BYTES && lastingBytes >= getHeapStatistics().used_heap_size / 2;
+}
+
+function noteHeld(bytes: number): void {
+  leastHeldBytes.inPeriod = Math.min(leastHeldBytes.inPeriod, bytes);
+  leastHeldBytes.sinceStep = Math.min(leastHeldBytes.sinceStep, bytes);
 }
 
 function review(): void {
   unreviewedBytes = 0;
   if (!(mayAnnounce ??= countIsHidden())) return;
-  const heldBytes = announce(0);
-  leastHeldBytes = Math.min(leastHeldBytes, heldBytes);
-  const [now, usedBytes] = [performance.now(), STEP_BYTES - announcedBytes];
-  const affordable = usedBytes >= SLOW_STEP_BYTES && usedBytes <= SLOW_BYTES_PER_MS * (now - steppedAt);
-  if (!affordable && announcedBytes >= 2 * MAX_ANNOUNCED_BYTES && heldBytes - leastHeldBytes < MAX_SURVIVING_BYTES)
-    return;
-  steppedAt = now;
-  announce(usedBytes);
-  [leastHeldBytes, leastCount] = [heldBytes, Infinity];
+  const heldBytes = announce(0) - announcedBytes;
+  noteHeld(heldBytes);
+  const pilesUp = hasLastingGarbage() || heldBytes - leastHeldBytes.sinceStep >= MAX_SURVIVING_BYTES;
+  if (!pilesUp && announcedBytes >= 2 * MAX_ANNOUNCED_BYTES) return;
+  announce(STEP_BYTES - announcedBytes);
+  [leastHeldBytes.sinceStep, leastCount] = [heldBytes, Infinity];
 }
 
 /** Takes new arrays off what was announced, and with them the small ones that V8 itself has made meanwhile. */
 function takeUp(bytes: number): void {
-  const count = announce(-bytes) + announcedBytes;
+  const count = announce(-bytes);
+  noteHeld(count - announcedBytes);
   if (count > leastCount && count - leastCount <= announcedBytes) announce(leastCount - count);
   else leastCount = count;
 }

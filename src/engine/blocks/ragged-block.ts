@@ -65,9 +65,12 @@ export class RaggedBlock extends Block {
   }
 
   override row(at: number, copy = false): Element {
+    if (!copy) return raggedRowOf(this.table, at, copyPart);
     // A function that gets a copy only looks at it, and may keep it longer than the block lasts.
-    if (copy) return raggedRowOf((this.#lasting ??= withOwnValues(this.table)), at, copyPart, copyPartLazily);
-    return raggedRowOf(this.table, at, copyPart);
+    const lasting = this.#lasting ?? withOwnValues(this.table);
+    // Kept past the last row, it would outlive the young collections.
+    this.#lasting = at < this.length - 1 ? lasting : undefined;
+    return raggedRowOf(lasting, at, copyPart, copyPartLazily);
   }
 
   override withGaps(gaps: Gaps | undefined): Block {

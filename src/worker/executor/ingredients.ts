@@ -6,7 +6,8 @@ import { followRecipe } from '../../engine/references/follow-recipe';
 import { type HeldPart, heldPartsOf, type Recipe } from '../../engine/references/recipe';
 import { fromTable, type Table } from '../../engine/references/table';
 import { bytesOf } from '../../element/dtype';
-import { openHandle, recycle } from '../../element/memory';
+import { giveBack } from '../../element/garbage';
+import { MIN_POOLED_BYTES, openHandle, recycle } from '../../element/memory';
 import type { GraphNode } from '../../graph/node';
 import { native } from '../../native/addon';
 import { openStream } from '../../rpc/calls';
@@ -100,6 +101,14 @@ async function gatherHeld(
   return held;
 }
 
+function free(block: Block): void {
+  const places = [block.index, block.pass];
+  if (block instanceof PackedBlock) places.push(block.records.starts, block.records.ends);
+  if (block instanceof PackedBlock || block instanceof RaggedBlock) block.free();
+  else block.columns?.arrays.forEach(recycle);
+  for (const { buffer, byteLength } of places) if (byteLength >= MIN_POOLED_BYTES) giveBack(buffer);
+}
+
 /** The elements of the recipe in a request. It throws `MissingChunks` before the first, or not at all. */
 export async function* blocksOfRecipe(
   frame: Uint8Array,
@@ -112,13 +121,7 @@ export async function* blocksOfRecipe(
   const held = await gatherHeld(recipe, env, order, run);
   // What is made of them may be views, until it has been sent. The collector would let hundreds of megabytes pile up.
   const spent: Block[] = [];
-  onAbort(run.signal, () =>
-    spent.forEach((block) =>
-      block instanceof PackedBlock || block instanceof RaggedBlock
-        ? block.free()
-        : block.columns?.arrays.forEach(recycle),
-    ),
-  );
+  onAbort(run.signal, () => spent.forEach(free));
   const open = (part: HeldPart): Block => {
     throwIfCancelled(run.signal);
     const block = fromTable(

@@ -81,6 +81,8 @@ export class LeafReader {
   readonly #scratch = { page: new Scratch(), dictionary: new Scratch(), indices: new Scratch() };
   #dictionary: Values | undefined;
   #page: Page | undefined;
+  /** The levels of the pages up to the current one. What `take` gives has views of them, until the next is asked for. */
+  readonly #repetitions: Buffer[] = [];
 
   constructor(
     private readonly leaf: LeafShape,
@@ -113,6 +115,7 @@ export class LeafReader {
   close(): void {
     this.pages.close();
     for (const scratch of Object.values(this.#scratch)) scratch.free();
+    for (const { buffer } of this.#repetitions.splice(0)) giveBack(buffer);
   }
 
   /** The values of all pages go straight to their places. */
@@ -136,6 +139,7 @@ export class LeafReader {
   }
 
   #takeLists(rows: number): Entries {
+    for (const { buffer } of this.#repetitions.splice(0, this.#repetitions.length - 1)) giveBack(buffer);
     const parts: Entries[] = [];
     // A row may go on in the next page, so a list is whole only once the next has begun.
     for (let left = rows, end = -1; end < 0;) {
@@ -222,6 +226,7 @@ export class LeafReader {
     };
     const { leaf } = this;
     const [repetition] = readLevels(leaf.repetition, second?.repetition_levels_byte_length);
+    if (repetition) this.#repetitions.push(repetition);
     const [levels, least = 0] = readLevels(leaf.present, second?.definition_levels_byte_length);
     const definition = least < leaf.present ? levels : undefined;
     if (levels && !definition) giveBack(levels.buffer);
