@@ -12,8 +12,10 @@ export const withoutFashionMnist = ({ fashionMnist }) =>
   !fashionMnist && "it needs Debian's dataset-fashion-mnist, or --fashion-mnist";
 
 export function load(files) {
+  // A gzip file ends with its unpacked size. Room for all of it spares a copy.
+  const unpack = (bytes) => gunzipSync(bytes, { chunkSize: bytes.readUInt32LE(bytes.length - 4) + 1 });
   const read = (file, header) =>
-    (file.endsWith('.gz') ? gunzipSync(readFileSync(file)) : readFileSync(file)).subarray(header);
+    (file.endsWith('.gz') ? unpack(readFileSync(file)) : readFileSync(file)).subarray(header);
   return { images: read(files.images, 16), labels: read(files.labels, 8) };
 }
 

@@ -1,14 +1,15 @@
 // tensorfeed against PyTorch's DataLoader, on the same files and cores.
-import { execFileSync } from 'node:child_process';
+import { execFile, execFileSync } from 'node:child_process';
 import { availableParallelism } from 'node:os';
 import path from 'node:path';
+import { promisify } from 'node:util';
 import { Dataset, ops, release } from 'tensorfeed';
 import { inRoot } from '../../scripts/lib/paths.mjs';
 import { unlessFresh } from '../../scripts/lib/stamp.mjs';
 import { cachedDataLoaderPython, installDataLoaderPython } from '../../scripts/setup/conda.mjs';
 import { expectEqual, expectSameSum } from '../lib/expect.mjs';
-import { now } from '../lib/timing.mjs';
-import { DEFAULT, GRPC, useTransport } from '../lib/transports.mjs';
+import { now, together } from '../lib/timing.mjs';
+import { DEFAULT, GRPC, ratioOf, useTransport } from '../lib/transports.mjs';
 import { images, PHOTOS_FOLDER } from './kernels.mjs';
 
 const ROOT = inRoot('.build/bench/dataloader');
@@ -113,24 +114,37 @@ export async function read({ name, service, seconds, grpcOnly }) {
   return { ...(await pass()), earlyRate: early.rate };
 }
 
-const python = (script, ...args) =>
-  execFileSync(cachedDataLoaderPython(), ['-B', inRoot('bench/dataloader', script), ...args], {
-    env: { ...process.env, OMP_NUM_THREADS: '1' },
-    stdio: ['ignore', 'pipe', 'inherit'],
-  });
+/** The arguments for `execFile`. */
+const python = (script, ...args) => [
+  cachedDataLoaderPython(),
+  ['-B', inRoot('bench/dataloader', script), ...args],
+  { env: { ...process.env, OMP_NUM_THREADS: '1' } },
+];
 
 function prepare(context) {
   images.prepare(context);
   const settings = [ROOT, PHOTOS_FOLDER, context.quick ? '0.1' : '1'];
   unlessFresh({ stamp: `${ROOT}.stamp`, files: [inRoot('bench/dataloader/corpora.py')], settings }, () =>
-    python('corpora.py', ...settings),
+    execFileSync(...python('corpora.py', ...settings)),
   );
 }
 
 /** By label, the numbers of processes of which the loader gets its best. */
 const PROCESSES = { "DataLoader, in the trainer's process": 0, 'DataLoader, a process a core': availableParallelism() };
 
-function workloadOf([name, { title, loader = name, atLeast, overGrpc }]) {
+const SETUP = {
+  runs: 3,
+  usesPython: true,
+  install: installDataLoaderPython,
+  prepare,
+  skip: (options) => (!cachedDataLoaderPython() && 'installing PyTorch needs micromamba') || images.skip(options),
+};
+
+const secondsOf = ({ quick }) => (quick ? 0.1 : 3);
+
+/** Both sides of one pipeline, for so many trainers that each read all of it. We have a worker for each. */
+function sidesOf(name, trainers) {
+  const { loader = name } = PIPELINES[name];
   let expected;
   const checked = ({ count, checksum, ...rates }) => {
     expected ??= { count, checksum };
@@ -138,27 +152,30 @@ function workloadOf([name, { title, loader = name, atLeast, overGrpc }]) {
     expectSameSum(checksum, expected.checksum, count);
     return rates;
   };
-  const secondsOf = ({ quick }) => (quick ? 0.1 : 3);
-  const ours = (grpcOnly) => async (trial, options) => {
-    const args = { name, service: (await trial.cluster()).target, seconds: secondsOf(options), grpcOnly };
-    return checked(await trial.role(import.meta.url, 'read', args).next());
+  const atOnce = async (train) => together((await Promise.all(Array.from({ length: trainers }, train))).map(checked));
+  return {
+    ours: (grpcOnly) => async (trial, options) => {
+      const { target: service } = await trial.cluster({ workers: trainers });
+      const args = { name, service, seconds: secondsOf(options), grpcOnly };
+      return atOnce(() => trial.role(import.meta.url, 'read', args).next());
+    },
+    theirs: (processes) => (_, options) => {
+      const args = JSON.stringify({ name: loader, root: ROOT, processes, seconds: secondsOf(options) });
+      return atOnce(async () => JSON.parse((await promisify(execFile)(...python('read.py', args))).stdout));
+    },
   };
-  const theirs = (processes) => (_, options) => {
-    const args = { name: loader, root: ROOT, processes, seconds: secondsOf(options) };
-    return checked(JSON.parse(python('read.py', JSON.stringify(args))));
-  };
+}
+
+function workloadOf([name, { title, atLeast, overGrpc }]) {
+  const { ours, theirs } = sidesOf(name, 1);
   const overBest =
     (label, column = 'rate') =>
     ({ median }) =>
       median(label, column) / Math.max(...Object.keys(PROCESSES).map((peer) => median(peer, 'rate')));
   return {
+    ...SETUP,
     name: `loader-${name}`,
     title,
-    runs: 3,
-    usesPython: true,
-    install: installDataLoaderPython,
-    prepare,
-    skip: (options) => (!cachedDataLoaderPython() && 'installing PyTorch needs micromamba') || images.skip(options),
     cases: {
       [DEFAULT]: ours(false),
       [GRPC]: ours(true),
@@ -173,4 +190,24 @@ function workloadOf([name, { title, loader = name, atLeast, overGrpc }]) {
   };
 }
 
-export const DATALOADER_WORKLOADS = Object.entries(PIPELINES).map(workloadOf);
+const pairs = {
+  ...SETUP,
+  name: 'loader-pairs',
+  title: 'Those pipelines for two trainers at once: from two workers, or from a DataLoader in the process of each',
+  cases: Object.fromEntries(
+    Object.keys(PIPELINES).flatMap((name) => {
+      const { ours, theirs } = sidesOf(name, 2);
+      return [
+        [name, ours(false)],
+        [`${name}, DataLoader`, theirs(0)],
+      ];
+    }),
+  ),
+  columns: { rate: 'Elements a second, to both' },
+  targets: Object.keys(PIPELINES).map((name) => ({
+    what: `Rate against the DataLoader: ${name}`,
+    value: ratioOf(name, `${name}, DataLoader`),
+  })),
+};
+
+export const DATALOADER_WORKLOADS = [...Object.entries(PIPELINES).map(workloadOf), pairs];

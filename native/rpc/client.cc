@@ -130,7 +130,9 @@ class ClientCall final : public Call {
   }
 
   void StartRead(grpc::ByteBuffer* message, void* tag) override { stream_->Read(message, tag); }
-  void StartWrite(const grpc::ByteBuffer& message, grpc::WriteOptions options, void* tag) override { stream_->Write(message, options, tag); }
+  void StartWrite(const grpc::ByteBuffer& message, grpc::WriteOptions options, void* tag) override {
+    stream_->Write(message, options, tag);
+  }
   void StartFinish(const Status& /*status*/, void* tag) override { stream_->WritesDone(tag); }
   void TryCancel() override { context_.TryCancel(); }
 

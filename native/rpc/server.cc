@@ -82,7 +82,9 @@ class Server::ServerCall final : public Call {
 
  private:
   void StartRead(grpc::ByteBuffer* message, void* tag) override { stream_.Read(message, tag); }
-  void StartWrite(const grpc::ByteBuffer& message, grpc::WriteOptions options, void* tag) override { stream_.Write(message, options, tag); }
+  void StartWrite(const grpc::ByteBuffer& message, grpc::WriteOptions options, void* tag) override {
+    stream_.Write(message, options, tag);
+  }
   void TryCancel() override { context_.TryCancel(); }
   void OnFailure(const Status& status) override { FinishLocked(status); }
 

@@ -88,7 +88,10 @@ export const positionsPerFile = (files: readonly FrozenFile[]): number =>
 
 export type StreamedArgs = RecordArgs & Pick<RecordFiles, 'inStrips'> & { count?: undefined };
 
-/** An element's number is not known without reading all before it, so its position is its file and offset in one. */
+/**
+ * An element's number is not known without reading all before it, so its position is its file and offset in one.
+ * `decode` stands in for the format's, for records that are decoded later.
+ */
 export function streamedRecords(args: StreamedArgs, files: FrozenFile[], decode?: RecordFormat['decode']): SplitSource {
   const source = { ...args, files };
   const format = formatOf(source, args);
@@ -96,6 +99,7 @@ export function streamedRecords(args: StreamedArgs, files: FrozenFile[], decode?
   const stride = positionsPerFile(files);
 
   const inBulk = format.inBulk === true && !args.inStrips;
+  const inPieces = inBulk ? inLargePieces(format) : decode ? inWholePieces(format) : format;
 
   function* readSplits(file: number, splits: Splits, framing: Framing): Generator<PlacedRows> {
     let next = 0;
@@ -132,7 +136,7 @@ export function streamedRecords(args: StreamedArgs, files: FrozenFile[], decode?
     rowsPerSplit: args.rowsPerSplit,
     size: null,
     *read(start, end) {
-      const framing = recallingBoundary(inBulk ? inLargePieces(format) : decode ? inWholePieces(format) : format);
+      const framing = recallingBoundary(inPieces);
       for (let split = start; split < end;) {
         const file = lastAtMost(firstSplits, split);
         const count = inBulk ? Math.min(end, firstSplits[file + 1]) - split : 1;

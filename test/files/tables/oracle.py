@@ -261,6 +261,9 @@ def write(folder):
         f"{folder}/images.parquet",
         use_dictionary=False,
     )
+    offsets = np.cumsum(np.arange(8001) * 37 % 400)
+    lists = pa.ListArray.from_arrays(offsets, np.arange(offsets[-1], dtype=np.int32))
+    pq.write_table(pa.table({"tokens": lists}), f"{folder}/long-lists.parquet", data_page_size=300_000)
     ids = np.arange(30_000)
     rows = pa.table(
         {"id": ids * 1.0, "label": ids // 600 * 1.0, "text": [None if id % 7 == 0 else f"w{id % 900}" for id in ids]}

@@ -124,6 +124,16 @@ t.test('a large dictionary is read only if it is wanted, and then not for each f
   ]);
 });
 
+t.test('lists are whole where large pages and blocks end at different rows', needsPyarrow, async (t) => {
+  const rows = await Dataset.parquet(made('long-lists.parquet')).toArray();
+  t.strictSame(
+    rows.map(({ tokens }) => tokens.shape[0]),
+    range(8000).map((row) => ((row + 1) * 37) % 400),
+  );
+  let next = 0;
+  t.ok(rows.every(({ tokens }) => tokens.data.every((token) => token === next++)));
+});
+
 t.test('the few rows that pass hold no memory of those that do not', needsPyarrow, async (t) => {
   const few = Dataset.parquet(made('images.parquet'), { where: [['n', 'in', [3, 500]]] });
   const held = few.shuffle({ bufferSize: 10 }).map(({ image }) => image.data.buffer.byteLength);
