@@ -9,7 +9,7 @@ namespace {
 
 // A larger frame counts whole until it has gone, so that its sender does not hold two.
 constexpr size_t kMaxOverlappedBytes = size_t{16} << 20;
-// A frame's header goes out with the chunk after it, if the two fit in one write of gRPC's.
+// A small chunk, such as a frame's header, goes out with the one after it, if the two fit in one write of gRPC's.
 constexpr size_t kMaxHeldBackBytes = (kMaxChunkBytes - kChunkBytes) / 2;
 
 // gRPC may hold a slice after the write has completed, so the slice keeps its own share of the memory.
@@ -273,7 +273,7 @@ void Call::EncodeAndWrite() {
 
 void Call::Write(const grpc::ByteBuffer& message, bool last_of_message) {
   grpc::WriteOptions options;
-  // A first write also carries the call's headers, and would not complete while it is held.
+  // A server's first write also carries the call's headers, and would not complete while it is held.
   if (std::exchange(has_written_, true) && !last_of_message && message.Length() <= kMaxHeldBackBytes) {
     options.set_buffer_hint();
   }

@@ -15,7 +15,7 @@ const BYTES_BETWEEN_REVIEWS = 24 << 20;
 const LARGE_BYTES = 8 << 20;
 /** When this much more has outlived the young collections, a full one is due. */
 const MAX_SURVIVING_BYTES = 96 << 20;
-/** Less is worth one if it lasts a whole period, as what is in use comes and goes, and is half the heap. */
+/** Arrays in use come and go. So one is also due when this much more, and half the heap's size, lasts a whole period. */
 const MIN_LASTING_BYTES = 16 << 20;
 const PERIOD_MS = 500;
 
@@ -64,16 +64,21 @@ function review(): void {
   noteHeld(heldBytes);
   const pilesUp = hasLastingGarbage() || heldBytes - leastHeldBytes.sinceStep >= MAX_SURVIVING_BYTES;
   if (!pilesUp && announcedBytes >= 2 * MAX_ANNOUNCED_BYTES) return;
-  announce(STEP_BYTES - announcedBytes);
+  // Topping up might be too small a rise for V8 to collect.
+  announce(-announcedBytes);
+  announce(STEP_BYTES);
   [leastHeldBytes.sinceStep, leastCount] = [heldBytes, Infinity];
 }
 
-/** Takes new arrays off what was announced, and with them the small ones that V8 itself has made meanwhile. */
+/** Takes new arrays off what was announced, and with them those that V8 itself has made meanwhile. */
 function takeUp(bytes: number): void {
   const count = announce(-bytes);
   noteHeld(count - announcedBytes);
-  if (count > leastCount && count - leastCount <= announcedBytes) announce(leastCount - count);
-  else leastCount = count;
+  const risenBytes = count - leastCount;
+  if (risenBytes > 0 && risenBytes <= announcedBytes) {
+    announce(-risenBytes);
+    unreviewedBytes += risenBytes;
+  } else leastCount = count;
 }
 
 /** Runs `lend`, which makes arrays of about `bytes` on the core's memory. */

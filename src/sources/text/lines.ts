@@ -13,7 +13,7 @@ const CR = 0x0d;
 const END_OF_DOS_FILE = 0x1a;
 /** The strings of so few lines die young, which costs the collector little. */
 const FRAME_LINES = 1024;
-/** Those that are read in whole pieces never become strings. */
+/** Those that are read in whole pieces go into columns, or are decoded later. */
 const WHOLE_FRAME_LINES = 1 << 14;
 const SEARCH_BYTES = 16 << 10;
 const MAX_COUNTED_BYTES = 32 << 20;

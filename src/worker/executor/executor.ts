@@ -7,7 +7,7 @@ import { type Wire, workerMethods } from '../../rpc/protocol';
 import { Stream } from '../../rpc/stream';
 import { oneOf } from '../../util/checks';
 import { toErrorData } from '../../util/error-data';
-import { Scope } from '../../util/signals';
+import { onAbort, Scope } from '../../util/signals';
 import { type ChunkMaker, type Executors, type HoldOrder, holdsTask, type Order, type TaskStatus } from '../orders';
 import { replay } from '../tasks/replay';
 import { RunningTasks } from '../tasks/running-tasks';
@@ -75,6 +75,7 @@ export class Executor implements Executors {
     const [runs, scope] = [this.#runs, new Scope()];
     call.watch('done', () => scope.close());
     let outbox: Outbox | undefined;
+    onAbort(scope.signal, () => outbox?.close());
     try {
       const task = holdsTask(order) ? this.#tasks.taskFor(order) : undefined;
       const findings = task?.findings ?? runs.findingsFor(order, scope.signal);

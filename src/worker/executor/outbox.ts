@@ -32,6 +32,7 @@ export class Outbox {
   #lingerMs = LINGER_MS;
   #cancelTimer: (() => void) | undefined;
   #writable = true;
+  #closed = false;
 
   /** If the outbox `owns` its blocks, it recycles them once they are sent. */
   constructor(
@@ -87,8 +88,9 @@ export class Outbox {
   flush(news?: WorkerFrame): void {
     this.#cancelTimer?.();
     this.#cancelTimer = undefined;
+    if (this.#closed) this.#pending = [];
     const parts = this.#pending;
-    if (parts.length === 0 && !news) return;
+    if (this.#closed || (parts.length === 0 && !news)) return;
     const now = this.clock.now();
     if (parts.length > 0) [this.#pending, this.#pendingBytes, this.#sentAt] = [[], 0, now];
     const frame: WorkerFrame = { ...news };
@@ -101,6 +103,12 @@ export class Outbox {
     if (this.owns) for (const part of parts) part.recycle();
     if (parts.length > 1 && block?.columns) block.recycle();
     this.meter.sent(this.clock.now() - now);
+  }
+
+  /** Sends nothing more. Once the call has ended, what is pending may be views of memory that has been freed. */
+  close(): void {
+    this.#closed = true;
+    this.flush();
   }
 
   #checkSizes(block: Block): void {
