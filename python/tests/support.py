@@ -107,27 +107,36 @@ def connections_of(pid):
     ]
 
 
+def unless_gone(read, file):
+    """Processes, threads and descriptors end while /proc is being read."""
+    try:
+        return read(Path(file))
+    except (FileNotFoundError, ProcessLookupError):
+        return ""
+
+
 def descendants_of(pid):
-    children = [
-        int(child) for file in Path(f"/proc/{pid}/task").glob("*/children") for child in file.read_text().split()
-    ]
+    files = [f"/proc/{pid}/task/{thread}/children" for thread in unless_gone(os.listdir, f"/proc/{pid}/task")]
+    children = [int(child) for file in files for child in unless_gone(Path.read_text, file).split()]
     return [other for child in children for other in [child, *descendants_of(child)]]
 
 
+def state_of(pid):
+    return unless_gone(Path.read_text, f"/proc/{pid}/stat").rpartition(") ")[2][:1]
+
+
 def is_running(pid):
-    try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
-    except OSError:
-        return False
+    return state_of(pid) not in ("", "Z")
 
 
 def fetcher_pid():
-    [pid] = [pid for pid in descendants_of(os.getpid()) if b"_fetcher" in Path(f"/proc/{pid}/cmdline").read_bytes()]
+    commands = {pid: unless_gone(Path.read_text, f"/proc/{pid}/cmdline") for pid in descendants_of(os.getpid())}
+    [pid] = [pid for pid, command in commands.items() if "_fetcher" in command]
     return pid
 
 
 def arena_files(pid="self"):
-    return [file for file in Path(f"/proc/{pid}/fd").iterdir() if "memfd:tensorfeed" in os.path.realpath(file)]
+    return [file for file in Path(f"/proc/{pid}/fd").iterdir() if "memfd:tensorfeed" in unless_gone(os.readlink, file)]
 
 
 def described(element):

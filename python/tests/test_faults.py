@@ -1,13 +1,15 @@
 """Each element arrives once, in its order, whatever dies."""
 
+import gc
 import os
 import random
 import signal
+from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 
 import pytest
 
-from support import fetcher_pid, function, refused, until
+from support import arena_files, fetcher_pid, function, refused, state_of, until
 from tensorfeed import Dataset
 
 COUNT = 1500
@@ -55,6 +57,23 @@ def test_a_state_outlasts_the_fetcher(service):
         for element in iterator:
             seen += ids_of([element])
     assert seen + ids_of(dataset.iterator(resume=iterator.state())) == KEPT
+
+
+def test_a_fetcher_that_dies_before_it_takes_a_request_is_replaced(service):
+    dataset = Dataset.range(5).distribute(service)
+    assert list(dataset) == [0, 1, 2, 3, 4]
+    gc.collect()
+    # Like one that is on its way out, it has not ended and it answers nothing.
+    fetcher = fetcher_pid()
+    os.kill(fetcher, signal.SIGSTOP)
+    with ThreadPoolExecutor() as threads:
+        try:
+            until(lambda: state_of(fetcher) == "T", "it to stop")
+            elements = threads.submit(list, dataset)
+            until(arena_files, "the request")
+        finally:
+            os.kill(fetcher, signal.SIGKILL)
+        assert elements.result(60) == [0, 1, 2, 3, 4]
 
 
 def test_a_job_with_no_state_says_that_its_proxy_was_lost(start_cluster):

@@ -39,7 +39,7 @@ class Closable(Protocol):
 lock = threading.RLock()
 _children: list[subprocess.Popen[bytes]] = []
 _pipes: weakref.WeakSet[Closable] = weakref.WeakSet()
-_fetcher: tuple[subprocess.Popen[bytes], socket.socket] | None = None
+_fetcher: socket.socket | None = None
 _was_forked = False
 
 
@@ -90,13 +90,37 @@ os.register_at_fork(after_in_child=_after_fork)
 atexit.register(_end_children)
 
 
-def _fetcher_socket() -> socket.socket:
+def _hand_over(control: socket.socket, arenas: Sequence[Arena]) -> Connection[Any, Any]:
+    """Gives a fetcher the socket and arenas of one request. If it has ended, so does the connection."""
+    ours, theirs = socket.socketpair()
+    ours.settimeout(None)
+    theirs.settimeout(None)
+    connection: Connection[Any, Any] = Connection(ours.detach())
+    _pipes.add(connection)
+    with theirs, contextlib.suppress(ConnectionError):
+        socket.send_fds(control, [b"."], [theirs.fileno(), *(arena.descriptor for arena in arenas)])
+    return connection
+
+
+def _connect(arenas: Sequence[Arena]) -> Connection[Any, Any]:
     global _fetcher
-    if not _fetcher or _fetcher[0].poll() is not None:
-        # It does no arithmetic.
-        env = {**FETCHER_DEFAULTS, **os.environ, "OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
-        _fetcher = start_child([sys.executable, "-P", "-c", FETCHER, json.dumps([str(p) for p in sys.path])], env=env)
-    return _fetcher[1]
+    with lock:
+        known = _fetcher
+        connection = known and _hand_over(known, arenas)
+    if connection:
+        # A dying process looks alive to poll() after its sockets have closed, so only its greeting counts.
+        with contextlib.suppress(EOFError, ConnectionError):
+            connection.recv()
+            return connection
+    with lock:
+        if not _fetcher or _fetcher is known:
+            # It does no arithmetic.
+            env = {**FETCHER_DEFAULTS, **os.environ, "OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
+            command = [sys.executable, "-P", "-c", FETCHER, json.dumps([str(p) for p in sys.path])]
+            _, _fetcher = start_child(command, env=env)
+            if known:
+                known.close()
+        return _hand_over(_fetcher, arenas)
 
 
 class Link:
@@ -107,13 +131,7 @@ class Link:
         # The first takes what comes over gRPC, and workers write into the second.
         wanted = 0 if not with_memory else 1 if os.environ.get("TENSORFEED_SHARED_MEMORY") == "0" else 2
         self._arenas = [arena for _ in range(wanted) if (arena := Arena.create())]
-        ours, theirs = socket.socketpair()
-        with theirs, lock:
-            ours.settimeout(None)
-            theirs.settimeout(None)
-            self._connection: Connection[Any, Any] = Connection(ours.detach())
-            _pipes.add(self._connection)
-            socket.send_fds(_fetcher_socket(), [b"."], [theirs.fileno(), *(arena.descriptor for arena in self._arenas)])
+        self._connection = _connect(self._arenas)
         self.send((request, [arena.secret for arena in self._arenas]))
 
     def send(self, message: Any) -> None:

@@ -175,6 +175,8 @@ class DatasetIterator(Iterator[Any]):
         try:
             while not self._rows:
                 if self._closed:
+                    # A signal's handler may have closed it while its link was being made.
+                    self._hang_up()
                     raise StopIteration
                 self._receive()
         except FeedError:

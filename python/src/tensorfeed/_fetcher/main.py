@@ -20,6 +20,7 @@ MOST_DESCRIPTORS = 3
 def _serve(descriptors: list[int]) -> None:
     trainer = Trainer(Connection(descriptors[0]))
     try:
+        trainer.send("greeting", None)
         request, secrets = trainer.receive()
         own, offered, *_ = [*map(Arena, descriptors[1:], secrets), None, None]
         if request.message["ask"] == "iterate":
