@@ -160,9 +160,9 @@ def in_typescript(*requests):
     )
 
 
-def start_python(code, *args, env=None, **options):
+def start_python(code, *args, env=None, imports="import tensorfeed as feed\nfrom tensorfeed import Dataset", **options):
     return subprocess.Popen(
-        [sys.executable, "-c", f"import tensorfeed as feed\nfrom tensorfeed import Dataset\n{code}", *map(str, args)],
+        [sys.executable, "-c", f"{imports}\n{code}", *map(str, args)],
         env={**os.environ, **ENVIRONMENT, **(env or {})},
         **{"cwd": ROOT, "stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options},
         text=True,

@@ -1,5 +1,6 @@
 """Each element arrives once, in its order, whatever dies."""
 
+import contextlib
 import gc
 import os
 import random
@@ -59,21 +60,39 @@ def test_a_state_outlasts_the_fetcher(service):
     assert seen + ids_of(dataset.iterator(resume=iterator.state())) == KEPT
 
 
-def test_a_fetcher_that_dies_before_it_takes_a_request_is_replaced(service):
-    dataset = Dataset.range(5).distribute(service)
+@contextlib.contextmanager
+def read_from_frozen_fetcher(dataset, then):
+    """Like a fetcher on its way out, it has not ended and it answers nothing. It gets the signal `then` afterwards."""
     assert list(dataset) == [0, 1, 2, 3, 4]
     gc.collect()
-    # Like one that is on its way out, it has not ended and it answers nothing.
-    fetcher = fetcher_pid()
+    fetcher, iterator = fetcher_pid(), iter(dataset)
     os.kill(fetcher, signal.SIGSTOP)
-    with ThreadPoolExecutor() as threads:
-        try:
-            until(lambda: state_of(fetcher) == "T", "it to stop")
-            elements = threads.submit(list, dataset)
-            until(arena_files, "the request")
-        finally:
-            os.kill(fetcher, signal.SIGKILL)
-        assert elements.result(60) == [0, 1, 2, 3, 4]
+    threads = ThreadPoolExecutor()
+    try:
+        until(lambda: state_of(fetcher) == "T", "it to stop")
+        elements = threads.submit(list, iterator)
+        until(arena_files, "the request")
+        yield iterator, elements
+    finally:
+        os.kill(fetcher, then)
+        threads.shutdown(wait=False)
+
+
+def test_a_fetcher_that_dies_before_it_takes_a_request_is_replaced(service):
+    with read_from_frozen_fetcher(Dataset.range(5).distribute(service), signal.SIGKILL) as (_, elements):
+        pass
+    assert elements.result(60) == [0, 1, 2, 3, 4]
+
+
+def test_close_ends_the_wait_for_a_slow_fetcher_which_keeps_nothing_and_goes_on(service):
+    dataset = Dataset.range(5).distribute(service)
+    with ThreadPoolExecutor() as threads, read_from_frozen_fetcher(dataset, signal.SIGCONT) as (iterator, elements):
+        fetcher = fetcher_pid()
+        threads.submit(iterator.close).result(60)
+        assert elements.result(60) == []
+    assert list(dataset) == [0, 1, 2, 3, 4]
+    assert fetcher_pid() == fetcher
+    until(lambda: not arena_files(fetcher), "it to close the arenas")
 
 
 def test_a_job_with_no_state_says_that_its_proxy_was_lost(start_cluster):

@@ -99,6 +99,18 @@ print([array[-1] for array in iterator] == list(range(1, 200)), first.max())
     assert run_python(code, service).splitlines() == [*["FAILED_PRECONDITION True"] * 3, "True 0"]
 
 
+def test_an_exit_handler_can_read_after_the_fetcher_was_ended(service):
+    # Handlers run last first, so this one must be older than the import.
+    code = f"""
+import atexit
+atexit.register(lambda: print(list(dataset)))
+from tensorfeed import Dataset
+dataset = Dataset.range(3).distribute({service!r})
+print(list(dataset))
+"""
+    assert run_python(code, imports="").splitlines() == ["[0, 1, 2]"] * 2
+
+
 def test_fetching_goes_on_while_the_gil_is_held(service, tmp_path, monkeypatch):
     # Over gRPC, where the trainer's side has the most to do.
     monkeypatch.setenv("TENSORFEED_SHARED_MEMORY", "0")

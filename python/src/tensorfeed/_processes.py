@@ -52,17 +52,23 @@ def check_not_forked() -> None:
         )
 
 
+def _socket_pair() -> tuple[socket.socket, socket.socket]:
+    """Both ends are closed in a forked child, which would otherwise hide the end of either process from the other."""
+    ends = socket.socketpair()
+    _pipes.update(ends)
+    for end in ends:
+        end.settimeout(None)
+    return ends
+
+
 def start_child(command: Sequence[str], **options: Any) -> tuple[subprocess.Popen[bytes], socket.socket]:
     """Gives the process, and the other end of its standard input."""
     check_not_forked()
-    ours, theirs = socket.socketpair()
-    ours.settimeout(None)
-    theirs.settimeout(None)
+    ours, theirs = _socket_pair()
     with theirs:
         # Ctrl-C reaches a whole process group, and the trainer may want to go on, or to save its state.
         child = subprocess.Popen(command, stdin=theirs.fileno(), start_new_session=True, **options)
     _children[:] = [*(other for other in _children if other.poll() is None), child]
-    _pipes.add(ours)
     return child, ours
 
 
@@ -90,37 +96,27 @@ os.register_at_fork(after_in_child=_after_fork)
 atexit.register(_end_children)
 
 
-def _hand_over(control: socket.socket, arenas: Sequence[Arena]) -> Connection[Any, Any]:
-    """Gives a fetcher the socket and arenas of one request. If it has ended, so does the connection."""
-    ours, theirs = socket.socketpair()
-    ours.settimeout(None)
-    theirs.settimeout(None)
-    connection: Connection[Any, Any] = Connection(ours.detach())
-    _pipes.add(connection)
-    with theirs, contextlib.suppress(ConnectionError):
-        socket.send_fds(control, [b"."], [theirs.fileno(), *(arena.descriptor for arena in arenas)])
-    return connection
+def _hand_over(arenas: Sequence[Arena]) -> tuple[Connection[Any, Any], socket.socket | None]:
+    """Gives the fetcher the socket and arenas of one request. If it has ended, so does the connection.
 
-
-def _connect(arenas: Sequence[Arena]) -> Connection[Any, Any]:
+    Also returns the fetcher's standard input, unless it was started for this request.
+    """
     global _fetcher
     with lock:
-        known = _fetcher
-        connection = known and _hand_over(known, arenas)
-    if connection:
-        # A dying process looks alive to poll() after its sockets have closed, so only its greeting counts.
-        with contextlib.suppress(EOFError, ConnectionError):
-            connection.recv()
-            return connection
-    with lock:
-        if not _fetcher or _fetcher is known:
-            # It does no arithmetic.
-            env = {**FETCHER_DEFAULTS, **os.environ, "OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
-            command = [sys.executable, "-P", "-c", FETCHER, json.dumps([str(p) for p in sys.path])]
-            _, _fetcher = start_child(command, env=env)
-            if known:
-                known.close()
-        return _hand_over(_fetcher, arenas)
+        known = _fetcher if _fetcher and _fetcher.fileno() >= 0 else None
+        _fetcher = known or _start_fetcher()
+        ours, theirs = _socket_pair()
+        connection: Connection[Any, Any] = Connection(ours.detach())
+        _pipes.add(connection)
+        with theirs, contextlib.suppress(ConnectionError):
+            socket.send_fds(_fetcher, [b"."], [theirs.fileno(), *(arena.descriptor for arena in arenas)])
+    return connection, known
+
+
+def _start_fetcher() -> socket.socket:
+    # It does no arithmetic.
+    env = {**FETCHER_DEFAULTS, **os.environ, "OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
+    return start_child([sys.executable, "-P", "-c", FETCHER, json.dumps([str(p) for p in sys.path])], env=env)[1]
 
 
 class Link:
@@ -131,8 +127,13 @@ class Link:
         # The first takes what comes over gRPC, and workers write into the second.
         wanted = 0 if not with_memory else 1 if os.environ.get("TENSORFEED_SHARED_MEMORY") == "0" else 2
         self._arenas = [arena for _ in range(wanted) if (arena := Arena.create())]
-        self._connection = _connect(self._arenas)
-        self.send((request, [arena.secret for arena in self._arenas]))
+        self._request, self._interrupted = request, False
+        self._open()
+
+    def _open(self) -> None:
+        # A dying process looks alive to poll() after its sockets have closed, so only its greeting counts.
+        self._connection, self._yet_to_greet = _hand_over(self._arenas)
+        self.send((self._request, [arena.secret for arena in self._arenas]))
 
     def send(self, message: Any) -> None:
         # If the fetcher has finished or died, what can still be received says so.
@@ -147,6 +148,7 @@ class Link:
 
     def interrupt(self) -> None:
         """Ends another thread's wait."""
+        self._interrupted = True
         # In a forked child it is closed already, and so stays open for the parent.
         with contextlib.suppress(OSError), socket.socket(fileno=os.dup(self._connection.fileno())) as own:
             own.shutdown(socket.SHUT_RDWR)
@@ -156,11 +158,17 @@ class Link:
         try:
             kind, value = self._connection.recv()
         except (EOFError, ConnectionError):
+            if self._yet_to_greet and not self._interrupted:
+                with lock:
+                    self._yet_to_greet.close()
+                self._open()
+                return "replaced", None
             raise FeedError(
                 "ABORTED",
                 "The process that fetches this trainer's elements has ended. It may have run out of memory, or have "
                 "written the cause to standard error. A state from the iterator is still good",
             ) from None
+        self._yet_to_greet = None
         if kind == "error":
             raise value
         if kind == "notice":

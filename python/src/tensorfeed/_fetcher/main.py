@@ -9,6 +9,7 @@ import traceback
 from multiprocessing.connection import Connection
 
 from .._arena import Arena, Landing
+from .._requests import Request
 from ..errors import FeedError
 from .iteration import Iteration
 from .proxy import answer
@@ -17,12 +18,22 @@ from .trainer import Closed, Trainer
 MOST_DESCRIPTORS = 3
 
 
-def _serve(descriptors: list[int]) -> None:
-    trainer = Trainer(Connection(descriptors[0]))
+def _take_request(trainer: Trainer, descriptors: list[int]) -> tuple[Request, list[Arena]]:
     try:
         trainer.send("greeting", None)
         request, secrets = trainer.receive()
-        own, offered, *_ = [*map(Arena, descriptors[1:], secrets), None, None]
+    except Closed:
+        for descriptor in descriptors:
+            os.close(descriptor)
+        raise
+    return request, list(map(Arena, descriptors, secrets))
+
+
+def _serve(descriptors: list[int]) -> None:
+    trainer = Trainer(Connection(descriptors[0]))
+    try:
+        request, arenas = _take_request(trainer, descriptors[1:])
+        own, offered, *_ = [*arenas, None, None]
         if request.message["ask"] == "iterate":
             Iteration(trainer, request, Landing(own, offered)).run()
         else:
