@@ -93,6 +93,18 @@ t.test('gpuMemoryMb', needsVulkan, async (t) => {
     t.ok(seen().peakBytes <= 9 * MB, `${seen().peakBytes} bytes`);
   });
 
+  await t.test('takes one input after another that fills most of it, and keeps nothing of them', async (t) => {
+    const firsts = Dataset.range(4)
+      .map((x) => ndarray(new Float32Array(1.25 * 2 ** 20).fill(x)))
+      .mapTensors((x) => x.slice(0, 1));
+    const found = await firsts.distribute({ service }).toArray();
+    t.strictSame(
+      found.map(({ data }) => data[0]),
+      range(4),
+    );
+    await untilGpuIsEmpty(service);
+  });
+
   await t.test('fails an operation that cannot fit, and keeps nothing of it', async (t) => {
     const large = Dataset.range(1).mapTensors((x, { tf }) => tf.ones([1.5 * 2 ** 20]).mul(x));
     await t.rejects(large.ignoreErrors().distribute({ service }).toArray(), {

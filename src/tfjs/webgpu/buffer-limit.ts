@@ -27,7 +27,8 @@ export class BufferLimit {
           `A tensor needs ${inMb(size)} MB, and this GPU takes at most ${inMb(largest)} MB in one. Use smaller batches`,
         );
       }
-      if (!reuse || !buffers.freeBuffers.get(`${size}_${usage}`)?.length) this.#admit(size);
+      // An upload fills a reused buffer through a new one, and tfjs would lose the first if the second were refused.
+      if (mappedAtCreation || !reuse || !buffers.freeBuffers.get(`${size}_${usage}`)?.length) this.#admit(size);
       const buffer = acquire(size, usage, mappedAtCreation, reuse);
       this.peakBytes = Math.max(this.peakBytes, buffers.numBytesAllocated);
       return buffer;
