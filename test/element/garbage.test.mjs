@@ -9,8 +9,8 @@ t.test('large arrays that are given back start no full collection each', async (
   observer.observe({ entryTypes: ['gc'] });
   for (let round = 0; round < 60; round++) {
     const batch = allocateArray('uint8', [60 << 20]);
-    // V8 weighs its memory as the heap grows.
-    Array.from({ length: 50_000 }, () => [round]);
+    // V8 weighs its memory as the heap grows. Each array dies at once, or they would need full collections of their own.
+    for (let at = 0; at < 50_000; at++) t.context.filler = [round];
     await sleep(10);
     recycle(batch);
     await sleep(10);
